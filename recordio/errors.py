@@ -1,0 +1,146 @@
+"""The errors and warnings that recordio raises. Failures of the system stay `OSError`."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+__all__ = [
+    "CorruptRecordError",
+    "ParseError",
+    "RecordIOError",
+    "SchemaError",
+    "Skipped",
+    "SkippedDataWarning",
+    "TruncatedFileError",
+]
+
+
+def _printable(path: str) -> str:
+    # A file name must not move the cursor or recolour the terminal that shows the error.
+    return path if path.isprintable() else repr(path)
+
+
+def _describe(
+    reason: str, path: str | None, record: int | None, offset: int | None, key: str | None
+) -> str:
+    place = [] if path is None else [_printable(path)]
+    position = [] if record is None else [f"record {record}"]
+    if offset is not None:
+        position.append(f"at byte {offset}")
+    if position:
+        place.append(" ".join(position))
+    parts = [", ".join(place), "" if key is None else f"feature {key!r}", reason]
+    return ": ".join(part for part in parts if part)
+
+
+class RecordIOError(Exception):
+    """The base of every error that recordio raises about data or schemas."""
+
+
+class CorruptRecordError(RecordIOError):
+    """A checksum, frame or compressed stream is bad, or the file is of another kind.
+
+    Attributes:
+        path: The file.
+        record: How many intact records precede the damage in that file.
+        offset: Where the damaged record starts. In a compressed file, in inflated bytes.
+        reason: The message without the location.
+    """
+
+    def __init__(
+        self,
+        reason: str,
+        path: str | None = None,
+        record: int | None = None,
+        offset: int | None = None,
+    ) -> None:
+        super().__init__(reason)
+        self.reason = reason
+        self.path = path
+        self.record = record
+        self.offset = offset
+
+    def __str__(self) -> str:
+        return _describe(self.reason, self.path, self.record, self.offset, None)
+
+
+class TruncatedFileError(CorruptRecordError):
+    """The file ends inside a record or a compressed stream."""
+
+
+class ParseError(RecordIOError, ValueError):
+    """A payload is malformed or does not fit the schema.
+
+    Attributes:
+        path: The file, or None for records given in memory.
+        record: The record's number in the file, or in the batch where there is no file.
+        offset: Where the record starts in the file, if there is one.
+        key: The feature, if the fault lies in one.
+        reason: The message without the location.
+    """
+
+    # Set where the bytes are at fault and not the schema. Only those records may be skipped.
+    _malformed = False
+
+    def __init__(
+        self,
+        reason: str,
+        path: str | None = None,
+        record: int | None = None,
+        key: str | None = None,
+        offset: int | None = None,
+    ) -> None:
+        super().__init__(reason)
+        self.reason = reason
+        self.path = path
+        self.record = record
+        self.key = key
+        self.offset = offset
+
+    def __str__(self) -> str:
+        return _describe(self.reason, self.path, self.record, self.offset, self.key)
+
+
+def _malformed(reason: str, record: int | None = None, key: str | None = None) -> ParseError:
+    """Make the ParseError for bytes that no schema could read."""
+    error = ParseError(reason, record=record, key=key)
+    error._malformed = True
+    return error
+
+
+class SchemaError(RecordIOError, ValueError):
+    """A spec is invalid, or a value cannot be written.
+
+    Attributes:
+        key: The feature, if it is known.
+        reason: The message without the key.
+    """
+
+    def __init__(self, reason: str, key: str | None = None) -> None:
+        super().__init__(reason)
+        self.reason = reason
+        self.key = key
+
+    def __str__(self) -> str:
+        return _describe(self.reason, None, None, None, self.key)
+
+
+class SkippedDataWarning(UserWarning):
+    """Damaged data was left out, as `on_corrupt="skip"` asked."""
+
+
+class Skipped(NamedTuple):
+    """One range of a file that `on_corrupt="skip"` left out.
+
+    In a compressed file `offset` and `size` count inflated bytes, and `size` is None where the
+    rest of the stream does not inflate.
+    """
+
+    path: str
+    offset: int
+    size: int | None
+    reason: str
+
+    def __str__(self) -> str:
+        amount = "the rest of the file" if self.size is None else f"{self.size} bytes"
+        return _describe(f"skipped {amount}: {self.reason}", self.path, None, self.offset, None)

@@ -1,0 +1,1 @@
+"""Private: payloads, specs and result arrays, with no knowledge of files."""

@@ -1,0 +1,1 @@
+"""Private: batches from any format, in any order."""

@@ -1,0 +1,1 @@
+"""Protobuf classes generated from the top-level proto/ folder by `make proto`."""

@@ -1,0 +1,1 @@
+"""Private: paths, compression and files, with no knowledge of records."""

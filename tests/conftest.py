@@ -1,0 +1,32 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+# Seeded, so that a failure repeats. RECORDIO_EXAMPLES=5000 makes a longer search.
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=int(os.environ.get("RECORDIO_EXAMPLES", "100")),
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_index_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RECORDIO_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    """The folder of outside files that RECORDIO_CORPUS names."""
+    folder = os.environ.get("RECORDIO_CORPUS", "")
+    if not folder or not Path(folder).is_dir():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("RECORDIO_CORPUS names no folder")
+    return Path(folder)

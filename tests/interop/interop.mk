@@ -1,0 +1,21 @@
+# Tests against the real frameworks. Each folder here has an environment of its own, made from
+# its requirements.txt. They all use the extensions that `build` leaves in the source tree.
+
+PEERS := $(patsubst tests/interop/%/requirements.txt,%,$(wildcard tests/interop/*/requirements.txt))
+RECORDIO_CORPUS ?= $(abspath ../shared/corpus)
+
+.PHONY: test-interop
+.PRECIOUS: $(VENVS)/peer-%/ready
+
+$(VENVS)/peer-%/ready: tests/interop/%/requirements.txt tests/interop/requirements.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check $(addprefix -r ,$^)
+	$(@D)/bin/python -c 'import site; print(site.getsitepackages()[0])' > $(@D)/site
+	echo '$(CURDIR)' > "$$(cat $(@D)/site)/recordio.pth"
+	touch $@
+
+test-interop-%: build $(VENVS)/peer-%/ready
+	RECORDIO_CORPUS='$(RECORDIO_CORPUS)' $(VENVS)/peer-$*/bin/python -m pytest -q \
+		tests/interop/$* $(PYTEST_ARGS)
+
+test-interop: $(addprefix test-interop-,$(PEERS))
