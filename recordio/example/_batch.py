@@ -1,0 +1,47 @@
+"""The dict that a loader yields."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from recordio.example._dtypes import Array
+
+
+class Batch(dict[str, Any]):
+    """One array for each feature, with the records along the first axis.
+
+    Attributes:
+        pad: How many rows at the end are filler. Only `last_batch="pad"` adds any.
+    """
+
+    pad: int = 0
+    # The seed, epoch, rank and step. Making a generator costs more than parsing a small batch,
+    # so that waits until someone asks.
+    _entropy: tuple[int, ...] = (0, 0, 0, 0)
+
+    @functools.cached_property
+    def lengths(self) -> dict[str, Array]:
+        """For each dense sequence feature, the number of steps in each record."""
+        return {}
+
+    @functools.cached_property
+    def rng(self) -> np.random.Generator:
+        """A generator fixed by the loader's seed and by the batch's epoch, rank and step."""
+        return np.random.Generator(np.random.PCG64(self._seeds(0)))
+
+    def _seeds(self, purpose: int) -> np.random.SeedSequence:
+        # Words of a fixed width, so that no two tuples run together into the same entropy.
+        words = np.array([*self._entropy, purpose], "<u8").view("<u4")
+        return np.random.SeedSequence(words.tolist())
+
+    def _with_items(self, items: Any) -> Batch:
+        """A batch of other arrays that keeps this one's attributes."""
+        batch = Batch(items)
+        batch.__dict__.update(self.__dict__)
+        return batch
+
+    def copy(self) -> Batch:
+        return self._with_items(self)

@@ -1,0 +1,367 @@
+"""Specs: how one feature is stored, and which array it becomes."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Iterable
+from typing import Any, ClassVar, NoReturn
+
+import numpy as np
+
+from recordio.errors import SchemaError
+from recordio.example._dtypes import Array, ValueType, any_type, list_type, memory_type, type_name
+from recordio.example._spec_arguments import (
+    ShapeLike,
+    as_tuple,
+    default_array,
+    feature_key,
+    fixed_shape,
+    open_shape,
+    whole_number,
+)
+
+
+def _as_code(value: Any) -> str:
+    if isinstance(value, np.dtype):
+        return repr(type_name(value))
+    if isinstance(value, type):
+        return value.__name__
+    if isinstance(value, float) and not math.isfinite(value):
+        return f"float('{value}')"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_as_code, value))}]"
+    return repr(value)
+
+
+class _Frozen:
+    """A value that its constructor's arguments describe in full."""
+
+    _required: ClassVar[tuple[str, ...]] = ()
+    _optional: ClassVar[dict[str, Any]] = {}
+
+    def _set(self, **attributes: Any) -> None:
+        self.__dict__.update(attributes)
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise AttributeError(f"{type(self).__name__} is immutable")
+
+    def __delattr__(self, name: str) -> NoReturn:
+        raise AttributeError(f"{type(self).__name__} is immutable")
+
+    @functools.cached_property
+    def _code(self) -> str:
+        arguments = [_as_code(getattr(self, name)) for name in self._required]
+        for name, default in self._optional.items():
+            if (code := _as_code(getattr(self, name))) != _as_code(default):
+                arguments.append(f"{name}={code}")
+        return f"{self._code_name()}({', '.join(arguments)})"
+
+    def _code_name(self) -> str:
+        return type(self).__name__
+
+    def __repr__(self) -> str:
+        return self._code
+
+    # Comparing code tells -0.0 from 0.0, and makes a NaN default equal to itself.
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Frozen) and self._code == other._code
+
+    def __hash__(self) -> int:
+        return hash(self._code)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), tuple(getattr(self, name) for name in (*self._required, *self._optional))
+
+
+class Spec(_Frozen):
+    """The base of every feature spec."""
+
+    dtype: ValueType
+
+
+class _WithDefault(Spec):
+    _default: Array | None
+
+    @property
+    def default_value(self) -> Any:
+        """The default as a Python scalar or nested lists, or None."""
+        return None if self._default is None else self._default.tolist()
+
+
+class FixedLenFeature(_WithDefault):
+    """Exactly `prod(shape)` values in every record: a dense array `[B, *shape]`.
+
+    `default_value` stands in where the key is absent or has no kind. It is reshaped to `shape`,
+    never broadcast. Without it, such a record is an error.
+    """
+
+    _required = ("shape", "dtype")
+    _optional: ClassVar = {"default_value": None}
+    shape: tuple[int, ...]
+
+    def __init__(self, shape: ShapeLike, dtype: Any, default_value: Any = None) -> None:
+        self._set(shape=fixed_shape(shape), dtype=list_type(dtype))
+        self._set(_default=default_array(default_value, self.shape, self.dtype))
+
+
+class VarLenFeature(Spec):
+    """Any number of values: a `SparseArray` with the dense shape `[B, longest]`."""
+
+    _required = ("dtype",)
+
+    def __init__(self, dtype: Any) -> None:
+        self._set(dtype=list_type(dtype))
+
+
+class FixedLenSequenceFeature(_WithDefault):
+    """Any number of steps of `shape`: a dense array `[B, longest, *shape]`, padded at the end.
+
+    In an Example it needs `allow_missing=True`, and `default_value` is the one padding value.
+    As a sequence feature it pads with zeros, and `allow_missing` lets the list be absent.
+    """
+
+    _required = ("shape", "dtype")
+    _optional: ClassVar = {"allow_missing": False, "default_value": None}
+    shape: tuple[int, ...]
+    allow_missing: bool
+
+    def __init__(
+        self, shape: ShapeLike, dtype: Any, allow_missing: bool = False, default_value: Any = None
+    ) -> None:
+        self._set(
+            shape=fixed_shape(shape), dtype=list_type(dtype), allow_missing=bool(allow_missing)
+        )
+        self._set(_default=default_array(default_value, (), self.dtype))
+
+
+class Partition(_Frozen):
+    """One level of rows in a `RaggedFeature`."""
+
+    def _code_name(self) -> str:
+        return f"RaggedFeature.{type(self).__name__}"
+
+
+class KeyedPartition(Partition):
+    """A level of rows that another int64 feature describes."""
+
+    _required = ("key",)
+    key: str
+
+    def __init__(self, key: str) -> None:
+        self._set(key=feature_key(key))
+
+
+class RaggedFeature(Spec):
+    """Any number of values: a `RaggedArray` with one row for each record.
+
+    The values come from `value_key`, or else from the spec's own key. `partitions`, outermost
+    first, divide each record's values into further levels of rows. They are always checked, so
+    `validate` only decides whether a single record may lack its `RowSplits`.
+    """
+
+    class RowLengths(KeyedPartition):
+        """The feature `key` holds the length of each row."""
+
+    class RowSplits(KeyedPartition):
+        """The feature `key` holds where each row starts, and then where the last one ends."""
+
+    class RowStarts(KeyedPartition):
+        """The feature `key` holds where each row starts."""
+
+    class RowLimits(KeyedPartition):
+        """The feature `key` holds where each row ends."""
+
+    class ValueRowIds(KeyedPartition):
+        """The feature `key` holds the row of each value."""
+
+    class UniformRowLength(Partition):
+        """Every row has `length` values."""
+
+        _required = ("length",)
+        length: int
+
+        def __init__(self, length: int) -> None:
+            self._set(length=whole_number(length, "a uniform row length", 1))
+
+    _required = ("dtype",)
+    _optional: ClassVar = {
+        "value_key": None,
+        "partitions": (),
+        "row_splits_dtype": "int32",
+        "validate": False,
+    }
+    value_key: str | None
+    partitions: tuple[Partition, ...]
+    row_splits_dtype: np.dtype[Any]
+    validate: bool
+
+    def __init__(
+        self,
+        dtype: Any,
+        value_key: str | None = None,
+        partitions: Iterable[Partition] = (),
+        row_splits_dtype: Any = "int32",
+        validate: bool = False,
+    ) -> None:
+        if value_key is not None and not feature_key(value_key, "value_key"):
+            raise SchemaError("value_key must not be empty")
+        splits_dtype = list_type(row_splits_dtype)
+        if type_name(splits_dtype) not in ("int32", "int64"):
+            raise SchemaError(
+                f"row_splits_dtype must be int32 or int64, found {type_name(splits_dtype)}"
+            )
+        levels = tuple(_from_tensorflow(level) for level in as_tuple(partitions))
+        for level in levels:
+            if not isinstance(level, Partition):
+                raise SchemaError(
+                    f"expected a partition such as RaggedFeature.RowLengths, found {level!r}"
+                )
+        self._set(
+            dtype=list_type(dtype),
+            value_key=value_key,
+            partitions=levels,
+            row_splits_dtype=splits_dtype,
+            validate=bool(validate),
+        )
+
+
+class SparseFeature(Spec):
+    """Values with their indices in other features: a `SparseArray` of shape `[B, *size]`.
+
+    `index_key` and `size` are one key and one size, or one of each for every dimension. Entries
+    are sorted by index within each record, unless `already_sorted`.
+    """
+
+    _required = ("index_key", "value_key", "dtype", "size")
+    _optional: ClassVar = {"already_sorted": False}
+    index_key: str | tuple[str, ...]
+    value_key: str
+    size: int | tuple[int, ...]
+    already_sorted: bool
+    _index_keys: tuple[str, ...]
+    _sizes: tuple[int, ...]
+
+    def __init__(
+        self,
+        index_key: str | Iterable[str],
+        value_key: str,
+        dtype: Any,
+        size: int | Iterable[int],
+        already_sorted: bool = False,
+    ) -> None:
+        keys = tuple(feature_key(key, "index_key") for key in as_tuple(index_key))
+        sizes = tuple(whole_number(extent, "size", 0) for extent in as_tuple(size))
+        if not keys or len(keys) != len(sizes):
+            raise SchemaError(
+                f"expected one size for each index key, found {len(sizes)} for {len(keys)}"
+            )
+        self._set(
+            index_key=keys[0] if len(keys) == 1 else keys,
+            value_key=feature_key(value_key, "value_key"),
+            dtype=list_type(dtype),
+            size=sizes[0] if len(sizes) == 1 else sizes,
+            already_sorted=bool(already_sorted),
+            _index_keys=keys,
+            _sizes=sizes,
+        )
+
+
+class OptionalFeature(Spec):
+    """`prod(shape)` values or none: a `numpy.ma` array `[B, *shape]`.
+
+    A record is masked where the key is absent, has no kind or is empty.
+    """
+
+    _required = ("shape", "dtype")
+    shape: tuple[int, ...]
+
+    def __init__(self, shape: ShapeLike, dtype: Any) -> None:
+        self._set(shape=fixed_shape(shape), dtype=list_type(dtype))
+
+
+class EncodedSpec(Spec):
+    """One bytes value that holds a whole array.
+
+    The batch is `[B, *shape]`. If a dimension is None or -1, it is a 1-d object array that holds
+    one array for each record.
+    """
+
+    _required: ClassVar[tuple[str, ...]] = ("shape", "dtype")
+    shape: tuple[int | None, ...]
+
+
+class RawFeature(EncodedSpec):
+    """One bytes value of raw memory in C order, as `array.tobytes()` gives.
+
+    The memory is little-endian unless `dtype` says otherwise. One dimension may be None.
+    """
+
+    dtype: np.dtype[Any]
+
+    def __init__(self, shape: ShapeLike, dtype: Any) -> None:
+        self._set(shape=open_shape(shape), dtype=memory_type(dtype))
+        if self.shape.count(None) > 1 or (None in self.shape and 0 in self.shape):
+            raise SchemaError(
+                f"a byte count cannot settle the shape {self.shape}; use TensorFeature, which"
+                " stores the shape"
+            )
+
+
+class TensorFeature(EncodedSpec):
+    """One bytes value from `serialize_tensor`. Its dtype and shape must match."""
+
+    def __init__(self, shape: ShapeLike, dtype: Any) -> None:
+        resolved = any_type(dtype)
+        if isinstance(resolved, np.dtype):
+            resolved = np.dtype(memory_type(resolved).name)
+        self._set(shape=open_shape(shape), dtype=resolved)
+
+
+class ImageFeature(EncodedSpec):
+    """One PNG or JPEG file, decoded to uint8 `[height, width, channels]`.
+
+    The last dimension chooses grey (1), RGB (3) or RGBA (4); None keeps the image's own channels.
+    Images are never resized.
+    """
+
+    _required = ("shape",)
+
+    def __init__(self, shape: ShapeLike = (None, None, 3)) -> None:
+        self._set(shape=open_shape(shape), dtype=np.dtype(np.uint8))
+        if len(self.shape) != 3 or self.shape[2] not in (1, 3, 4, None):
+            raise SchemaError(
+                f"an image's shape is (height, width, 1, 3 or 4 channels), found {self.shape}"
+            )
+
+
+_TENSORFLOW_TWINS: dict[str, type[_Frozen]] = {
+    twin.__name__: twin
+    for twin in (
+        FixedLenFeature,
+        VarLenFeature,
+        FixedLenSequenceFeature,
+        RaggedFeature,
+        SparseFeature,
+        RaggedFeature.UniformRowLength,
+        *KeyedPartition.__subclasses__(),
+    )
+}
+
+
+def _from_tensorflow(value: Any) -> Any:
+    """Turn one of TensorFlow's specs or partitions into ours, and leave anything else alone."""
+    twin = _TENSORFLOW_TWINS.get(type(value).__name__)
+    if twin is None or not hasattr(value, "_asdict"):
+        return value
+    return twin(**value._asdict())
+
+
+def as_spec(key: str, value: object) -> Spec:
+    try:
+        spec = _from_tensorflow(value)
+    except SchemaError as error:
+        raise SchemaError(error.reason, key) from None
+    if not isinstance(spec, Spec):
+        raise SchemaError(f"expected a spec such as FixedLenFeature, found {value!r}", key)
+    return spec
