@@ -1,0 +1,3 @@
+HARDWARE: bool
+
+def masked_crc32c(data: bytes) -> int: ...

@@ -1,0 +1,127 @@
+/* CRC-32C with the processor's own instructions, and by table where it has none. */
+#ifndef RECORDIO_CRC32C_H
+#define RECORDIO_CRC32C_H
+
+#include <stddef.h>
+
+#include "recordio/example/_bits.h"
+
+#define RIO_POLYNOMIAL 0x82F63B78u
+/* The longest run of 8-byte words that one of the three streams takes at a time. */
+#define RIO_STREAM_WORDS 512
+
+static uint32_t rio_byte_tables[8][256];
+/* Entry n is x^(64n - 33): multiplying a CRC by it, and reducing, appends n zero words. */
+static uint32_t rio_word_shifts[2 * RIO_STREAM_WORDS + 1];
+
+static uint32_t rio_times_x(uint32_t value, int power) {
+    while (power--) value = (value >> 1) ^ (RIO_POLYNOMIAL & -(value & 1));
+    return value;
+}
+
+static void rio_crc_prepare(void) {
+    for (int table = 0; table < 8; table++)
+        for (uint32_t byte = 0; byte < 256; byte++)
+            rio_byte_tables[table][byte] =
+                rio_times_x(table ? rio_byte_tables[table - 1][byte] : byte, 8);
+    rio_word_shifts[1] = 1; /* Bits are reflected, so this is x^31. */
+    for (int words = 2; words <= 2 * RIO_STREAM_WORDS; words++)
+        rio_word_shifts[words] = rio_times_x(rio_word_shifts[words - 1], 64);
+}
+
+static uint32_t rio_crc_by_table(const uint8_t *at, size_t size) {
+    uint32_t crc = 0xFFFFFFFFu;
+    for (; size >= 8; size -= 8, at += 8) {
+        uint64_t word = rio_load64(at) ^ crc;
+        crc = 0;
+        for (int byte = 0; byte < 8; byte++)
+            crc ^= rio_byte_tables[7 - byte][(word >> 8 * byte) & 0xFF];
+    }
+    while (size--) crc = (crc >> 8) ^ rio_byte_tables[0][(crc ^ *at++) & 0xFF];
+    return ~crc;
+}
+
+#if defined(__x86_64__)
+
+#include <immintrin.h>
+#define RIO_CRC_TARGET __attribute__((target("sse4.2,pclmul")))
+#define RIO_THREE_STREAMS_FROM 192
+#define rio_crc_word _mm_crc32_u64
+#define rio_crc_half _mm_crc32_u32
+#define rio_crc_byte _mm_crc32_u8
+
+static int rio_has_crc_instructions(void) {
+    return __builtin_cpu_supports("sse4.2") && __builtin_cpu_supports("pclmul");
+}
+
+RIO_CRC_TARGET static inline uint64_t rio_carryless_product(uint32_t a, uint32_t b) {
+    return (uint64_t)_mm_cvtsi128_si64(
+        _mm_clmulepi64_si128(_mm_cvtsi64_si128(a), _mm_cvtsi64_si128(b), 0));
+}
+
+#elif defined(__aarch64__) && (defined(__linux__) || defined(__APPLE__))
+
+#if defined(__clang__)
+#define RIO_CRC_TARGET __attribute__((target("crc")))
+#define rio_crc_word __builtin_arm_crc32cd
+#define rio_crc_half __builtin_arm_crc32cw
+#define rio_crc_byte __builtin_arm_crc32cb
+#else
+#define RIO_CRC_TARGET __attribute__((target("+crc")))
+#define rio_crc_word __builtin_aarch64_crc32cx
+#define rio_crc_half __builtin_aarch64_crc32cw
+#define rio_crc_byte __builtin_aarch64_crc32cb
+#endif
+/* Not every ARM core multiplies without carries, and doing it by hand pays only for long runs. */
+#define RIO_THREE_STREAMS_FROM 1536
+
+#if defined(__APPLE__)
+static int rio_has_crc_instructions(void) { return 1; }
+#else
+#include <sys/auxv.h>
+static int rio_has_crc_instructions(void) { return (getauxval(AT_HWCAP) & HWCAP_CRC32) != 0; }
+#endif
+
+static inline uint64_t rio_carryless_product(uint32_t a, uint32_t b) {
+    uint64_t product = 0;
+    for (int bit = 0; bit < 32; bit++) product ^= ((uint64_t)a << bit) & -(uint64_t)(b >> bit & 1);
+    return product;
+}
+
+#endif
+
+#ifdef RIO_CRC_TARGET
+
+RIO_CRC_TARGET static uint32_t rio_crc_by_instruction(const uint8_t *at, size_t size) {
+    uint64_t crc = 0xFFFFFFFFu;
+    /* The instruction takes three cycles but can start in each, so three streams run at once. */
+    while (size >= RIO_THREE_STREAMS_FROM) {
+        size_t words = size / 24 < RIO_STREAM_WORDS ? size / 24 : RIO_STREAM_WORDS;
+        size_t stride = 8 * words;
+        uint64_t second = 0, third = 0;
+        for (const uint8_t *end = at + stride; at < end; at += 8) {
+            crc = rio_crc_word(crc, rio_load64(at));
+            second = rio_crc_word(second, rio_load64(at + stride));
+            third = rio_crc_word(third, rio_load64(at + 2 * stride));
+        }
+        crc = third ^ rio_crc_word(0, rio_carryless_product(crc, rio_word_shifts[2 * words]) ^
+                                          rio_carryless_product(second, rio_word_shifts[words]));
+        at += 2 * stride;
+        size -= 3 * stride;
+    }
+    for (; size >= 8; size -= 8, at += 8) crc = rio_crc_word(crc, rio_load64(at));
+    if (size & 4) {
+        crc = rio_crc_half(crc, rio_load32(at));
+        at += 4;
+    }
+    for (size &= 3; size; size--) crc = rio_crc_byte(crc, *at++);
+    return ~(uint32_t)crc;
+}
+
+#else
+
+static int rio_has_crc_instructions(void) { return 0; }
+#define rio_crc_by_instruction rio_crc_by_table
+
+#endif
+#endif
