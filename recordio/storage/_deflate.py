@@ -1,0 +1,195 @@
+"""One gzip member or zlib stream, compressed on all cores.
+
+The input is cut at fixed positions. Each piece is deflated alone, with the end of the input
+before it as its dictionary, and ends on a byte boundary. So the pieces join into one stream,
+and the bytes depend neither on the number of threads nor on how the input arrived.
+"""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import operator
+import os
+import struct
+import threading
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+from recordio._platform import usable_cores
+from recordio.storage._atomic import AtomicFile
+from recordio.storage._compression import Compression
+from recordio.storage._output import Output
+
+PIECE_SIZE = 1 << 18
+_WINDOW = 1 << 15
+_DEFAULT_LEVEL = 6
+_GZIP_HEADER = b"\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\x03"  # No name and no time.
+_ZLIB_HEADER = b"\x78\x9c"
+_EMPTY_LAST_BLOCK = b"\x03\x00"
+
+
+def checked_level(level: Any) -> int:
+    """Resolve a user's `level` to the one that zlib-ng gets."""
+    if level is None:
+        return _DEFAULT_LEVEL
+    if isinstance(level, bool) or not hasattr(level, "__index__") or not -1 <= level <= 9:
+        raise ValueError(f"level must be an integer from 0 to 9, found {level!r}")
+    # zlib-ng's level 1 has fixed codes only, and makes many files larger than their content.
+    return {-1: _DEFAULT_LEVEL, 1: 2}.get(operator.index(level), operator.index(level))
+
+
+def _deflate(data: bytes, history: bytes, level: int) -> bytes:
+    from zlib_ng import zlib_ng
+
+    stream = zlib_ng.compressobj(level, zlib_ng.DEFLATED, -zlib_ng.MAX_WBITS, zdict=history)
+    return stream.compress(data) + stream.flush(zlib_ng.Z_SYNC_FLUSH)
+
+
+class _Threads:
+    """One pool for all streams, which lasts while any of them uses it."""
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self._lock = threading.RLock()  # The collector may end a stream at any point.
+        self._pool: ThreadPoolExecutor | None = None
+        self._users = 0
+
+    def join(self) -> ThreadPoolExecutor:
+        with self._lock:
+            self._users += 1
+            if self._pool is None:
+                self._pool = ThreadPoolExecutor(usable_cores(), "recordio-deflate")
+            return self._pool
+
+    def leave(self, pool: ThreadPoolExecutor) -> None:
+        with self._lock:
+            if pool is not self._pool:  # It belongs to the parent of this process.
+                return
+            self._users -= 1
+            if self._users:
+                return
+            self._pool = None
+        pool.shutdown(wait=not _on_pool_thread())
+
+
+def _on_pool_thread() -> bool:
+    return threading.current_thread().name.startswith("recordio-deflate")
+
+
+_threads = _Threads()
+os.register_at_fork(after_in_child=_threads.reset)
+
+
+class _Piece(NamedTuple):
+    data: bytes
+    history: bytes
+    result: Future[bytes] | None
+
+
+class Deflated(Output):
+    """Compresses into `output`. With `optional`, no input gives no stream, not an empty one."""
+
+    def __init__(
+        self, output: Output, compression: Compression, level: int, *, optional: bool = False
+    ) -> None:
+        from zlib_ng import zlib_ng
+
+        self.name = output.name
+        self._output = output
+        self._gzip = compression == "gzip"
+        self._level = level
+        self._optional = optional
+        self._header = _GZIP_HEADER if self._gzip else _ZLIB_HEADER
+        self._update = zlib_ng.crc32 if self._gzip else zlib_ng.adler32
+        self._checksum = self._update(b"")
+        self._size = 0
+        self._waiting = bytearray()
+        self._history = b""
+        self._pieces: collections.deque[_Piece] = collections.deque()
+        self._cores = usable_cores()
+        self._pool: ThreadPoolExecutor | None = None
+
+    def write(self, data: bytes | memoryview) -> None:
+        rest = memoryview(data)
+        while len(rest) >= (room := PIECE_SIZE - len(self._waiting)):
+            self._start(b"".join((self._waiting, rest[:room])), in_parallel=self._cores > 1)
+            self._waiting.clear()
+            rest = rest[room:]
+            self._deliver(leave=2 * self._cores)
+        self._waiting += rest
+
+    def _start(self, data: bytes, in_parallel: bool) -> None:
+        result = None
+        if in_parallel and not _on_pool_thread():
+            # No thread can start while the interpreter exits; `_deliver` then does the work.
+            with contextlib.suppress(RuntimeError):
+                self._pool = self._pool or _threads.join()
+                result = self._pool.submit(_deflate, data, self._history, self._level)
+        self._pieces.append(_Piece(data, self._history, result))
+        self._history = (self._history + data[-_WINDOW:])[-_WINDOW:]
+        self._checksum = self._update(data, self._checksum)
+        self._size += len(data)
+
+    def _deliver(self, leave: int) -> None:
+        """Write the pieces that are ready, and wait until at most `leave` are not."""
+        while self._pieces:
+            data, history, result = self._pieces[0]
+            # The collector can end a stream on a thread of the pool, which must not wait for it.
+            if result is None or _on_pool_thread():
+                self._emit(_deflate(data, history, self._level))
+            elif result.done() or len(self._pieces) > leave:
+                self._emit(result.result())
+            else:
+                return
+            self._pieces.popleft()
+
+    def _emit(self, data: bytes) -> None:
+        self._output.write(self._header + data)
+        self._header = b""
+
+    def _drain(self) -> None:
+        if self._waiting:
+            self._start(bytes(self._waiting), in_parallel=bool(self._pieces))
+            self._waiting.clear()
+        self._deliver(leave=0)
+
+    def flush(self) -> None:
+        self._drain()
+        if self._header and not self._optional:  # An empty file would pass for a whole one.
+            self._emit(b"")
+        self._output.flush()
+
+    def finish(self) -> None:
+        self._drain()
+        self._leave_pool()
+        if self._size or not self._optional:
+            if self._gzip:
+                trailer = struct.pack("<II", self._checksum, self._size % 2**32)
+            else:
+                trailer = struct.pack(">I", self._checksum)
+            self._emit(_EMPTY_LAST_BLOCK + trailer)
+        self._output.finish()
+
+    def _leave_pool(self) -> None:
+        self._pieces.clear()
+        self._history = b""
+        pool, self._pool = self._pool, None
+        if pool:
+            _threads.leave(pool)
+
+    def release(self) -> None:
+        self._leave_pool()
+        self._output.release()
+
+    def publish(self) -> None:
+        self._output.publish()
+
+    def undo(self) -> None:
+        self._output.undo()
+
+    @property
+    def hidden(self) -> AtomicFile | None:
+        return self._output.hidden

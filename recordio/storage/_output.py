@@ -1,0 +1,250 @@
+"""Where written bytes go: a new file, the end of an old one, a device or a file object."""
+
+from __future__ import annotations
+
+import abc
+import contextlib
+import errno
+import fcntl
+import io
+import os
+import re
+import stat
+from typing import Any, Protocol, TypeAlias
+
+from recordio.storage._atomic import AtomicFile, blaming, sync, sync_name, write_all
+
+
+class Writable(Protocol):
+    def write(self, data: bytes, /) -> Any: ...
+
+
+Target: TypeAlias = "str | os.PathLike[str] | Writable"
+
+_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
+_OWN_DESCRIPTOR = re.compile(r"/(?:dev|proc/self)/fd/([0-9]+)")
+_MOST_LINKS = 40
+
+
+class Output(abc.ABC):
+    """An unbuffered stream of bytes. It ends with `finish` and `publish`, or with `release`."""
+
+    name: str
+
+    @abc.abstractmethod
+    def write(self, data: bytes | memoryview) -> None:
+        """Take all of `data`, and keep no reference to it."""
+
+    @abc.abstractmethod
+    def flush(self) -> None:
+        """Make what was written outlast this process, and with `fsync` this machine."""
+
+    @abc.abstractmethod
+    def finish(self) -> None:
+        """Flush and close, without publishing."""
+
+    @abc.abstractmethod
+    def release(self) -> None:
+        """Close without writing anything more. It never raises."""
+
+    def publish(self) -> None:  # noqa: B027
+        """Let readers see the file, if they do not already."""
+
+    def undo(self) -> None:  # noqa: B027
+        """After a failed write, take back what would spoil older data. It never raises."""
+
+    @property
+    def hidden(self) -> AtomicFile | None:
+        """The file that waits for `publish`, if there is one."""
+        return None
+
+
+class NewFile(Output):
+    """A file that replaces `path` when it is published.
+
+    Without `keep_open` it holds a descriptor only while it writes, so thousands can be in use.
+    """
+
+    def __init__(self, path: str, *, fsync: bool, keep_open: bool = True) -> None:
+        self.name = path
+        self._file = AtomicFile(path, fsync=fsync)
+        self._keep_open = keep_open
+        self._rest()
+
+    def _rest(self) -> None:
+        if not self._keep_open:
+            self._file.close()
+
+    def write(self, data: bytes | memoryview) -> None:
+        self._file.write(data)
+        self._rest()
+
+    def flush(self) -> None:
+        self._file.sync()
+        self._rest()
+
+    def finish(self) -> None:
+        self._file.finish()
+
+    def release(self) -> None:
+        with contextlib.suppress(OSError):
+            self._file.close()
+
+    def publish(self) -> None:
+        self._file.publish()
+
+    @property
+    def hidden(self) -> AtomicFile | None:
+        return None if self._file.published else self._file
+
+
+class _Direct(Output):
+    """A descriptor that is written in place."""
+
+    def __init__(self, name: str, descriptor: int, fsync: bool) -> None:
+        self.name = name
+        self._descriptor = descriptor
+        self._fsync = fsync
+
+    def write(self, data: bytes | memoryview) -> None:
+        with blaming(self.name):
+            write_all(self._descriptor, data)
+
+    def flush(self) -> None:
+        if self._fsync:
+            with blaming(self.name):
+                sync(self._descriptor)
+
+    def finish(self) -> None:
+        self.flush()
+        self._close()
+
+    def release(self) -> None:
+        with contextlib.suppress(OSError):
+            self._close()
+
+    def _close(self) -> None:
+        descriptor, self._descriptor = self._descriptor, -1
+        if descriptor >= 0:
+            with blaming(self.name):
+                os.close(descriptor)
+
+
+class AppendedFile(_Direct):
+    """The end of a regular file, which is created if need be and locked against other appenders.
+
+    Attributes:
+        size: The file's size when it was opened or last flushed.
+    """
+
+    def __init__(self, path: str, fsync: bool) -> None:
+        super().__init__(path, os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o666), fsync)
+        self._process = os.getpid()
+        try:
+            self._lock()
+            self.size = os.fstat(self._descriptor).st_size
+            if fsync:
+                sync_name(os.path.realpath(path))
+        except BaseException:
+            self.release()
+            raise
+
+    def _lock(self) -> None:
+        try:
+            fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise OSError(errno.EAGAIN, "Another writer is appending", self.name) from None
+        except OSError:  # This file system has no locks.
+            pass
+
+    def head(self, size: int) -> bytes:
+        return os.pread(self._descriptor, size, 0)
+
+    def flush(self) -> None:
+        super().flush()
+        self.size = os.fstat(self._descriptor).st_size
+
+    def undo(self) -> None:
+        with contextlib.suppress(OSError):
+            os.ftruncate(self._descriptor, self.size)
+
+    def _close(self) -> None:
+        # A forked child shares the lock. It must neither keep it alive nor give it up.
+        if self._descriptor >= 0 and self._process == os.getpid():
+            with contextlib.suppress(OSError):
+                fcntl.flock(self._descriptor, fcntl.LOCK_UN)
+        super()._close()
+
+
+class _FileObject(Output):
+    """The caller's file object, which is flushed but never closed."""
+
+    def __init__(self, file: Writable, fsync: bool) -> None:
+        if isinstance(file, io.TextIOBase):
+            raise TypeError("the file is in text mode; open it with 'wb', or use sys.stdout.buffer")
+        if isinstance(file, io.IOBase) and not file.writable():
+            raise io.UnsupportedOperation("the file is not open for writing")
+        name = getattr(file, "name", None)
+        self.name = name if isinstance(name, str) else f"<{type(file).__name__}>"
+        self._file = file
+        self._fsync = fsync
+
+    def write(self, data: bytes | memoryview) -> None:
+        rest = bytes(data)  # The object may keep what it is given.
+        while rest:
+            taken = self._file.write(rest)
+            if taken is None and not isinstance(self._file, io.RawIOBase):
+                return  # Many simple objects take everything and return nothing.
+            if not taken:
+                raise OSError(errno.EAGAIN, "The file object took no bytes", self.name)
+            rest = rest[taken:]
+
+    def flush(self) -> None:
+        if flush := getattr(self._file, "flush", None):
+            flush()
+        if self._fsync and (fileno := getattr(self._file, "fileno", None)):
+            with contextlib.suppress(io.UnsupportedOperation):
+                sync(fileno())
+
+    def finish(self) -> None:
+        self.flush()
+
+    def release(self) -> None:
+        pass
+
+
+def local_path(target: object) -> str:
+    """The path that `target` names on this machine."""
+    if not isinstance(target, (str, bytes, os.PathLike)):
+        raise TypeError(f"expected a path or a binary file object, found {type(target).__name__}")
+    path = os.fsdecode(target)
+    if _URL.match(path):
+        raise ValueError(f"cannot write to the URL {path!r}; pass a local path or an open file")
+    return path
+
+
+def _own_descriptor(path: str) -> int | None:
+    """The descriptor behind a path such as /dev/stdout, which may lead to a regular file."""
+    for _ in range(_MOST_LINKS):
+        if match := _OWN_DESCRIPTOR.fullmatch(path):
+            return int(match[1])
+        if not os.path.islink(path):
+            break
+        path = os.path.normpath(os.path.join(os.path.dirname(path), os.readlink(path)))
+    return None
+
+
+def open_output(target: Target, *, append: bool = False, fsync: bool = False) -> Output:
+    """Open a path or wrap a file object. Only a new regular file is hidden until `publish`."""
+    if not isinstance(target, (str, os.PathLike)) and hasattr(target, "write"):
+        if append:
+            raise ValueError("append needs a path, so that the file's records can be checked")
+        return _FileObject(target, fsync)
+    path = local_path(target)
+    if (descriptor := _own_descriptor(path)) is not None:
+        with blaming(path):
+            return _Direct(path, os.dup(descriptor), fsync)
+    with contextlib.suppress(FileNotFoundError):
+        if not stat.S_ISREG(os.stat(path).st_mode):
+            return _Direct(path, os.open(path, os.O_WRONLY | os.O_NOCTTY), fsync)
+    return AppendedFile(path, fsync) if append else NewFile(path, fsync=fsync)

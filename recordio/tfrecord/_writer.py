@@ -1,0 +1,189 @@
+"""Writing one TFRecord file, and what all writers of the format share."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+
+import numpy as np
+
+from recordio.example._block import Block
+from recordio.storage._atomic import AtomicFile
+from recordio.storage._compression import Compression, compression_named
+from recordio.storage._deflate import Deflated, checked_level
+from recordio.storage._output import AppendedFile, Output, Target, open_output
+from recordio.storage._session import Files, Session
+from recordio.tfrecord._frame_writer import FrameWriter
+
+if TYPE_CHECKING:
+    from recordio.example._schema import SpecMapping
+
+# Large enough to make system calls rare, and small enough to stay in the processor's cache.
+BUFFER_SIZE = 1 << 18
+_SUFFIXES: dict[str, Compression] = {".gz": "gzip", ".zz": "zlib"}
+_WriterT = TypeVar("_WriterT", bound="Writer")
+
+
+def compression_for(name: str, asked: Compression) -> Compression:
+    return _SUFFIXES.get(name[-3:].lower(), "none") if asked == "auto" else asked
+
+
+class Destination(Files, Protocol):
+    """One file or a set of shards. The methods are those of `FrameWriter` and `Output`."""
+
+    def offer(self, payload: bytes, /) -> bool: ...
+    def add(self, payload: bytes | memoryview, /) -> None: ...
+    def add_block(self, block: Block, /) -> None: ...
+    def flush(self) -> None: ...
+
+
+class RecordFile(FrameWriter):
+    """Frames on their way to one output."""
+
+    def __init__(self, output: Output, buffer_size: int = BUFFER_SIZE) -> None:
+        super().__init__(output.write, buffer_size)
+        self.name = output.name
+        self.output = output
+
+    def flush(self) -> None:
+        self.drain()
+        self.output.flush()
+        self.output.publish()
+
+    def finish(self) -> None:
+        self.drain()
+        self.output.finish()
+
+    def publish(self) -> None:
+        self.output.publish()
+
+    def undo(self) -> None:
+        self.output.undo()
+
+    def release(self) -> None:
+        self.output.release()
+
+    def hidden_files(self) -> Sequence[AtomicFile]:
+        return [file] if (file := self.output.hidden) else []
+
+
+def _bytes_of(record: Any) -> bytes | memoryview:
+    if hasattr(record, "SerializeToString") and not isinstance(record, type):
+        record = record.SerializeToString()
+    if type(record) is bytes:
+        return record
+    try:
+        view = None if isinstance(record, (str, np.number, np.bool_)) else memoryview(record)
+    except (TypeError, ValueError):
+        view = None
+    if view is None or view.format == "O":  # The memory of an object array holds addresses.
+        hint = "; encode it first" if isinstance(record, str) else ""
+        raise TypeError(
+            "a record is bytes, a protobuf message or a dict of values,"
+            f" found {type(record).__name__}{hint}"
+        )
+    # Only a large record is worth the risk that it changes while it is written.
+    return view.cast("B") if view.c_contiguous and view.nbytes > BUFFER_SIZE else view.tobytes()
+
+
+class Writer:
+    """The methods that `TFRecordWriter` and `ShardedWriter` share."""
+
+    def __init__(self, features: SpecMapping | None) -> None:
+        self._features = features
+
+    def _open(self, destination: Destination) -> None:
+        self._destination = destination
+        self._session = Session(self, destination)
+
+    def write(self, record: Any) -> None:
+        session = self._session
+        if type(record) is not bytes:
+            record = _bytes_of(record)
+        with session.lock:
+            if not (session.ready and type(record) is bytes and self._destination.offer(record)):
+                session.run(self._destination.add, record)
+
+    def flush(self) -> None:
+        self._session.run(self._destination.flush)
+
+    def close(self) -> None:
+        self._session.close()
+
+    def __enter__(self: _WriterT) -> _WriterT:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind is None:
+            self.close()
+        else:
+            self._session.abandon()
+
+
+def _appendable(file: AppendedFile, asked: Compression) -> Compression:
+    """Check every record that the file has, and find how it is compressed."""
+    from recordio.tfrecord._reader import TFRecordReader
+    from recordio.tfrecord._stream import compression_of
+
+    found = compression_of(file.head(512))
+    if asked not in ("auto", found):
+        raise ValueError(f"cannot append with compression {asked!r}: {file.name!r} has {found!r}")
+    if found != "zlib":
+        with TFRecordReader(file.name, found, max_record_size=max(file.size, 2**31)) as reader:
+            for _ in reader._blocks():
+                pass
+    return found
+
+
+def _refuse_zlib(compression: Compression) -> None:
+    if compression == "zlib":
+        raise ValueError("cannot append to a zlib file: readers stop at the end of its one stream")
+
+
+class TFRecordWriter(Writer):
+    """Writes records to a TFRecord file, which appears whole or not at all.
+
+    The records go to a hidden file, which replaces `path` at `close` or at the first `flush`.
+    Threads may share a writer.
+
+    Args:
+        path: A path, or a binary file object, which is left open. File objects, devices and
+            pipes are written directly.
+        compression: "gzip", "zlib" or None. "auto" goes by the suffix: ".gz" or ".zz".
+        level: From 0 (stored) to 9 (smallest). The default is 6.
+        features: Specs or a `Schema`, by which dicts and batches are checked and encoded.
+        append: Add to the file in place, after checking all of it.
+        fsync: Make `flush` and `close` wait for the disk.
+    """
+
+    def __init__(
+        self,
+        path: Target,
+        compression: str | None = "auto",
+        *,
+        level: int | None = None,
+        features: SpecMapping | None = None,
+        append: bool = False,
+        fsync: bool = False,
+    ) -> None:
+        super().__init__(features)
+        asked, level = compression_named(compression), checked_level(level)
+        if append and isinstance(path, (str, os.PathLike)) and not os.path.exists(path):
+            _refuse_zlib(compression_for(os.fsdecode(path), asked))  # Before it is created.
+        output = open_output(path, append=append, fsync=fsync)
+        try:
+            is_path = isinstance(path, (str, bytes, os.PathLike))
+            chosen = compression_for(output.name if is_path else "", asked)
+            continued = False
+            if isinstance(output, AppendedFile) and output.size:
+                chosen, continued = _appendable(output, asked), True
+            if append:
+                _refuse_zlib(chosen)
+            if chosen != "none":
+                # An empty member makes TensorFlow miss all that a later writer adds.
+                output = Deflated(output, chosen, level, optional=append or continued)
+            self._open(RecordFile(output))
+        except BaseException:
+            output.release()
+            raise
