@@ -1,0 +1,217 @@
+"""PNG and JPEG files, checked here and decoded by Pillow's codecs.
+
+`Image.open(...).load()` is avoided. What it accepts depends on process-wide settings, and it
+leaves rows black where a PNG's stream ends early. `Image.frombytes` reaches the same codecs.
+"""
+
+from __future__ import annotations
+
+import io
+import struct
+from typing import Any
+
+import numpy as np
+
+from recordio._platform import import_extra
+from recordio.errors import ParseError, _malformed
+from recordio.example._dtypes import Array
+
+MAX_PIXELS = 2**27
+MAX_JPEG_SCANS = 1000
+
+_PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
+_GREY, _RGB, _PALETTE, _GREY_ALPHA, _RGBA = 0, 2, 3, 4, 6
+_SAMPLES = {_GREY: 1, _RGB: 3, _PALETTE: 1, _GREY_ALPHA: 2, _RGBA: 4}
+_DEPTHS = {_GREY: (1, 2, 4, 8, 16), _PALETTE: (1, 2, 4, 8)}
+_MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
+# The first column and row of each interlaced pass, and its steps across and down.
+_ADAM7 = (
+    (0, 0, 8, 8),
+    (4, 0, 8, 8),
+    (0, 4, 4, 8),
+    (2, 0, 4, 4),
+    (0, 2, 2, 4),
+    (1, 0, 2, 2),
+    (0, 1, 1, 2),
+)
+
+
+def open_image(data: bytes) -> Png | Jpeg:
+    """Read an image's header and check its structure, without decoding it."""
+    if data.startswith(_PNG_SIGNATURE):
+        return Png(data)
+    if data.startswith(b"\xff\xd8\xff"):
+        return Jpeg(data)
+    raise _malformed(f"not a PNG or JPEG image: it starts with {data[:12]!r}")
+
+
+def _check_pixels(height: int, width: int) -> None:
+    if not 0 < height * width <= MAX_PIXELS:
+        raise _malformed(f"an image has from 1 to {MAX_PIXELS} pixels, found {height} x {width}")
+
+
+def _invalid(kind: str, reason: object) -> ParseError:
+    return _malformed(f"not a valid {kind} image: {reason}")
+
+
+def _run_codec(file: Png | Jpeg, data: bytes, mode: str, codec: str, *arguments: Any) -> Array:
+    pillow = import_extra("PIL.Image", "image")
+    try:
+        image = pillow.frombytes(mode, (file.width, file.height), data, codec, *arguments)
+    except (OSError, ValueError) as error:
+        raise _invalid(type(file).__name__.upper(), error) from None
+    return np.asarray(image).reshape(file.height, file.width, -1)
+
+
+class Png:
+    """A PNG file whose chunks are all there and pass their checksums."""
+
+    height: int
+    width: int
+
+    def __init__(self, data: bytes) -> None:
+        chunks = self._read_chunks(memoryview(data))
+        if next(iter(chunks)) != b"IHDR" or len(chunks[b"IHDR"][0]) != 13 or b"IDAT" not in chunks:
+            raise _invalid("PNG", "its header or its pixels are missing")
+        self.width, self.height, self._depth, self._colour, *methods, self._interlaced = (
+            struct.unpack(">IIBBBBB", chunks[b"IHDR"][0])
+        )
+        if (
+            self._colour not in _SAMPLES
+            or self._depth not in _DEPTHS.get(self._colour, (8, 16))
+            or any(methods)
+            or self._interlaced > 1
+        ):
+            raise _invalid("PNG", "its header names an unknown pixel format")
+        _check_pixels(self.height, self.width)
+        self._stream = chunks[b"IDAT"]
+        self._palette = bytes(chunks.get(b"PLTE", [b""])[0])
+        self._transparent = bytes(chunks.get(b"tRNS", [b""])[0])
+        self.channels = _SAMPLES[self._colour]
+        if self._colour == _PALETTE:
+            if len(self._palette) not in range(3, 769, 3):
+                raise _invalid("PNG", "its palette is missing or has a wrong size")
+            self.channels = 4 if self._transparent else 3
+
+    @staticmethod
+    def _read_chunks(data: memoryview) -> dict[bytes, list[memoryview]]:
+        from zlib_ng import zlib_ng
+
+        chunks: dict[bytes, list[memoryview]] = {}
+        at = len(_PNG_SIGNATURE)
+        while b"IEND" not in chunks:
+            end = at + 8 + int.from_bytes(data[at : at + 4], "big")
+            if end + 4 > len(data):
+                raise _invalid("PNG", "it is truncated")
+            name = bytes(data[at + 4 : at + 8])
+            if zlib_ng.crc32(data[at + 4 : end]) != int.from_bytes(data[end : end + 4], "big"):
+                raise _invalid("PNG", f"the chunk {name!r} fails its checksum")
+            if name in (b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"IEND"):
+                chunks.setdefault(name, []).append(data[at + 8 : end])
+            elif not name[:1].islower():  # Only such chunks may be passed over.
+                raise _invalid("PNG", f"it has the unknown chunk {name!r}")
+            at = end + 4
+        return chunks
+
+    def pixels(self, channels: int, wide: bool) -> Array:
+        """Decode to `[height, width, any channels]`, in 16 bits if they exist and matter."""
+        has_key = channels == 4 and self._colour in (_GREY, _RGB)
+        has_key = has_key and len(self._transparent) == 2 * self.channels
+        stored = self._samples(wide or has_key or channels == 1)
+        if self._colour == _PALETTE:
+            return self._look_up(stored[..., 0])
+        pixels = stored * np.uint8(255 // (2**self._depth - 1)) if self._depth < 8 else stored
+        if not has_key:
+            return pixels
+        opaque = (stored != np.frombuffer(self._transparent, ">u2")).any(axis=2, keepdims=True)
+        alpha = opaque * pixels.dtype.type(np.iinfo(pixels.dtype).max)
+        return np.concatenate([pixels, alpha], axis=2)
+
+    def _look_up(self, indices: Array) -> Array:
+        colours = np.frombuffer(self._palette, np.uint8).reshape(-1, 3)
+        if indices.max() >= len(colours):
+            raise _invalid("PNG", "a pixel lies outside its palette")
+        if self._transparent:
+            alpha = self._transparent.ljust(len(colours), b"\xff")[: len(colours)]
+            colours = np.column_stack([colours, np.frombuffer(alpha, np.uint8)])
+        return colours.take(indices, axis=0)
+
+    def _samples(self, low_bytes: bool) -> Array:
+        stream = self._checked_stream()
+        count = _SAMPLES[self._colour]
+
+        def unfilter(mode: str, suffix: str = "") -> Array:
+            return _run_codec(self, stream, mode, "zip", mode + suffix, self._interlaced)
+
+        if self._depth < 8:
+            return unfilter("P", f";{self._depth}")
+        if self._depth == 8:
+            return unfilter(_MODES[count])
+        if count <= 2:  # Filters work on bytes, so each byte can pass for a channel.
+            return unfilter(_MODES[2 * count]).view(">u2").astype(np.uint16)
+        # Pillow keeps one byte of each colour sample, and the byte order chooses which.
+        high = unfilter(_MODES[count], ";16B")
+        if not low_bytes:
+            return high
+        samples = high.astype(np.uint16) << 8
+        samples |= unfilter(_MODES[count], ";16L")
+        return samples
+
+    def _checked_stream(self) -> bytes:
+        """Inflate the rows to check their size, and wrap them for Pillow without compression."""
+        from zlib_ng import zlib_ng
+
+        size = 0
+        for left, top, across, down in _ADAM7 if self._interlaced else [(0, 0, 1, 1)]:
+            bits = len(range(left, self.width, across)) * _SAMPLES[self._colour] * self._depth
+            if bits:
+                size += len(range(top, self.height, down)) * (1 + (bits + 7) // 8)
+        inflater = zlib_ng.decompressobj()
+        try:
+            rows = inflater.decompress(b"".join(self._stream), size + 1)
+        except zlib_ng.error as error:  # type: ignore[misc]  # Its stub has the wrong type.
+            raise _invalid("PNG", error) from None
+        if len(rows) != size or not inflater.eof:
+            raise _invalid("PNG", f"its pixels do not match its size, {self.height} x {self.width}")
+        return zlib_ng.compress(rows, 0)
+
+
+class Jpeg:
+    """A JPEG file that has a valid header and an end marker."""
+
+    height: int
+    width: int
+
+    def __init__(self, data: bytes) -> None:
+        plugin = import_extra("PIL.JpegImagePlugin", "image")
+        file = io.BytesIO(data)
+        try:
+            header = plugin.JpegImageFile(file)
+        except MemoryError:
+            raise
+        except Exception as error:  # Pillow's header and Exif parsers raise many types.
+            raise _invalid("JPEG", f"its header is damaged or unsupported ({error})") from None
+        self.width, self.height = header.size
+        self.channels = 1 if header.mode == "L" else 3
+        self._is_cmyk = header.mode == "CMYK"
+        self._is_inverted = "adobe" in header.info
+        self._data = data
+        _check_pixels(self.height, self.width)
+        first_scan = file.tell()
+        if data.rfind(b"\xff\xd9", first_scan) < 0:
+            raise _invalid("JPEG", "it is truncated")
+        # Huffman coding needs a bit for each 8 x 8 block, and libjpeg would invent the rest.
+        if self.height * self.width > max(2**20, 1024 * len(data)):
+            raise _invalid("JPEG", f"it is too short for {self.height} x {self.width} pixels")
+        # Each scan of a few bytes costs a pass over the whole image.
+        if "progressive" in header.info and data.count(b"\xff\xda", first_scan) >= MAX_JPEG_SCANS:
+            raise _invalid("JPEG", f"it has more than {MAX_JPEG_SCANS} scans")
+
+    def pixels(self, channels: int, wide: bool) -> Array:
+        """Decode to uint8 `[height, width, 1 or 3]`."""
+        if not self._is_cmyk:
+            mode = "L" if 1 in (channels, self.channels) else "RGB"
+            return _run_codec(self, self._data, mode, "jpeg", mode, "")
+        inks = _run_codec(self, self._data, "CMYK", "jpeg", "CMYK", "")
+        light = inks if self._is_inverted else ~inks
+        return (light[..., :3].astype(np.uint16) * light[..., 3:] // 255).astype(np.uint8)

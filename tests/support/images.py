@@ -1,0 +1,60 @@
+"""Image files of every pixel format, including the PNGs that Pillow cannot write."""
+
+import io
+import struct
+import zlib
+
+import numpy as np
+from PIL import Image
+
+SAMPLES = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}
+PNG_FORMATS = [
+    *[(0, depth) for depth in (1, 2, 4, 8, 16)],
+    *[(3, depth) for depth in (1, 2, 4, 8)],
+    *[(colour, depth) for colour in (2, 4, 6) for depth in (8, 16)],
+]
+PASSES = [
+    np.s_[::8, ::8],
+    np.s_[::8, 4::8],
+    np.s_[4::8, ::4],
+    np.s_[::4, 2::4],
+    np.s_[2::4, ::2],
+    np.s_[::2, 1::2],
+    np.s_[1::2],
+]
+
+
+def chunk(name, body=b""):
+    return struct.pack(">I", len(body)) + name + body + struct.pack(">I", zlib.crc32(name + body))
+
+
+def png(samples, colour, depth=8, *, extra=b"", interlaced=False, size=None):
+    """A PNG of `samples`, whose header claims `size` (height, width) if that is given."""
+    rows = b""
+    for part in [samples[where] for where in PASSES] if interlaced else [samples]:
+        for row in part if part.size else []:
+            bits = np.unpackbits(row.astype(">u2").reshape(-1, 1).view(np.uint8), axis=1)
+            rows += b"\0" + np.packbits(bits[:, 16 - depth :]).tobytes()
+    height, width = size or samples.shape[:2]
+    header = chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, depth, colour, 0, 0, interlaced))
+    stream = zlib.compress(rows)
+    pixels = chunk(b"IDAT", stream[:5]) + chunk(b"IDAT", stream[5:])
+    return b"\x89PNG\r\n\x1a\n" + header + extra + pixels + chunk(b"IEND")
+
+
+def random_png(colour, depth, *, transparent=False, interlaced=False, size=(11, 13)):
+    rng = np.random.default_rng([colour, depth])
+    samples = rng.integers(2**depth, size=(*size, SAMPLES[colour]))
+    extra = chunk(b"PLTE", rng.bytes(3 * 2**depth)) if colour == 3 else b""
+    if transparent and colour == 3:
+        extra += chunk(b"tRNS", rng.bytes(2**depth - 1))
+    elif transparent and colour in (0, 2):
+        extra += chunk(b"tRNS", samples[0, 0].astype(">u2").tobytes())
+    return png(samples, colour, depth, extra=extra, interlaced=interlaced)
+
+
+def random_jpeg(mode="RGB", size=(24, 40), **options):
+    noise = np.random.default_rng(0).bytes(size[0] * size[1] * len(mode))
+    file = io.BytesIO()
+    Image.frombytes(mode, size[::-1], noise).save(file, "JPEG", **options)
+    return file.getvalue()
