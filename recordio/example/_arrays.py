@@ -139,7 +139,7 @@ class RaggedArray:
             coordinates = [np.repeat(axis, lengths) for axis in coordinates]
             coordinates.append(np.arange(splits[-1]) - np.repeat(splits[:-1], lengths))
         ragged_axes = len(coordinates)
-        kept = np.logical_and.reduce([axis < sizes[i] for i, axis in enumerate(coordinates)])
+        kept: Array = np.logical_and.reduce([axis < sizes[i] for i, axis in enumerate(coordinates)])
         inner = tuple(slice(min(pair)) for pair in zip(needed, sizes, strict=True))[ragged_axes:]
         dense = _filled(sizes, fill, values)
         dense[(*(axis[kept] for axis in coordinates), *inner)] = values[(kept, *inner)]

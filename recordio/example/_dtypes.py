@@ -13,6 +13,8 @@ from recordio.errors import SchemaError
 Array: TypeAlias = NDArray[Any]
 ValueType: TypeAlias = "np.dtype[Any] | type[bytes] | type[str]"
 
+INT64: np.dtype[Any] = np.dtype(np.int64)
+
 _TEXT_NAMES: dict[str, ValueType] = {"string": bytes, "bytes": bytes, "str": str}
 _TEXT_KINDS: dict[str, ValueType] = {"S": bytes, "O": bytes, "U": str, "T": str}
 

@@ -21,6 +21,7 @@ cdef enum Status:
     WRONG_COUNT
     WRONG_SIZE
     OUT_OF_RANGE
+    TOO_MUCH_PADDING
     NO_MEMORY
 
 

@@ -1,0 +1,15 @@
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeVar
+
+from recordio.example._block import Block
+from recordio.example._column_plan import ColumnPlan, Result
+
+_Mapping = TypeVar("_Mapping", bound=dict[Any, Any])
+
+class Decoder:
+    def __init__(
+        self, columns: Sequence[ColumnPlan], results: Sequence[Result], single: bool
+    ) -> None: ...
+    def decode(
+        self, block: Block, sizes: Iterable[int], mapping: type[_Mapping]
+    ) -> list[_Mapping]: ...

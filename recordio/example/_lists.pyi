@@ -1,0 +1,1 @@
+VECTORISED: bool

@@ -1,0 +1,71 @@
+"""Makes ndarrays, afresh or from memory that was filled without the GIL."""
+
+cimport numpy as cnp
+from cpython.object cimport PyObject, PyTypeObject
+from cpython.ref cimport Py_INCREF
+from libc.stdlib cimport free, realloc
+
+cnp.import_array()
+
+
+cdef extern from "numpy/arrayobject.h":
+    PyTypeObject PyArray_Type
+    # It takes over a reference to the dtype, even if it fails.
+    object PyArray_NewFromDescr(
+        PyTypeObject* subtype, cnp.dtype dtype, int ndim, const cnp.npy_intp* shape,
+        const cnp.npy_intp* strides, void* data, int flags, PyObject* parent,
+    )
+
+
+cdef extern from *:
+    """
+    /* glibc gives large freed blocks back to the system, so every batch would fault its pages in
+     * afresh. It stops doing so for sizes up to the largest block, under 32 MiB, that it has seen
+     * freed. Unlike mallopt, showing it one leaves alone any threshold that the user has set. */
+    static void rio_keep_freed_pages(void) {
+    #ifdef __GLIBC__
+        void *volatile block = malloc(31 << 20);
+        free(block);
+    #endif
+    }
+    """
+    void rio_keep_freed_pages()
+
+
+rio_keep_freed_pages()
+
+
+cdef class Allocation:
+    """Frees an array's memory when the array and its views are gone."""
+
+    cdef void* memory
+
+    def __dealloc__(self):
+        free(self.memory)
+
+
+cdef cnp.ndarray new_array(cnp.dtype dtype, int ndim, const cnp.npy_intp* shape):
+    """An array of unset values. The items of an object array are NULL."""
+    Py_INCREF(dtype)
+    return <cnp.ndarray>PyArray_NewFromDescr(&PyArray_Type, dtype, ndim, shape, NULL, NULL, 0, NULL)
+
+
+cdef cnp.ndarray adopt(void** memory, cnp.dtype dtype, int ndim, const cnp.npy_intp* shape):
+    """Wrap memory from malloc, less any spare room. If the array takes it, `memory` is cleared."""
+    cdef size_t size = dtype.itemsize
+    cdef int axis
+    for axis in range(ndim):
+        size *= shape[axis]
+    if size == 0:
+        return new_array(dtype, ndim, shape)
+    cdef Allocation owner = Allocation.__new__(Allocation)
+    owner.memory = realloc(memory[0], size)
+    if owner.memory == NULL:
+        raise MemoryError
+    memory[0] = NULL
+    Py_INCREF(dtype)
+    cdef cnp.ndarray array = <cnp.ndarray>PyArray_NewFromDescr(
+        &PyArray_Type, dtype, ndim, shape, NULL, owner.memory, cnp.NPY_ARRAY_CARRAY, NULL
+    )
+    cnp.set_array_base(array, owner)
+    return array

@@ -1,0 +1,235 @@
+"""Parsing serialized Examples and SequenceExamples into arrays."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeAlias
+
+from recordio.errors import ParseError, SchemaError
+from recordio.example._batch import Batch
+from recordio.example._block import Block
+from recordio.example._decoder import Decoder
+from recordio.example._plan import Plan
+from recordio.example._schema import Schema, SpecMapping
+from recordio.example._specs import FixedLenFeature
+
+Arrays: TypeAlias = dict[str, Any]
+
+_BYTES_LIKE = (bytes, bytearray, memoryview)
+_CACHED_KEY_SETS = 64
+_CACHED_PER_KEY_SET = 4
+
+
+class _Compiled:
+    """A schema, compiled for batches or for single records."""
+
+    def __init__(self, schema: Schema, sequential: bool, single: bool) -> None:
+        plan = Plan(schema, sequential, single)
+        self.schema = schema
+        self.has_lists = bool(schema.sequence_features)
+        self._decoder = Decoder(plan.columns, plan.results, single)
+        self._checks_late = plan.checks_late
+
+    def decode(self, block: Block, sizes: Sequence[int], mapping: type[Any]) -> list[Any]:
+        try:
+            return self._decoder.decode(block, sizes, mapping)
+        except ParseError as error:
+            if not self._checks_late or not error.record:
+                raise
+            # The records before this one have not been through every check yet.
+            stop = error.record
+            starts = itertools.accumulate(sizes, initial=0)
+            earlier = [
+                min(size, stop - at) for at, size in zip(starts, sizes, strict=False) if at < stop
+            ]
+            try:
+                self.decode(block.cut(0, stop), earlier, mapping)
+            except ParseError as first:
+                raise first from None
+            raise
+
+    def apart(self, block: Block) -> tuple[Arrays, Arrays, Arrays]:
+        """The context, the sequences and their lengths."""
+        groups: dict[str, Arrays] = {"context": {}, "sequence": {}, "lengths": {}}
+        for key, value in self.decode(block, (len(block),), dict)[0].items():
+            group, name = key if isinstance(key, tuple) else ("context", key)
+            groups[group][name] = value
+        return groups["context"], groups["sequence"], groups["lengths"]
+
+    def merged(self, block: Block) -> Arrays:
+        results: Arrays = self.decode(block, (len(block),), dict)[0]
+        return _merge(results) if self.has_lists else results
+
+
+def _merge(results: dict[Any, Any]) -> Batch:
+    batch = Batch()
+    batch.lengths = {}
+    for key, value in results.items():
+        group, name = key if isinstance(key, tuple) else ("context", key)
+        (batch.lengths if group == "lengths" else batch)[name] = value
+    return batch
+
+
+def _compile(schema: Schema, single: bool, merged: bool) -> _Compiled:
+    if merged:
+        for key in schema.sequence_features:
+            if key in schema.features:
+                raise SchemaError(
+                    "it is both a context and a sequence feature, but one dict cannot hold both;"
+                    " leave one out, or use parse_sequence_example",
+                    key,
+                )
+    return _Compiled(schema, not merged or bool(schema.sequence_features), single)
+
+
+@functools.lru_cache(_CACHED_KEY_SETS)
+def _recent(*keys_and_mode: object) -> list[tuple[tuple[Any, ...], _Compiled]]:
+    """The specs that were last given for these keys, and what they compiled to."""
+    return []
+
+
+def _cached(features: Any, lists: Any, single: bool, merged: bool) -> _Compiled:
+    if type(features) is Schema and lists is None:
+        features, lists = features._features, features._sequence_features
+    features, lists = {} if features is None else features, {} if lists is None else lists
+    if type(features) is not dict or type(lists) is not dict:
+        return _cached(Schema(features, lists), None, single, merged)
+    # Specs are compared and not hashed, because comparing one with itself takes no call.
+    recent = _recent(tuple(features), tuple(lists), single, merged)
+    given = (*features.values(), *lists.values())
+    for specs, compiled in recent:
+        if specs == given:
+            return compiled
+    schema = Schema(features, lists)
+    given = (*schema.features.values(), *schema.sequence_features.values())
+    for specs, compiled in recent:  # TensorFlow's specs match only now that they are ours.
+        if specs == given:
+            return compiled
+    compiled = _compile(schema, single, merged)
+    recent[:] = [(given, compiled), *recent[: _CACHED_PER_KEY_SET - 1]]
+    return compiled
+
+
+def _records(serialized: Any) -> tuple[Block, bool]:
+    """Wrap the records, and say whether one was given alone."""
+    if type(serialized) is not list:
+        if type(serialized).__module__.startswith("tensorflow") and hasattr(serialized, "numpy"):
+            serialized = serialized.numpy()
+        if isinstance(serialized, _BYTES_LIKE):
+            return Block.of((serialized,)), True
+        if isinstance(serialized, str) or not isinstance(serialized, Iterable):
+            raise TypeError(f"expected serialized records, found {type(serialized).__name__}")
+    return Block.of(serialized), False
+
+
+def _one_record(serialized: Any) -> Block:
+    if type(serialized) is not bytes:
+        if type(serialized).__module__.startswith("tensorflow") and hasattr(serialized, "numpy"):
+            serialized = serialized.numpy()
+        if getattr(serialized, "shape", None) == () and serialized.dtype == object:
+            serialized = serialized.item()
+    return Block.of((serialized,))
+
+
+class Parser:
+    """`parse_example` with its schema compiled once. It is thread-safe and picklable.
+
+    Raises:
+        SchemaError: `features` is empty, or its specs cannot be used together.
+    """
+
+    __slots__ = ("_batched", "_single")
+
+    def __init__(self, features: SpecMapping) -> None:
+        self._batched = _compile(Schema(features), single=False, merged=True)
+        self._single: _Compiled | None = None
+
+    @property
+    def features(self) -> Schema:
+        return self._batched.schema
+
+    def __call__(self, serialized: Any) -> Arrays:
+        """Parse a sequence of records, or one alone, as `parse_example` does."""
+        block, single = _records(serialized)
+        return self._decode_single(block) if single else self._batched.merged(block)
+
+    def _decode_single(self, block: Block) -> Arrays:
+        """Decode a block of one record into results with no batch axis."""
+        if self._single is None:
+            self._single = _compile(self.features, single=True, merged=True)
+        return self._single.merged(block)
+
+    def _decode(self, block: Block, sizes: Sequence[int]) -> list[Batch]:
+        """Decode consecutive batches of `sizes`, which share no memory.
+
+        A ParseError's `record` is the first faulty row of `block`.
+        """
+        if self._batched.has_lists:
+            return [_merge(results) for results in self._batched.decode(block, sizes, dict)]
+        return self._batched.decode(block, sizes, Batch)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.features,)
+
+    def __repr__(self) -> str:
+        return f"Parser({self.features!r})"
+
+
+def parse_example(serialized: Any, features: SpecMapping) -> Arrays:
+    """Parse a sequence of serialized Examples into one result for each feature.
+
+    The records lie along the first axis. As in TensorFlow, one bytes-like object in place of the
+    sequence gives results without that axis. Features outside `features` are skipped, and the
+    results never alias `serialized`. A `Schema` with sequence features reads SequenceExamples
+    into one `Batch` that has `lengths`.
+
+    Raises:
+        ParseError: A record is malformed or does not fit `features`.
+        SchemaError: `features` is empty, or its specs cannot be used together.
+    """
+    block, single = _records(serialized)
+    return _cached(features, None, single, True).merged(block)
+
+
+def parse_single_example(serialized: Any, features: SpecMapping) -> Arrays:
+    """Parse one serialized Example, as `parse_example` does but with no batch axis.
+
+    A scalar is a 0-d array, or plain `bytes` or `str`.
+    """
+    return _cached(features, None, True, True).merged(_one_record(serialized))
+
+
+def parse_sequence_example(
+    serialized: Any,
+    context_features: SpecMapping | None = None,
+    sequence_features: SpecMapping | None = None,
+) -> tuple[Arrays, Arrays, Arrays]:
+    """Parse a sequence of serialized SequenceExamples into `(context, sequences, lengths)`.
+
+    `lengths` has the number of steps in each record, for each `FixedLenSequenceFeature`.
+    `context_features` may be a `Schema` that holds the sequence features too.
+
+    Raises:
+        ParseError: A record is malformed or does not fit the specs.
+        SchemaError: There are no specs, or one cannot be used where it is.
+    """
+    block, single = _records(serialized)
+    compiled = _cached(context_features, sequence_features, single, False)
+    if not len(block):
+        for key, spec in compiled.schema.features.items():
+            if isinstance(spec, FixedLenFeature) and spec._default is None and all(spec.shape):
+                raise ParseError("it is required, but the batch has no records", key=key)
+    return compiled.apart(block)
+
+
+def parse_single_sequence_example(
+    serialized: Any,
+    context_features: SpecMapping | None = None,
+    sequence_features: SpecMapping | None = None,
+) -> tuple[Arrays, Arrays]:
+    """Parse one serialized SequenceExample into `(context, sequences)`, with no batch axis."""
+    return _cached(context_features, sequence_features, True, False).apart(_one_record(serialized))[
+        :2
+    ]
