@@ -1,0 +1,32 @@
+from libc.stdint cimport int64_t, uint8_t
+
+
+cdef struct Extent:
+    int64_t file
+    int64_t offset
+    size_t size
+    uint8_t* into
+    size_t got  # Set by the read. Less than `size` where the file ends first.
+
+
+cdef struct Slot:
+    const char* path  # NULL for what is not a local file.
+    int64_t size
+    int64_t modified_ns
+    int fd
+
+
+cdef class OpenFiles:
+    cdef readonly list locations
+    cdef list fingerprints
+    cdef Slot* slots
+    cdef Py_ssize_t count
+    cdef int budget
+
+    cdef int check_range(self, int64_t file, int64_t offset, int64_t size) except -1
+    cdef int read(self, Extent* extents, Py_ssize_t count) except -1 nogil
+    cdef int borrow(self, int64_t file) except -1 nogil
+    cdef void give_back(self, int64_t file, int fd) noexcept nogil
+    cdef int read_run(self, Extent* run, bint may_wait) except -1 nogil
+    cdef void announce(self, const Extent* extents, Py_ssize_t count) noexcept nogil
+    cdef int confirm(self, int64_t file, int64_t size, int64_t modified_ns) except -1

@@ -1,0 +1,198 @@
+"""Reads by position across many files, with a bounded number of them open."""
+
+from cpython.bytes cimport PyBytes_AS_STRING
+from libc.errno cimport errno
+from libc.stdint cimport int64_t, uint8_t
+from libc.stdlib cimport free, malloc
+from libc.string cimport memcpy
+from posix.unistd cimport close
+
+from recordio.storage._input cimport raise_os_error
+from recordio.storage._read cimport (
+    announce_read,
+    atomic_add,
+    atomic_load,
+    atomic_swap,
+    open_for_reading,
+    read_at,
+    read_if_cached,
+    size_and_time,
+)
+
+import resource
+
+import numpy as np
+
+from recordio.errors import CorruptRecordError, TruncatedFileError
+
+cdef int held_in_process = 0
+
+
+cdef class OpenFiles:
+    """Files as they were when `stamps` and `fingerprints` were taken. Thread- and fork-safe.
+
+    The first files that are read stay open, up to a quarter of the process's limit over all
+    instances. The others are opened for each read. Under random access no eviction policy
+    would do better, and this one needs no lock.
+    """
+
+    def __cinit__(self, locations, stamps, fingerprints):
+        self.locations = list(locations)
+        self.fingerprints = list(fingerprints)
+        self.slots = <Slot*>malloc((len(self.locations) + 1) * sizeof(Slot))
+        if self.slots == NULL:
+            raise MemoryError
+        cdef const char* path
+        for location, stamp in zip(self.locations, stamps, strict=True):
+            local_path = location.local_path
+            path = NULL if local_path is None else PyBytes_AS_STRING(<bytes?>local_path)
+            self.slots[self.count] = Slot(path, stamp.size, stamp.modified_ns, -1)
+            self.count += 1
+        limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+        self.budget = limit // 4 if 0 <= limit < 1 << 16 else 1 << 14
+
+    def __dealloc__(self):
+        cdef Py_ssize_t i
+        for i in range(self.count):
+            if self.slots[i].fd >= 0:
+                close(self.slots[i].fd)
+                atomic_add(&held_in_process, -1)
+        free(self.slots)
+
+    cdef int check_range(self, int64_t file, int64_t offset, int64_t size) except -1:
+        """Refuse a range from a damaged index, before memory is set aside for it."""
+        if not 0 <= file < self.count:
+            raise IndexError(f"there is no file number {file}")
+        if offset < 0 or size < 0 or size > self.slots[file].size - offset:
+            raise CorruptRecordError(
+                "its index is damaged and points outside the file; delete the index",
+                self.locations[file].name,
+            )
+        return 0
+
+    cdef int read(self, Extent* extents, Py_ssize_t count) except -1 nogil:
+        """Fill the extents. Neighbours in both the file and memory share one system call.
+
+        The caller has passed each through `check_range`.
+        """
+        cdef Py_ssize_t first = 0, stop, i
+        cdef Extent run
+        cdef bint announced = False
+        while first < count:
+            run = extents[first]
+            stop = first + 1
+            while (
+                stop < count
+                and extents[stop].file == run.file
+                and <size_t>extents[stop].offset == <size_t>run.offset + run.size
+                and extents[stop].into == run.into + run.size
+            ):
+                run.size += extents[stop].size
+                stop += 1
+            if not self.read_run(&run, announced or stop == count):
+                # The cache is cold. Asking for all the rest now keeps the disk's queue full.
+                self.announce(extents + first, count - first)
+                announced = True
+                continue
+            for i in range(first, stop):
+                extents[i].got = min(extents[i].size, run.got)
+                run.got -= extents[i].got
+            first = stop
+        return 0
+
+    cdef int read_run(self, Extent* run, bint may_wait) except -1 nogil:
+        """Return False, with nothing read, if that would wait for the disk and may not."""
+        if self.slots[run.file].path == NULL:
+            with gil:
+                data = <bytes?>self.locations[run.file].read_at(run.offset, run.size)
+                run.got = min(<size_t>len(data), run.size)
+                memcpy(run.into, PyBytes_AS_STRING(data), run.got)
+            return True
+        cdef int fd = self.borrow(run.file)
+        cdef bint done = may_wait or read_if_cached(fd, run.into, run.size, run.offset)
+        cdef Py_ssize_t got = run.size
+        if may_wait:
+            got = read_at(fd, run.into, run.size, run.offset)
+        cdef int code = errno
+        self.give_back(run.file, fd)
+        if got < 0:
+            with gil:
+                raise_os_error(code, self.locations[run.file].name)
+        run.got = got
+        return done
+
+    cdef void announce(self, const Extent* extents, Py_ssize_t count) noexcept nogil:
+        cdef Py_ssize_t i
+        cdef int fd
+        for i in range(count):
+            if extents[i].size:  # A size of 0 would mean the rest of the file.
+                fd = atomic_load(&self.slots[extents[i].file].fd)
+                if fd >= 0:
+                    announce_read(fd, extents[i].size, extents[i].offset)
+
+    cdef int borrow(self, int64_t file) except -1 nogil:
+        cdef Slot* slot = &self.slots[file]
+        cdef int fd = atomic_load(&slot.fd)
+        if fd >= 0:
+            return fd
+        cdef int64_t size = 0, modified_ns = 0
+        cdef int code
+        fd = open_for_reading(slot.path)
+        if fd < 0 or size_and_time(fd, &size, &modified_ns) < 0:
+            code = errno
+            if fd >= 0:
+                close(fd)
+            with gil:
+                raise_os_error(code, self.locations[file].name)
+        if size != slot.size or modified_ns != slot.modified_ns:
+            with gil:
+                try:
+                    self.confirm(file, size, modified_ns)
+                except BaseException:
+                    close(fd)
+                    raise
+        if atomic_add(&held_in_process, 1) > self.budget or not atomic_swap(&slot.fd, -1, fd):
+            atomic_add(&held_in_process, -1)
+        return fd
+
+    cdef void give_back(self, int64_t file, int fd) noexcept nogil:
+        if atomic_load(&self.slots[file].fd) != fd:
+            close(fd)
+
+    cdef int confirm(self, int64_t file, int64_t size, int64_t modified_ns) except -1:
+        """Accept a file that was only touched or has grown, and refuse any other change."""
+        location = self.locations[file]
+        cdef int64_t expected = self.slots[file].size
+        if size < expected:
+            raise TruncatedFileError(
+                f"the file had {expected} bytes when it was indexed, and has {size}", location.name
+            )
+        if location.fingerprint(expected) != self.fingerprints[file]:
+            raise CorruptRecordError(
+                "the file has changed since it was indexed; open the data again", location.name
+            )
+        self.slots[file].modified_ns = modified_ns
+        return 0
+
+    def gather(self, const int64_t[::1] files, const int64_t[::1] offsets, size_t size):
+        """Read `size` bytes at each file and offset, into the rows of a uint8 array."""
+        cdef Py_ssize_t count = min(files.shape[0], offsets.shape[0]), i
+        rows = np.empty((count, size), np.uint8)
+        cdef uint8_t[:, ::1] view = rows
+        cdef Extent* extents = <Extent*>malloc((count + 1) * sizeof(Extent))
+        if extents == NULL:
+            raise MemoryError
+        try:
+            for i in range(count):
+                self.check_range(files[i], offsets[i], size)
+                extents[i] = Extent(files[i], offsets[i], size, &view[i, 0], 0)
+            with nogil:
+                self.read(extents, count)
+            for i in range(count):
+                if extents[i].got < size:
+                    raise TruncatedFileError(
+                        "the file shrank while it was read", self.locations[files[i]].name
+                    )
+        finally:
+            free(extents)
+        return rows

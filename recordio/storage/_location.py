@@ -1,0 +1,241 @@
+"""The places that bytes come from: files, file objects and pipes."""
+
+from __future__ import annotations
+
+import abc
+import functools
+import io
+import os
+import stat
+import threading
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from recordio._cancel import check_cancelled
+from recordio.errors import TruncatedFileError
+from recordio.storage._input import ChunkInput, FileInput
+
+HEAD_SIZE = 512
+_CHUNK_SIZE = 1 << 19
+_SAMPLE_SIZE = 4096
+_SAMPLES = 4
+
+
+class Stamp(NamedTuple):
+    """What shows cheaply that a file has changed. The times are 0 where there are none."""
+
+    size: int
+    modified_ns: int = 0
+    changed_ns: int = 0
+
+
+class Location(abc.ABC):
+    """One input.
+
+    Attributes:
+        name: What errors call it.
+        listed: Whether a folder or glob brought it in, so that the user never named it.
+        local_path: Its absolute path, if it is a regular file on this machine.
+    """
+
+    name: str
+    listed = False
+    local_path: bytes | None = None
+
+    @abc.abstractmethod
+    def open(self) -> FileInput | ChunkInput:
+        """Start reading from the first byte."""
+
+    @functools.cached_property
+    def head(self) -> bytes:
+        """The first bytes, which tell what kind of file it is."""
+        return self.open().peek(HEAD_SIZE)
+
+
+class SeekableLocation(Location):
+    """An input that can be read again, and by position."""
+
+    @abc.abstractmethod
+    def stamp(self) -> Stamp: ...
+
+    @abc.abstractmethod
+    def read_at(self, offset: int, size: int) -> bytes:
+        """Read `size` bytes, or fewer at the end."""
+
+    def fingerprint(self, size: int) -> str:
+        """Identify the content by its size and samples, whatever its path and times."""
+        import hashlib
+
+        digest = hashlib.sha256(b"%d:" % size)
+        if size <= _SAMPLES * _SAMPLE_SIZE:
+            digest.update(self.read_at(0, size))
+        else:
+            for sample in range(_SAMPLES):
+                offset = (size - _SAMPLE_SIZE) * sample // (_SAMPLES - 1)
+                digest.update(self.read_at(offset, _SAMPLE_SIZE))
+        return digest.hexdigest()[:32]
+
+
+class LocalFile(SeekableLocation):
+    local_path: bytes
+
+    def __init__(self, path: str, listed: bool = False) -> None:
+        self.name = path
+        self.listed = listed
+        # Absolute, so that it survives a change of the working directory.
+        self.local_path = os.fsencode(path if os.path.isabs(path) else f"{os.getcwd()}/{path}")
+
+    def open(self) -> FileInput:
+        return FileInput(self.local_path, self.name)
+
+    def stamp(self) -> Stamp:
+        status = os.stat(os.fsdecode(self.local_path))
+        return Stamp(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+    def read_at(self, offset: int, size: int) -> bytes:
+        return self.open().peek(size, offset)
+
+
+class SeekableObject(SeekableLocation):
+    """A binary file object, from the position at which it was given."""
+
+    def __init__(self, file: Any, name: str, start: int | None = None) -> None:
+        self.name = name
+        self._file = file
+        self._start = file.tell() if start is None else start
+        self._lock = threading.Lock()
+        self._pid = os.getpid()
+
+    def open(self) -> ChunkInput:
+        return ChunkInput(self._chunks())
+
+    def _chunks(self) -> Iterator[bytes]:
+        # Seeking to the end of a decompressing wrapper would inflate all of it.
+        expected = self.stamp().size if _plain_descriptor(self._file) is not None else 0
+        offset, size = 0, HEAD_SIZE
+        while chunk := self.read_at(offset, size):
+            yield chunk
+            offset, size = offset + len(chunk), _CHUNK_SIZE
+        if offset < expected:
+            raise TruncatedFileError(f"the file had {expected} bytes, and shrank while it was read")
+
+    def stamp(self) -> Stamp:
+        if (descriptor := _plain_descriptor(self._file)) is not None:
+            self._file.flush()
+            return Stamp(max(os.fstat(descriptor).st_size - self._start, 0))
+        with self._lock:
+            self._file.seek(0, os.SEEK_END)
+            return Stamp(max(self._file.tell() - self._start, 0))
+
+    def read_at(self, offset: int, size: int) -> bytes:
+        offset += self._start
+        descriptor = _plain_descriptor(self._file)
+        parts = []
+        with self._lock:
+            if descriptor is None:
+                self._check_process()
+                self._file.seek(offset)
+            # A descriptor's own position would be shared with forked processes.
+            while size and (
+                part := self._file.read(size)
+                if descriptor is None
+                else os.pread(descriptor, size, offset)
+            ):
+                parts.append(part)
+                offset, size = offset + len(part), size - len(part)
+        return b"".join(parts)
+
+    def _check_process(self) -> None:
+        if self._pid != os.getpid() and not isinstance(self._file, io.BytesIO):
+            raise io.UnsupportedOperation(
+                f"{self.name} is a file object of another process; give a path instead"
+            )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SeekableObject, (self._file, self.name, self._start)
+
+
+class Pipe(Location):
+    """A pipe, device or file object that gives its bytes once. It is opened on first use."""
+
+    def __init__(self, source: Any, name: str) -> None:
+        self.name = name
+        self._input: ChunkInput | None = ChunkInput(_pipe_chunks(source))
+
+    @functools.cached_property
+    def head(self) -> bytes:
+        return self._unread().peek(HEAD_SIZE)
+
+    def open(self) -> ChunkInput:
+        unread, self._input = self._unread(), None
+        return unread
+
+    def _unread(self) -> ChunkInput:
+        if self._input is None:
+            raise io.UnsupportedOperation(f"{self.name} is a pipe, and can be read only once")
+        return self._input
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _spent_pipe, (self.name, self.__dict__.get("head", b""))
+
+
+def _spent_pipe(name: str, head: bytes) -> Pipe:
+    """What another process gets of a pipe: enough to name it, and none of its bytes."""
+    pipe = Pipe(None, name)
+    pipe.head = head
+    pipe.open()
+    return pipe
+
+
+def _plain_descriptor(file: Any) -> int | None:
+    """The descriptor of a file object that gives that descriptor's bytes unchanged."""
+    raw = file.raw if type(file) in (io.BufferedReader, io.BufferedRandom) else file
+    return raw.fileno() if type(raw) is io.FileIO else None
+
+
+def _pipe_chunks(source: Any) -> Iterator[bytes]:
+    import selectors
+
+    if isinstance(source, str):
+        with open(source, "rb", buffering=0) as file:
+            yield from _pipe_chunks(file)
+        return
+    descriptor = _plain_descriptor(source)
+    read = source.read1 if isinstance(source, io.BufferedReader) else source.read
+    with selectors.SelectSelector() if _is_macos() else selectors.PollSelector() as waiter:
+        if descriptor is not None:
+            waiter.register(descriptor, selectors.EVENT_READ)
+        while (chunk := read(_CHUNK_SIZE)) != b"":
+            if chunk is not None:
+                yield bytes(chunk)
+            elif descriptor is None:
+                raise BlockingIOError("a file object that does not block cannot be read")
+            # Waiting here and not in `read` lets a loader stop while the pipe is silent.
+            while descriptor is not None and not waiter.select(0.1):
+                check_cancelled()
+
+
+def _is_macos() -> bool:
+    """There, `poll` does not work on devices."""
+    return os.uname().sysname == "Darwin"
+
+
+def location_of_path(path: str) -> Location:
+    """A path that exists and is no folder."""
+    return LocalFile(path) if stat.S_ISREG(os.stat(path).st_mode) else Pipe(path, path)
+
+
+def location_of_object(file: Any) -> Location:
+    if isinstance(file, io.TextIOBase):
+        raise TypeError("expected a binary file object, found a text one; open it with 'rb'")
+    name = getattr(file, "name", None)
+    name = name if isinstance(name, str) else f"<{type(file).__name__}>"
+    descriptor = _plain_descriptor(file)
+    is_device = descriptor is not None and not stat.S_ISREG(os.fstat(descriptor).st_mode)
+    # A decompressing wrapper claims to seek even over a pipe.
+    wrapped = getattr(file, "fileobj", None) or file
+    if is_device or not (hasattr(wrapped, "seekable") and wrapped.seekable()):
+        return Pipe(file, name)
+    if descriptor is not None:
+        file.flush()
+    return SeekableObject(file, name)

@@ -1,0 +1,101 @@
+"""From what a user passes as `paths` to a list of inputs."""
+
+from __future__ import annotations
+
+import errno
+import glob
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from typing import IO, Any, NamedTuple, TypeAlias
+
+from recordio.storage._location import LocalFile, Location, location_of_object, location_of_path
+
+PathLike: TypeAlias = "str | os.PathLike[str] | IO[bytes]"
+Paths: TypeAlias = "PathLike | Iterable[PathLike]"
+
+GLOB_HINT = "to choose files, pass a glob such as 'folder/*.tfrecord' or 'folder/**/*.tfrecord'"
+
+_NOT_DATA = r"(?i)_SUCCESS$|_(started|committed)_|(README|LICEN[CS]E|COPYING|NOTICE)(\W|_|$)"
+
+
+class Listing(NamedTuple):
+    """Which of the files in a folder or glob are left out.
+
+    Attributes:
+        side_suffixes: The endings of the files that formats keep beside their data.
+        is_data: Tells from its first bytes that a file holds records, whatever its name.
+    """
+
+    side_suffixes: tuple[str, ...]
+    is_data: Callable[[bytes], bool]
+
+    def leaves_out(self, file: LocalFile) -> bool:
+        name = os.path.basename(file.name)
+        by_name = name.endswith(self.side_suffixes) or re.match(_NOT_DATA, name)
+        return bool(by_name) and not self.is_data(file.head)
+
+
+def is_single(paths: Any) -> bool:
+    return isinstance(paths, (str, bytes, os.PathLike)) or hasattr(paths, "read")
+
+
+def expand_paths(paths: Paths, listing: Listing) -> list[Location]:
+    """Resolve files, globs, folders and file objects, in the order given.
+
+    Raises:
+        FileNotFoundError: A path, glob or folder gives no file.
+        IsADirectoryError: A folder or glob holds a folder.
+    """
+    items: Any = [paths] if is_single(paths) else paths
+    if not isinstance(items, Iterable):
+        raise TypeError(f"expected a path, a file object or a list of them, found {paths!r}")
+    if isinstance(items, (set, frozenset)):  # Their order differs from one process to the next.
+        items = sorted(items, key=str)
+    locations = [location for item in items for location in _expand(item, listing)]
+    if not locations:
+        raise FileNotFoundError(errno.ENOENT, "the list of paths is empty")
+    return locations
+
+
+def _expand(item: Any, listing: Listing) -> list[Location]:
+    if not isinstance(item, (str, bytes, os.PathLike)):
+        if not hasattr(item, "read"):
+            raise TypeError(f"expected a path or a file object, found {type(item).__name__}")
+        return [location_of_object(item)]
+    path = os.fsdecode(item)
+    if os.path.isdir(path):
+        matches = [os.path.join(path, name) for name in os.listdir(path) if name[0] != "."]
+        absent = "the folder holds no record file"
+    elif os.path.lexists(path) or not glob.has_magic(path):
+        _refuse_url(path)
+        return [location_of_path(path)]
+    else:
+        _refuse_url(path)
+        matches = glob.glob(path, recursive=True)
+        if "**" in path:  # It matches the folders on the way too.
+            matches = [match for match in matches if not os.path.isdir(match)]
+        absent = "no record file matches the pattern"
+    files: list[Location] = list(_listed(sorted(set(matches)), listing))
+    if not files:
+        raise FileNotFoundError(errno.ENOENT, absent, path)
+    return files
+
+
+def _listed(paths: list[str], listing: Listing) -> Iterator[LocalFile]:
+    for path in paths:
+        if not os.path.isfile(path):
+            if os.path.isdir(path):
+                raise IsADirectoryError(errno.EISDIR, f"found a folder; {GLOB_HINT}", path)
+            os.stat(path)  # Raises for a link that leads nowhere.
+            raise OSError(errno.EINVAL, f"found a pipe or device; {GLOB_HINT}", path)
+        file = LocalFile(path, listed=True)
+        if not listing.leaves_out(file):
+            yield file
+
+
+def _refuse_url(path: str) -> None:
+    if re.match(r"[a-zA-Z][\w+]+://", path) and not os.path.lexists(path):
+        raise FileNotFoundError(
+            errno.ENOENT, "URLs are not supported; pass a local path or a file object", path
+        )
