@@ -1,11 +1,13 @@
 """Payloads in bulk, with no Python object for each."""
 
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize, PyBytes_GET_SIZE
-from libc.stdint cimport uint8_t
+from libc.stdint cimport int64_t, uint8_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memset
 
 from recordio.example._buffer cimport release, resize
+
+import numpy as np
 
 
 cdef class Block:
@@ -97,6 +99,20 @@ cdef class Block:
         block.padding = self.padding
         return block
 
+    def load(self):
+        """Return the block and no damage, as a run of records that needs no further reading."""
+        return self, ()
+
+    def extents(self):
+        """The position and payload size of each record, as an int64 array `[count, 2]`."""
+        table = np.empty((self.count, 2), np.int64)
+        cdef int64_t[:, ::1] view = table
+        cdef Py_ssize_t i
+        for i in range(self.count):
+            view[i, 0] = self.records[i].offset
+            view[i, 1] = self.records[i].size
+        return table
+
     def origin(self, Py_ssize_t row):
         """Which input a record came from, its number there, and its position."""
         cdef const Record* record = record_at(self, row)
@@ -118,9 +134,9 @@ cdef class Block:
         return PyBytes_FromStringAndSize(<const char*>record.data, record.size)
 
     def __iter__(self):
-        cdef Py_ssize_t i
-        for i in range(self.count):
-            yield PyBytes_FromStringAndSize(<const char*>self.records[i].data, self.records[i].size)
+        cdef Payloads payloads = Payloads.__new__(Payloads)
+        payloads.block = self
+        return payloads
 
     def __reduce__(self):
         cdef size_t table_size = self.count * sizeof(Record)
@@ -134,6 +150,23 @@ cdef class Block:
                 memcpy(at, self.records[i].data, self.records[i].size)
                 at += self.records[i].size
         return _unpack, (self.count, packed)
+
+
+cdef class Payloads:
+    """Iterates a block. A generator would take longer than the copy of a short payload."""
+
+    cdef Block block
+    cdef Py_ssize_t row
+
+    def __iter__(self):
+        return self
+
+    def __next__(self):
+        if self.block is None or self.row == self.block.count:
+            raise StopIteration
+        cdef const Record* record = &self.block.records[self.row]
+        self.row += 1
+        return PyBytes_FromStringAndSize(<const char*>record.data, record.size)
 
 
 def _unpack(Py_ssize_t count, bytes packed not None):

@@ -1,0 +1,39 @@
+"""What every format gives to turn its blocks into arrays."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from recordio.example._batch import Batch
+from recordio.example._block import Block
+from recordio.example._schema import Schema
+
+Features: TypeAlias = "Mapping[str, Any] | Sequence[str] | type[bytes] | None"
+"""What a user may ask for: specs, some keys, whole payloads, or everything."""
+
+
+class Decoder(NamedTuple):
+    """Both fields must pickle, and `decode` must be thread-safe.
+
+    Attributes:
+        features: The specs of what the batches hold.
+        decode: Cuts a block into consecutive batches of the given sizes, which may be 0. It
+            raises `ParseError` with the row in the block as `record`.
+    """
+
+    features: Schema | type[bytes]
+    decode: Callable[[Block, Sequence[int]], list[Batch]]
+
+
+def _whole_payloads(block: Block, sizes: Sequence[int]) -> list[Batch]:
+    payloads = iter(block)
+    return [
+        Batch(record=np.fromiter(itertools.islice(payloads, size), object, size)) for size in sizes
+    ]
+
+
+PAYLOAD_DECODER = Decoder(bytes, _whole_payloads)

@@ -1,0 +1,19 @@
+import numpy as np
+from numpy.typing import NDArray
+
+from recordio.example._block import Block
+from recordio.storage._damage import Damage
+from recordio.storage._files import OpenFiles
+from recordio.storage._input import Input
+
+class Unchecked:
+    def __init__(self, block: Block, input: Input, name: str) -> None: ...
+    def __len__(self) -> int: ...
+    @property
+    def nbytes(self) -> int: ...
+    def cut(self, start: int, stop: int) -> Unchecked: ...
+    def load(self) -> tuple[Block, list[tuple[int, Damage]]]: ...
+
+def fetch(
+    files: OpenFiles, wanted: NDArray[np.int64]
+) -> tuple[Block, list[tuple[int, Damage]]]: ...

@@ -1,0 +1,74 @@
+"""TFRecord files, as `Dataset` and `Loader` see every format."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from recordio.errors import SchemaError
+from recordio.example._block import Block
+from recordio.example._decoder import PAYLOAD_DECODER, Decoder, Features
+from recordio.example._dtypes import Array
+from recordio.example._parser import Parser
+from recordio.storage._compression import Compression
+from recordio.storage._damage import Damage
+from recordio.storage._files import OpenFiles
+from recordio.storage._location import Location
+from recordio.tfrecord._fetch import Unchecked, fetch
+from recordio.tfrecord._stream import (
+    SIDE_SUFFIXES,
+    compression_of,
+    looks_like_tfrecord,
+    refuse_foreign,
+    refuse_other_compression,
+    stream_file,
+)
+
+
+class TFRecordFiles:
+    name = "tfrecord"
+    side_suffixes = SIDE_SUFFIXES
+    index_width = 2
+    overhead = 16
+
+    @staticmethod
+    def recognises(head: bytes) -> bool:
+        return looks_like_tfrecord(head)
+
+    @staticmethod
+    def expand(location: Location) -> list[Location]:
+        return [location]
+
+    def __init__(self, locations: Sequence[Location], compression: Compression) -> None:
+        self._locations = locations
+        self._compression = compression
+
+    def check(self, file: int, salvage: bool) -> None:
+        location = self._locations[file]
+        refuse_foreign(location, salvage)
+        refuse_other_compression(location, location.head, self._compression)
+
+    def is_positional(self, file: int) -> bool:
+        return compression_of(self._locations[file].head) == "none"
+
+    def stream(self, file: int, salvage: bool, lazy: bool) -> Iterator[Block | Unchecked | Damage]:
+        return stream_file(
+            self._locations[file], file, self._compression, salvage=salvage, lazy=lazy
+        )
+
+    def scan(self, file: int) -> Iterator[Array | Damage]:
+        for item in self.stream(file, salvage=True, lazy=False):
+            yield item if isinstance(item, Damage) else item.load()[0].extents()
+
+    def fetch(self, files: OpenFiles, wanted: Array) -> tuple[Block, list[tuple[int, Damage]]]:
+        return fetch(files, wanted)
+
+    def decoder(self, features: Features) -> Decoder:
+        if features is bytes:
+            return PAYLOAD_DECODER
+        if not isinstance(features, Mapping):
+            raise SchemaError(
+                "a TFRecord file has no schema of its own: pass a dict of specs, a Schema or bytes"
+                f" as features, found {features!r}"
+            )
+        parser = Parser(features)
+        return Decoder(parser.features, parser._decode)

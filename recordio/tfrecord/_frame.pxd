@@ -1,0 +1,14 @@
+# The checks of one frame. The caller has made sure that its bytes are there.
+
+from libc.stdint cimport uint8_t
+
+from recordio.example._bits cimport load32
+from recordio.tfrecord._crc cimport masked_crc
+
+
+cdef inline bint is_header(const uint8_t* frame) noexcept nogil:
+    return masked_crc(frame, 8) == load32(frame + 8)
+
+
+cdef inline bint is_intact(const uint8_t* payload, size_t size) noexcept nogil:
+    return masked_crc(payload, size) == load32(payload + size)

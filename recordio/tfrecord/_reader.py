@@ -1,0 +1,117 @@
+"""Reads TFRecord files record by record."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+import weakref
+from collections.abc import Generator, Iterator
+
+from recordio.errors import Skipped
+from recordio.example._block import Block
+from recordio.storage._compression import Compression, compression_named
+from recordio.storage._damage import Damage, DamageLog
+from recordio.storage._location import Location
+from recordio.storage._paths import Listing, Paths, expand_paths
+from recordio.tfrecord._stream import (
+    MAX_RECORD_SIZE,
+    SIDE_SUFFIXES,
+    looks_like_tfrecord,
+    refuse_foreign,
+    stream_file,
+)
+
+
+class TFRecordReader:
+    """Iterates the payloads of TFRecord files as `bytes`, with both CRCs checked.
+
+    Each `for` loop starts at the first record, or goes on where `next(reader)` has got to.
+
+    Args:
+        paths: A file, glob, folder, binary file object or pipe, or a list of them.
+        compression: "auto" to detect it from each file's content, None, "gzip" or "zlib".
+        on_corrupt: "raise", or "skip" to go on at the next good record, warn, and list each loss
+            in `skipped`.
+        max_record_size: A longer record counts as damage, and nothing is allocated for it.
+
+    Raises:
+        CorruptRecordError: While iterating, once the records before the damage were delivered.
+    """
+
+    def __init__(
+        self,
+        paths: Paths,
+        compression: str | None = "auto",
+        *,
+        on_corrupt: str = "raise",
+        max_record_size: int = MAX_RECORD_SIZE,
+    ) -> None:
+        if operator.index(max_record_size) < 0:
+            raise ValueError(f"max_record_size must not be negative, found {max_record_size}")
+        self._compression = compression_named(compression)
+        self._log = DamageLog(on_corrupt)
+        self._max_record_size = min(max_record_size, 2**63)
+        self._locations = expand_paths(paths, Listing(SIDE_SUFFIXES, looks_like_tfrecord))
+        for location in self._locations:
+            if location.listed:
+                refuse_foreign(location, self._log.skips)
+        self._passes: weakref.WeakSet[Generator[Block, None, None]] = weakref.WeakSet()
+        self._stepping: Iterator[bytes] | None = None
+        self._closed = False
+
+    @property
+    def skipped(self) -> list[Skipped]:
+        """The ranges left out so far, each listed once."""
+        return self._log.skipped
+
+    def __iter__(self) -> Iterator[bytes]:
+        # After `next(reader)`, a loop goes on from there, as it does with a file.
+        stepping, self._stepping = self._stepping, None
+        return stepping or itertools.chain.from_iterable(self._blocks())
+
+    def __next__(self) -> bytes:
+        if self._stepping is None:
+            self._stepping = iter(self)
+        return next(self._stepping)
+
+    def _blocks(self) -> Iterator[Block]:
+        self._check_open()
+        blocks = _read(self._locations, self._compression, self._log, self._max_record_size)
+        self._passes.add(blocks)
+        yield from blocks
+        self._check_open()  # A pass that `close` ended must not look complete.
+
+    def _check_open(self) -> None:
+        if self._closed:
+            raise ValueError("the reader is closed")
+
+    def close(self) -> None:
+        """Close the file that is being read. A file object that was given stays open."""
+        self._stepping = None
+        self._closed = True
+        for blocks in list(self._passes):
+            blocks.close()
+
+    def __enter__(self) -> TFRecordReader:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+def _read(
+    locations: list[Location], compression: Compression, log: DamageLog, max_record_size: int
+) -> Generator[Block, None, None]:
+    for file, location in enumerate(locations):
+        for item in stream_file(
+            location, file, compression, salvage=log.skips, max_record_size=max_record_size
+        ):
+            if isinstance(item, Damage):
+                log.report(item)
+            else:
+                yield item.load()[0]
+
+
+def tf_record_iterator(path: Paths, compression: str | None = "auto") -> Iterator[bytes]:
+    """Iterate the payloads of a TFRecord file. TensorFlow 1's name for `TFRecordReader`."""
+    return iter(TFRecordReader(path, compression))

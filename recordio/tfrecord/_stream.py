@@ -1,0 +1,127 @@
+"""One TFRecord file from its first byte to its last."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from recordio._cancel import check_cancelled
+from recordio.errors import CorruptRecordError
+from recordio.example._block import Block
+from recordio.storage._compression import Compression
+from recordio.storage._damage import Damage
+from recordio.storage._foreign import PLAIN_TEXT, foreign_kind
+from recordio.storage._inflate import GZIP_MAGIC, inflated, looks_like_zlib
+from recordio.storage._input import ChunkInput
+from recordio.storage._location import HEAD_SIZE, Location
+from recordio.storage._paths import GLOB_HINT
+from recordio.tfrecord._fetch import Unchecked
+from recordio.tfrecord._scanner import Scanner, starts_with_header
+
+MAX_RECORD_SIZE = 2**31
+# The text indexes of DALI and of the tfrecord package.
+SIDE_SUFFIXES = (".idx", ".index", ".tfindex", ".rioidx")
+
+_DESCRIPTIONS = {"none": "not compressed", "gzip": "gzip-compressed", "zlib": "zlib-compressed"}
+
+
+def compression_of(head: bytes) -> Compression:
+    """Detect the compression from a file's first bytes."""
+    # A first record of 35,615 bytes spells gzip's magic, so the length's CRC decides first.
+    if starts_with_header(head):
+        return "none"
+    if head.startswith(GZIP_MAGIC) and head[2:3] in (b"\x08", b""):
+        return "gzip"
+    return "zlib" if looks_like_zlib(head) and not foreign_kind(head) else "none"
+
+
+def looks_like_tfrecord(head: bytes) -> bool:
+    return starts_with_header(head) or compression_of(head) != "none"
+
+
+def refuse_foreign(location: Location, salvage: bool) -> None:
+    """Raise if a file is plainly of another kind, so that a long job does not fail late."""
+    if not looks_like_tfrecord(location.head):
+        _foreign_error(location, location.head, "none", salvage)
+
+
+def refuse_other_compression(location: Location, head: bytes, expected: Compression) -> None:
+    if expected == "auto" or not looks_like_tfrecord(head):
+        return
+    if (found := compression_of(head)) != expected:
+        raise CorruptRecordError(
+            f"expected a file that is {_DESCRIPTIONS[expected]}, found one that is"
+            f" {_DESCRIPTIONS[found]}; compression='auto' detects it",
+            *(location.name, 0, 0),
+        )
+
+
+def stream_file(
+    location: Location,
+    file: int,
+    compression: Compression,
+    *,
+    salvage: bool,
+    lazy: bool = False,
+    max_record_size: int = MAX_RECORD_SIZE,
+) -> Iterator[Block | Unchecked | Damage]:
+    """Yield a file's records and damage in order. Without `salvage`, damage is the last item.
+
+    With `lazy`, checking and some reading are left to each item's `load`.
+
+    Raises:
+        CorruptRecordError: The file is of another kind or compression.
+    """
+    source = location.open()
+    head = source.peek(HEAD_SIZE)
+    refuse_other_compression(location, head, compression)
+    found = compression_of(head)
+    if found != "none":
+        source = ChunkInput(inflated(source, found))
+        head = source.peek(HEAD_SIZE)
+    doubt = None if starts_with_header(head) else _foreign_error(location, head, found, salvage)
+    lazy = lazy and not salvage
+    for block, damage in Scanner(source, location.name, file, max_record_size, salvage, lazy):
+        check_cancelled()
+        records = Unchecked(block, source, location.name) if lazy else block
+        start = 0
+        for row, loss in damage:
+            if start < row:
+                yield records.cut(start, row)
+            start = row
+            yield _with_hint(loss, location)
+        if start < len(block):
+            doubt = None
+            yield records.cut(start, len(block)) if start else records
+    if doubt:
+        raise doubt
+
+
+def _foreign_error(
+    location: Location, head: bytes, compression: Compression, salvage: bool
+) -> CorruptRecordError | None:
+    """Raise for a file of a known other kind.
+
+    Text may only have overwritten the start of a record file. A salvaging reader gets that error
+    returned, to raise if it finds no record.
+    """
+    known = foreign_kind(head)
+    if known is None:
+        return None
+    kind, remedy = known
+    wrapping = "" if compression == "none" else f" inside {compression} compression"
+    advice = remedy or (GLOB_HINT if location.listed else "")
+    error = CorruptRecordError(
+        f"expected a TFRecord file, found {kind}{wrapping}{advice and '; '}{advice}",
+        *(location.name, 0, 0),
+    )
+    if salvage and kind == PLAIN_TEXT:
+        return error
+    raise error
+
+
+def _with_hint(damage: Damage, location: Location) -> Damage:
+    if damage.error.offset == 0 and damage.error.reason.startswith("the length's"):
+        damage.error.reason += ", so this may not be a TFRecord file"
+        if location.listed:
+            damage.error.reason += f"; {GLOB_HINT}"
+    return damage
