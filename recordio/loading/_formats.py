@@ -1,0 +1,118 @@
+"""The table of formats, and the interface that each of them offers."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Sequence
+from typing import ClassVar, Protocol, TypeAlias
+
+from recordio.errors import CorruptRecordError
+from recordio.example._block import Block
+from recordio.example._decoder import Decoder, Features
+from recordio.example._dtypes import Array
+from recordio.storage._compression import Compression
+from recordio.storage._damage import Damage
+from recordio.storage._files import OpenFiles
+from recordio.storage._location import Location, Pipe
+from recordio.storage._paths import GLOB_HINT, Listing, Paths, expand_paths, is_single
+
+Loaded: TypeAlias = tuple[Block, Sequence[tuple[int, Damage]]]
+"""A block, and the rows of it that turned out to be damaged and must not be used."""
+
+
+class Records(Protocol):
+    """Consecutive records, which may still have to be read or checked. A `Block` is one."""
+
+    def __len__(self) -> int: ...
+    @property
+    def nbytes(self) -> int: ...
+    def cut(self, start: int, stop: int) -> Records: ...
+    def load(self) -> Loaded: ...
+
+
+class Format(Protocol):
+    """A list of files of one format. It must pickle, and be safe to use from several threads.
+
+    A file is named by its place in the list. Each record of a block carries that as its source,
+    with its number among the file's intact records and its position.
+    """
+
+    name: ClassVar[str]
+    side_suffixes: ClassVar[tuple[str, ...]]
+    """The endings of files that lie beside the data, which folders and globs leave out."""
+    index_width: ClassVar[int]
+    """How many numbers locate a record: a position and a size for each of its parts."""
+    overhead: ClassVar[int]
+    """The bytes that a file spends on a record besides its payload."""
+
+    @staticmethod
+    def recognises(head: bytes) -> bool:
+        """Tell from a file's first bytes whether it is of this format."""
+
+    @staticmethod
+    def expand(location: Location) -> list[Location]:
+        """The files that a path stands for when it is given alone."""
+
+    def __init__(self, locations: Sequence[Location], compression: Compression) -> None: ...
+
+    def check(self, file: int, salvage: bool) -> None:
+        """Raise if a quick look shows that the file does not belong. Not called for pipes."""
+
+    def is_positional(self, file: int) -> bool:
+        """Whether `fetch` can read this file's records."""
+
+    def stream(self, file: int, salvage: bool, lazy: bool) -> Iterator[Records | Damage]:
+        """Yield the file's records and damage in order, about half a megabyte at a time.
+
+        Without `salvage` the first damage ends it. With `lazy`, work may be left to `load`, which
+        runs on several threads at once; otherwise the records are blocks.
+        """
+
+    def scan(self, file: int) -> Iterator[Array | Damage]:
+        """Like a salvaging `stream`, but give the records as int64 `[count, index_width]`."""
+
+    def fetch(self, files: OpenFiles, wanted: Array) -> Loaded:
+        """Read records by position. A row of `wanted` is file, number, and what `scan` gave."""
+
+    def decoder(self, features: Features) -> Decoder: ...
+
+
+@functools.cache
+def formats() -> tuple[type[Format], ...]:
+    """Every format. The first is assumed where the content does not tell."""
+    from recordio.tfrecord._format import TFRecordFiles
+
+    return (TFRecordFiles,)
+
+
+def _recognise(head: bytes) -> type[Format] | None:
+    return next((format for format in formats() if format.recognises(head)), None)
+
+
+def find_files(paths: Paths) -> list[Location]:
+    """Resolve `paths`, without touching a pipe."""
+    suffixes = tuple(suffix for format in formats() for suffix in format.side_suffixes)
+    locations = expand_paths(paths, Listing(suffixes, lambda head: bool(_recognise(head))))
+    first = locations[0]
+    if is_single(paths) and not first.listed and not isinstance(first, Pipe):
+        return format_of(locations).expand(first)
+    return locations
+
+
+def format_of(locations: Sequence[Location]) -> type[Format]:
+    """The one format that the files are of."""
+    # A later pipe may only be written once the earlier ones were read.
+    visible = [location for location in locations if not isinstance(location, Pipe)]
+    found: tuple[type[Format], Location] | None = None
+    for location in visible or locations[:1]:
+        format = _recognise(location.head)
+        if format is None:
+            continue
+        found = found or (format, location)
+        if format is not found[0]:
+            raise CorruptRecordError(
+                f"expected the format {found[0].name}, like {found[1].name!r}, found"
+                f" {format.name}; {GLOB_HINT}",
+                *(location.name, 0, 0),
+            )
+    return found[0] if found else formats()[0]

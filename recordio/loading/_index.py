@@ -1,0 +1,126 @@
+"""Where each record of a list of files lies."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from recordio._platform import usable_cores
+from recordio.errors import CorruptRecordError
+from recordio.example._dtypes import Array
+from recordio.loading._formats import Format, Loaded
+from recordio.loading._index_cache import obtain_index
+from recordio.loading._index_file import MAGIC, FileIndex, Subject
+from recordio.loading._threads import OrderedThreads
+from recordio.storage._files import OpenFiles
+from recordio.storage._location import SeekableLocation
+
+# A larger index is read in place, at the cost of one more system call for each record.
+RESIDENT_BYTES = 1 << 24
+
+
+def subject_of(format: Format, file: int, location: SeekableLocation) -> Subject:
+    stamp = location.stamp()
+    width = format.index_width if format.is_positional(file) else 0
+    return Subject(location, format.name, width, stamp, location.fingerprint(stamp.size))
+
+
+class Index:
+    """Numbers the intact records of all files in one run, and reads them by those numbers.
+
+    Attributes:
+        starts: The number of each file's first record, and then the total.
+    """
+
+    def __init__(self, format: Format, locations: Sequence[SeekableLocation]) -> None:
+        self._format = format
+        self._locations = locations
+        runners = [self._index_file] * min(usable_cores(), len(locations), 16)
+        threads = OrderedThreads(iter(range(len(locations))), runners, 4 * len(runners))
+        with contextlib.closing(threads):
+            self.files = list(threads)
+        self.starts = np.cumsum([0, *(index.records for index in self.files)], dtype=np.int64)
+        self.count = int(self.starts[-1])
+        self.mean_size = sum(index.payload_bytes for index in self.files) // max(self.count, 1)
+        self.damage = [damage for index in self.files for damage in index.damage]
+
+    def _index_file(self, file: int, rebuild: bool = False) -> FileIndex:
+        subject = subject_of(self._format, file, self._locations[file])
+        return obtain_index(subject, functools.partial(self._format.scan, file), rebuild=rebuild)
+
+    def is_current(self) -> bool:
+        return all(index.subject.location.stamp() == index.subject.stamp for index in self.files)
+
+    def fetch(self, numbers: Array) -> Loaded:
+        """Read records of positional files. The caller has checked that the numbers exist."""
+        wanted = np.empty((len(numbers), 2 + self._format.index_width), np.int64)
+        files = self.starts.searchsorted(numbers, "right") - 1
+        wanted[:, 0] = files
+        wanted[:, 1] = numbers - self.starts[files]
+        if self._resident_rows is not None:
+            wanted[:, 2:] = self._resident_rows.take(numbers, axis=0)
+        else:
+            row_size = 8 * self._format.index_width
+            rows = self._stores.gather(files, len(MAGIC) + wanted[:, 1] * row_size, row_size)
+            wanted[:, 2:] = rows.view("<i8")
+        return self._format.fetch(self._data, wanted)
+
+    def prepare(self) -> None:
+        """Do now what the first `fetch` would, so that threads and forks share the result."""
+        _ = self._data, self._stores if self._resident_rows is None else None
+
+    @functools.cached_property
+    def _resident_rows(self) -> Array | None:
+        if 8 * self._format.index_width * self.count > RESIDENT_BYTES:
+            return None
+        table = np.zeros((self.count, self._format.index_width), np.int64)
+        for file, index in enumerate(self.files):
+            if index.subject.width:
+                table[self.starts[file] : self.starts[file + 1]] = self._checked_rows(file)
+        return table
+
+    def _checked_rows(self, file: int) -> Array:
+        known = self.files[file]
+        with contextlib.suppress(FileNotFoundError):  # Someone cleared the cache.
+            if (rows := known.read_rows()) is not None:
+                return rows
+        rebuilt = self._index_file(file, rebuild=True)
+        rows = rebuilt.read_rows()
+        if rows is None or rebuilt.rows_crc != known.rows_crc:
+            raise CorruptRecordError(
+                "the file has changed since it was indexed; open the data again",
+                known.subject.location.name,
+            )
+        self.files[file] = rebuilt
+        return rows
+
+    @functools.cached_property
+    def _data(self) -> OpenFiles:
+        subjects = [index.subject for index in self.files]
+        return OpenFiles(
+            self._locations,
+            [subject.stamp for subject in subjects],
+            [subject.fingerprint for subject in subjects],
+        )
+
+    @functools.cached_property
+    def _stores(self) -> OpenFiles:
+        stores = [index.store for index in self.files]
+        stamps = [store.stamp() for store in stores]
+        prints = [
+            store.fingerprint(stamp.size) for store, stamp in zip(stores, stamps, strict=True)
+        ]
+        return OpenFiles(stores, stamps, prints)
+
+    def close(self) -> None:
+        """Close the files, once the reads that are under way have ended. They reopen on use."""
+        self.__dict__.pop("_data", None)
+        self.__dict__.pop("_stores", None)
+
+    def __getstate__(self) -> dict[str, Any]:
+        rebuilt_on_use = ("_data", "_stores", "_resident_rows")
+        return {name: value for name, value in vars(self).items() if name not in rebuilt_on_use}

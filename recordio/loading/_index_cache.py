@@ -1,0 +1,101 @@
+"""Finds the index of a file, or builds it and keeps it for the next time."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import hashlib
+import io
+import os
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
+
+from recordio._cancel import check_cancelled
+from recordio.errors import CorruptRecordError
+from recordio.example._dtypes import Array
+from recordio.loading._index_file import SUFFIX, FileIndex, Subject, read_index, write_index
+from recordio.storage._damage import Damage
+from recordio.storage._location import LocalFile, SeekableObject
+
+Scan = Callable[[], Iterable[Array | Damage]]
+
+
+def cache_folder() -> str:
+    if folder := os.environ.get("RECORDIO_CACHE"):
+        return folder
+    default = "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"
+    return os.path.join(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser(default), "recordio")
+
+
+def obtain_index(subject: Subject, scan: Scan, *, rebuild: bool = False) -> FileIndex:
+    """Use the index beside the file, or the cached one, or else build one."""
+    index = None
+    if subject.location.local_path is not None:
+        path = os.fsdecode(subject.location.local_path)
+        if not rebuild:
+            index = read_index(LocalFile(path + SUFFIX), subject, any_time=True)
+        # Reading the data may be what failed. Then it fails again below, and is reported.
+        with contextlib.suppress(OSError):
+            index = index or _cached(path, subject, scan, rebuild)
+    index = index or _in_memory(subject, scan)
+    if subject.location.stamp()[:2] != subject.stamp[:2]:
+        raise CorruptRecordError("the file changed while it was indexed", subject.location.name)
+    return index
+
+
+def store_index(path: str, subject: Subject, scan: Scan) -> None:
+    """Write an index so that it appears whole or not at all."""
+    folder, name = os.path.split(path)
+    partial = os.path.join(folder, f".{name}.{os.urandom(6).hex()}")
+    try:
+        with open(partial, "xb") as output:
+            write_index(output, subject, scan())
+        os.replace(partial, path)
+    finally:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(partial)
+
+
+def _cached(path: str, subject: Subject, scan: Scan, rebuild: bool) -> FileIndex | None:
+    # Named by path alone, so that a changed file's new index replaces its old one.
+    name = hashlib.sha256(os.fsencode(os.path.realpath(path))).hexdigest()[:40] + SUFFIX
+    store = LocalFile(os.path.join(cache_folder(), name))
+    if not rebuild and (index := read_index(store, subject, any_time=False)):
+        return index
+    os.makedirs(cache_folder(), exist_ok=True)
+    with _locked(store.name + ".lock"):
+        if not rebuild and (index := read_index(store, subject, any_time=False)):
+            return index
+        store_index(store.name, subject, scan)
+    return read_index(store, subject, any_time=False)
+
+
+def _in_memory(subject: Subject, scan: Scan) -> FileIndex:
+    memory = io.BytesIO()
+    write_index(memory, subject, scan())
+    index = read_index(SeekableObject(memory, "<index>", 0), subject, any_time=True)
+    assert index is not None
+    return index
+
+
+@contextlib.contextmanager
+def _locked(path: str) -> Iterator[None]:
+    """Wait for other builders. It only saves work, so a file system without locks goes ahead."""
+    with open(path, "ab") as lock:
+        while True:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            except BlockingIOError:
+                check_cancelled()
+                time.sleep(0.02)
+            except OSError:
+                break
+        try:
+            yield
+        finally:
+            with contextlib.suppress(OSError):
+                os.unlink(path)
+            with contextlib.suppress(OSError):  # A forked child would hold it past `close`.
+                fcntl.flock(lock, fcntl.LOCK_UN)

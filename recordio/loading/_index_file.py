@@ -1,0 +1,127 @@
+"""The stored index of one file.
+
+An index file is `MAGIC`, the rows as little-endian int64, a JSON summary, and then the summary's
+size and CRC-32 as two little-endian uint32. A compressed file's index has no rows.
+"""
+
+from __future__ import annotations
+
+import json
+import struct
+import zlib
+from collections.abc import Iterable
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+
+from recordio.errors import CorruptRecordError, TruncatedFileError
+from recordio.example._dtypes import Array
+from recordio.storage._damage import Damage
+from recordio.storage._location import SeekableLocation, Stamp
+
+MAGIC = b"recordio-index-1"
+SUFFIX = ".rioidx"
+_TRAILER = struct.Struct("<II")
+
+
+class Subject(NamedTuple):
+    """The file that an index describes, as it is now."""
+
+    location: SeekableLocation
+    format: str
+    width: int
+    """The numbers in a row, or 0 if the file cannot be read by position."""
+    stamp: Stamp
+    fingerprint: str
+
+
+class FileIndex(NamedTuple):
+    subject: Subject
+    store: SeekableLocation
+    records: int
+    payload_bytes: int
+    rows_crc: int
+    damage: list[Damage]
+
+    @property
+    def rows_size(self) -> int:
+        return 8 * self.records * self.subject.width
+
+    def read_rows(self) -> Array | None:
+        """All the rows, or None if they are damaged."""
+        data = self.store.read_at(len(MAGIC), self.rows_size)
+        if len(data) != self.rows_size or zlib.crc32(data) != self.rows_crc:
+            return None
+        return np.frombuffer(data, "<i8").reshape(self.records, self.subject.width)
+
+
+def write_index(output: IO[bytes], subject: Subject, scan: Iterable[Array | Damage]) -> None:
+    output.write(MAGIC)
+    records = payload_bytes = rows_crc = 0
+    damage = []
+    for item in scan:
+        if isinstance(item, Damage):
+            error = item.error
+            truncated = isinstance(error, TruncatedFileError)
+            damage.append([error.record, error.offset, item.size, truncated, error.reason])
+            continue
+        records += len(item)
+        payload_bytes += int(item[:, 1::2].sum())
+        if subject.width:
+            rows = item.astype("<i8", copy=False).tobytes()
+            rows_crc = zlib.crc32(rows, rows_crc)
+            output.write(rows)
+    summary = {
+        "format": subject.format,
+        "width": subject.width,
+        "stamp": subject.stamp,
+        "fingerprint": subject.fingerprint,
+        "records": records,
+        "payload_bytes": payload_bytes,
+        "rows_crc": rows_crc,
+        "damage": damage,
+    }
+    text = json.dumps(summary).encode()
+    output.write(text + _TRAILER.pack(len(text), zlib.crc32(text)))
+
+
+def read_index(store: SeekableLocation, subject: Subject, *, any_time: bool) -> FileIndex | None:
+    """Open an index, unless it is absent, damaged, or of another file or version.
+
+    With `any_time`, the file's times need not match: they change when a data set is copied.
+    """
+    try:
+        size = store.stamp().size
+        summary = _read_summary(store, size)
+        if (
+            [summary["format"], summary["width"]] != [subject.format, subject.width]
+            or summary["fingerprint"] != subject.fingerprint
+            or not (any_time or Stamp(*summary["stamp"]) == subject.stamp)
+        ):
+            return None
+        damage = [_damage(subject.location.name, *entry) for entry in summary["damage"]]
+        counts = [int(summary[key]) for key in ("records", "payload_bytes", "rows_crc")]
+        index = FileIndex(subject, store, counts[0], counts[1], counts[2], damage)
+    except (OSError, ValueError, TypeError, KeyError, OverflowError, RecursionError):
+        return None
+    return index if index.records >= 0 and index.rows_size < size else None
+
+
+def _read_summary(store: SeekableLocation, size: int) -> Any:
+    if size < len(MAGIC) + _TRAILER.size or store.read_at(0, len(MAGIC)) != MAGIC:
+        raise ValueError("not an index of this version")
+    trailer = store.read_at(size - _TRAILER.size, _TRAILER.size).ljust(_TRAILER.size, b"\xff")
+    text_size, text_crc = _TRAILER.unpack(trailer)
+    if text_size > size - len(MAGIC) - _TRAILER.size:
+        raise ValueError("the index is cut")
+    text = store.read_at(size - _TRAILER.size - text_size, text_size)
+    if zlib.crc32(text) != text_crc:
+        raise ValueError("the index is damaged")
+    return json.loads(text)
+
+
+def _damage(
+    path: str, record: int, offset: int, size: int | None, truncated: bool, reason: str
+) -> Damage:
+    kind = TruncatedFileError if truncated else CorruptRecordError
+    return Damage(kind(reason, path, record, offset), size)
