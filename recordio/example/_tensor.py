@@ -291,11 +291,11 @@ def _cast(value: Any, dtype: ValueType) -> Array:
         return _cast_to_integers(value, array, dtype)
     if not np.can_cast(array.dtype, dtype, "same_kind"):
         raise SchemaError(f"expected {dtype} values, found {array.dtype}")
-    try:
-        with np.errstate(over="raise", under="ignore", invalid="ignore"):
-            return array.astype(dtype)
-    except FloatingPointError:
-        raise SchemaError(f"a value is too large for {dtype}") from None
+    with np.errstate(all="ignore"):
+        rounded = array.astype(dtype)
+    if (np.isinf(rounded) & np.isfinite(array)).any():
+        raise SchemaError(f"a value is too large for {dtype}")
+    return rounded
 
 
 def _cast_to_integers(value: Any, array: Array, dtype: np.dtype[Any]) -> Array:
