@@ -8,7 +8,7 @@ from typing import ClassVar, Protocol, TypeAlias
 
 from recordio.errors import CorruptRecordError
 from recordio.example._block import Block
-from recordio.example._decoder import Decoder, Features
+from recordio.example._decoding import Decoder, Features
 from recordio.example._dtypes import Array
 from recordio.storage._compression import Compression
 from recordio.storage._damage import Damage

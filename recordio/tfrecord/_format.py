@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from recordio.errors import SchemaError
 from recordio.example._block import Block
-from recordio.example._decoder import PAYLOAD_DECODER, Decoder, Features
+from recordio.example._decoding import PAYLOAD_DECODER, Decoder, Features
 from recordio.example._dtypes import Array
 from recordio.example._parser import Parser
 from recordio.storage._compression import Compression
