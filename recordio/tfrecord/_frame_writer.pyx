@@ -29,6 +29,8 @@ cdef class FrameWriter:
     cdef size_t used
 
     def __init__(self, emit, size_t capacity):
+        if capacity < FRAME_OVERHEAD:
+            raise ValueError("the buffer must hold an empty record")
         self.emit = emit
         self.memory = memoryview(PyByteArray_FromStringAndSize(NULL, capacity))
         self.start = <uint8_t*>PyByteArray_AS_STRING(self.memory.obj)

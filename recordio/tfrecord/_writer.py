@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import numpy as np
 
 from recordio.example._block import Block
+from recordio.example._encode import Encoder
 from recordio.storage._atomic import AtomicFile
 from recordio.storage._compression import Compression, compression_named
 from recordio.storage._deflate import Deflated, checked_level
@@ -91,24 +92,51 @@ class Writer:
     """The methods that `TFRecordWriter` and `ShardedWriter` share."""
 
     def __init__(self, features: SpecMapping | None) -> None:
-        self._features = features
+        self._encoder = Encoder(features)
+        self._encoder.check_flat()
 
     def _open(self, destination: Destination) -> None:
         self._destination = destination
         self._session = Session(self, destination)
 
     def write(self, record: Any) -> None:
+        """Write one record: bytes-like, anything with `SerializeToString`, or a dict of values.
+
+        Raises:
+            SchemaError: A value of the dict cannot be written. The writer stays usable.
+        """
         session = self._session
         if type(record) is not bytes:
-            record = _bytes_of(record)
+            is_dict = type(record) is dict or isinstance(record, Mapping)
+            record = self._encoder.record(record) if is_dict else _bytes_of(record)
         with session.lock:
             if not (session.ready and type(record) is bytes and self._destination.offer(record)):
                 session.run(self._destination.add, record)
 
+    def write_batch(self, columns: Any, *, lengths: Mapping[str, Any] | None = None) -> None:
+        """Write one record for each row of `columns`, in bounded memory.
+
+        Args:
+            columns: A dict, a DataFrame or a structured array. Each column is an array
+                `[N, ...]`, a list of N rows, a `RaggedArray` or a `SparseArray`.
+            lengths: For padded sequence features, the number of steps in each row. A `Batch`
+                brings its own.
+
+        Raises:
+            SchemaError: A row cannot be written. Then none is, and the writer stays usable.
+        """
+        self._session.run(self._add_blocks, self._encoder.batch(columns, lengths))
+
+    def _add_blocks(self, blocks: Iterable[Block]) -> None:
+        for block in blocks:
+            self._destination.add_block(block)
+
     def flush(self) -> None:
+        """Hand every record so far to the system. A `TFRecordWriter`'s file appears now."""
         self._session.run(self._destination.flush)
 
     def close(self) -> None:
+        """Finish and publish. Closing again does nothing."""
         self._session.close()
 
     def __enter__(self: _WriterT) -> _WriterT:

@@ -1,0 +1,26 @@
+from collections.abc import Iterator
+
+from recordio.example._block import Block
+from recordio.example._dtypes import Array
+from recordio.example._encoder_rule import Rule
+
+class Lists:
+    rule: Rule
+    rows: int
+    first: int
+    kind: int
+    bound: int
+    held: int
+    def __init__(
+        self,
+        rule: Rule,
+        rows: int,
+        values: Array | list[bytes | str],
+        splits: Array | None = None,
+        steps: Array | None = None,
+        absent: Array | None = None,
+    ) -> None: ...
+
+class Rows(Iterator[Block]):
+    def __init__(self, parts: list[tuple[Lists, int]], count: int, sequences: bool) -> None: ...
+    def __next__(self) -> Block: ...

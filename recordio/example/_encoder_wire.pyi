@@ -1,0 +1,1 @@
+# This extension is used from Cython only.

@@ -1,0 +1,234 @@
+"""Writing a set of TFRecord files that are named prefix-00000-of-00008 and so on."""
+
+from __future__ import annotations
+
+import errno
+import operator
+import os
+import re
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from recordio.example._block import Block
+from recordio.storage._atomic import AtomicFile
+from recordio.storage._compression import compression_named
+from recordio.storage._deflate import Deflated, checked_level
+from recordio.storage._output import NewFile, Output, local_path
+from recordio.tfrecord._frame_writer import OVERHEAD, fitting
+from recordio.tfrecord._writer import BUFFER_SIZE, RecordFile, Writer, compression_for
+
+if TYPE_CHECKING:
+    from recordio.example._schema import SpecMapping
+
+# More would take a sixth digit, and the names would no longer sort in order.
+MAX_SHARDS = 99_999
+_MOST_OPEN = 32
+_ALL_BUFFERS = 1 << 24
+_LEAST_BUFFER = 1 << 12
+
+
+class _Shards:
+    """The files of a set, which appear together."""
+
+    def __init__(self, prefix: str, suffix: str, wrap: Callable[[Output], Output], fsync: bool):
+        self.name = f"{prefix}-?????-of-?????{suffix}"
+        self.count = 0
+        self._prefix = prefix
+        self._anchor = os.path.join(os.getcwd(), prefix) if not os.path.isabs(prefix) else prefix
+        self._suffix = suffix
+        self._wrap = wrap
+        self._fsync = fsync
+        self._outputs: list[Output] = []
+        self._open: list[RecordFile] = []
+
+    def _ending(self, shard: int) -> str:
+        return f"-{shard:05d}-of-{self.count:05d}{self._suffix}"
+
+    def paths(self) -> list[str]:
+        return [self._prefix + self._ending(shard) for shard in range(self.count)]
+
+    def _start(self, ending: str, buffer_size: int = BUFFER_SIZE, keep_open: bool = True) -> None:
+        file = NewFile(self._anchor + ending, fsync=self._fsync, keep_open=keep_open)
+        self._outputs.append(self._wrap(file))
+        self._open.append(RecordFile(self._outputs[-1], buffer_size))
+
+    def _refuse_other_sets(self, remedy: str) -> None:
+        folder, stem = os.path.split(self._anchor)
+        pattern = re.compile(re.escape(stem) + r"-[0-9]{5,}-of-([0-9]{5,})")
+        for name in sorted(os.listdir(folder)):
+            if (match := pattern.match(name)) and int(match[1]) != self.count:
+                raise FileExistsError(
+                    errno.EEXIST,
+                    f"A glob would mix these {self.count} shards with a set of {int(match[1])};"
+                    f" remove that set {remedy}",
+                    os.path.join(folder, name),
+                )
+
+    def offer(self, payload: bytes) -> bool:
+        return False
+
+    def flush(self) -> None:
+        for file in self._open:
+            file.drain()
+            file.output.flush()
+
+    def finish(self) -> None:
+        while self._open:
+            self._open.pop().finish()
+
+    def publish(self) -> None:
+        self._refuse_other_sets("and call close() again")
+        for output in self._outputs:
+            output.publish()
+
+    def undo(self) -> None:
+        pass
+
+    def release(self) -> None:
+        self._open.clear()
+        for output in self._outputs:
+            output.release()
+
+    def hidden_files(self) -> Sequence[AtomicFile]:
+        return [file for output in self._outputs if (file := output.hidden)]
+
+
+class _ByCount(_Shards):
+    """Deals the records to a fixed number of files in turn."""
+
+    def open(self, count: int) -> None:
+        self.count = count
+        self._turn = 0
+        self._refuse_other_sets("or choose another prefix")
+        buffer_size = max(_LEAST_BUFFER, min(_ALL_BUFFERS // count, BUFFER_SIZE))
+        try:
+            for shard in range(count):
+                self._start(self._ending(shard), buffer_size, keep_open=count <= _MOST_OPEN)
+        except BaseException:
+            for file in self.hidden_files():
+                file.discard()
+            raise
+
+    def offer(self, payload: bytes) -> bool:
+        if taken := self._open[self._turn].offer(payload):
+            self._turn = (self._turn + 1) % self.count
+        return taken
+
+    def add(self, payload: bytes | memoryview) -> None:
+        self._open[self._turn].add(payload)
+        self._turn = (self._turn + 1) % self.count
+
+    def add_block(self, block: Block) -> None:
+        for row in range(min(len(block), self.count)):
+            self._open[(self._turn + row) % self.count].add_block(block, row, self.count)
+        self._turn = (self._turn + len(block)) % self.count
+
+
+class _BySize(_Shards):
+    """Fills one file after another."""
+
+    def open(self, max_bytes: int) -> None:
+        self._max_bytes = max_bytes
+        self._next()
+
+    def _next(self) -> None:
+        if self.count == MAX_SHARDS:
+            raise OSError(errno.EFBIG, f"A set has at most {MAX_SHARDS} shards", self.name)
+        super().finish()
+        self._start(f"-{self.count:05d}{self._suffix}")  # The count is known only at the end.
+        self.count += 1
+        self._room = self._max_bytes
+
+    def offer(self, payload: bytes) -> bool:
+        size = len(payload) + OVERHEAD
+        if taken := size <= self._room and self._open[0].offer(payload):
+            self._room -= size
+        return taken
+
+    def add(self, payload: bytes | memoryview) -> None:
+        size = len(payload) + OVERHEAD
+        if size > self._room and self._room < self._max_bytes:
+            self._next()
+        self._open[0].add(payload)
+        self._room = max(0, self._room - size)
+
+    def add_block(self, block: Block) -> None:
+        row = 0
+        while row < len(block):
+            count, size = fitting(block, row, self._room)
+            if count:
+                self._open[0].add_block(block.cut(row, row + count))
+                self._room -= size
+            else:
+                self.add(block[row])
+            row += count or 1
+
+    def finish(self) -> None:
+        super().finish()
+        for shard, file in enumerate(self.hidden_files()):
+            file.retarget(self._anchor + self._ending(shard))
+
+
+def _whole(value: Any, name: str, most: int) -> int:
+    if isinstance(value, float) and value.is_integer():  # Sizes are often written as 100e6.
+        value = int(value)
+    if isinstance(value, bool) or not hasattr(value, "__index__") or not 1 <= value <= most:
+        raise ValueError(f"{name} must be an integer from 1 to {most}, found {value!r}")
+    return operator.index(value)
+
+
+class ShardedWriter(Writer):
+    """Writes records to the files `prefix-00000-of-00008<suffix>`, which all appear at `close`.
+
+    Give either `shards` or `max_bytes`. The other options are those of `TFRecordWriter`, and
+    "auto" compression goes by `suffix`.
+
+    Args:
+        shards: Deal the records in turn to this many files.
+        max_bytes: Keep the records in order, and start a new file before one would exceed this
+            size, counted before compression. A larger record gets a file of its own.
+
+    Raises:
+        FileExistsError: The prefix has shards of another count. With `max_bytes` the count is
+            known only at `close`, which can be called again once they are gone.
+    """
+
+    def __init__(
+        self,
+        prefix: str | os.PathLike[str],
+        *,
+        shards: int | None = None,
+        max_bytes: int | None = None,
+        suffix: str = "",
+        compression: str | None = "auto",
+        level: int | None = None,
+        features: SpecMapping | None = None,
+        append: bool = False,
+        fsync: bool = False,
+    ) -> None:
+        super().__init__(features)
+        if (shards is None) == (max_bytes is None):
+            raise ValueError("give either shards or max_bytes")
+        if append:
+            raise ValueError("a set of shards cannot be appended to; write one under a new prefix")
+        if not isinstance(suffix, str) or os.sep in suffix:
+            raise ValueError(f"suffix must be the end of a file name, found {suffix!r}")
+        chosen = compression_for(suffix, compression_named(compression))
+        effort = checked_level(level)
+
+        def wrap(output: Output) -> Output:
+            return output if chosen == "none" else Deflated(output, chosen, effort)
+
+        self._shards: _ByCount | _BySize
+        if shards is not None:
+            self._shards = _ByCount(local_path(prefix), suffix, wrap, fsync)
+            self._shards.open(_whole(shards, "shards", MAX_SHARDS))
+        else:
+            self._shards = _BySize(local_path(prefix), suffix, wrap, fsync)
+            self._shards.open(_whole(max_bytes, "max_bytes", 2**63 - 1))
+        self._open(self._shards)
+
+    @property
+    def paths(self) -> list[str]:
+        """The files in order. With `max_bytes`, their names are final only after `close`."""
+        return self._shards.paths()
