@@ -1,7 +1,9 @@
 # A column gathers one key's values from the records of a batch.
 
-from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 
+from recordio.example._buffer cimport Buffer
+from recordio.example._keys cimport Key, Slots
 from recordio.example._lists cimport Kind, Progress, Sink
 from recordio.example._narrow cimport Range
 from recordio.example._wire cimport Cursor, Status
@@ -40,14 +42,20 @@ cdef struct Fault:
     float real
 
 
+cdef struct Pattern:
+    # How a number of some kind and size is written. The masks are for the word that it ends.
+    uint64_t header     # The six bytes between the key and the number.
+    uint64_t flags      # The bits that say whether a varint goes on,
+    uint64_t continued  # and those of them that must be set.
+    uint64_t bits       # The bits of the value.
+
+
 cdef struct Shortcut:
-    # What the scanner needs to store a scalar without leaving its loop.
-    uint64_t header  # The six bytes between key and value, if the value had no bytes.
-    size_t least_size
-    size_t size_range
-    uint64_t varint  # All ones for an integer, and zero for a float.
+    # What it takes to store a scalar without leaving the inner loop.
+    const Pattern* patterns  # By size, up to eight bytes.
     uint64_t most
     uint8_t* data
+    bint any_size  # Values that no pattern covers may be stored as they are, too.
 
 
 cdef struct Column:
@@ -72,6 +80,30 @@ cdef struct Workspace:
     Progress progress
     Sink scratch[4]  # By kind.
     const uint8_t* readable  # Memory may be read up to here.
+
+
+cdef struct Guess:
+    # An entry that the next record is expected to have.
+    uint32_t head    # Its first four bytes, without the entry's size.
+    uint32_t last_at  # Where the last word of its key starts.
+    uint64_t mask    # For both words of the key.
+    Key key
+    Column* column   # NULL if nobody asked for it.
+
+
+cdef struct Scan:
+    Column* columns
+    size_t column_count
+    const Slots* feature_keys
+    const Slots* list_keys  # NULL if feature lists are not read.
+    size_t padding  # This many bytes after each payload may be read.
+    Workspace work
+    size_t stamp    # Counts the records of all batches from 1, and stops at a faulty one.
+    size_t settled  # How many columns the record has given values that fit.
+    Column* faulty  # The column at fault, if there is one.
+    Buffer guesses
+    const Guess* first_guess  # NULL until there are any.
+    const Guess* guess
 
 
 cdef bint open_output(Column* column, Output* output, Workspace* work) noexcept nogil

@@ -1,3 +1,5 @@
+# distutils: extra_compile_args = -fno-tree-slp-vectorize
+# Pairing the pointers of a Cursor in a vector register stalls the loads that follow.
 """Checks a record's feature against its column, and stores it."""
 
 from libc.stdint cimport SIZE_MAX, int64_t, uint8_t

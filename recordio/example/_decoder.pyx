@@ -6,12 +6,14 @@ from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy
 
 from recordio.example._block cimport Block, Record
-from recordio.example._columns cimport FIXED, Column, Fault, Output, free_output, open_output
+from recordio.example._columns cimport (
+    FIXED, Column, Fault, Output, Scan, free_output, open_output,
+)
 from recordio.example._keys cimport KeyTable
 from recordio.example._layout cimport MAX_PADDING, lay_out
 from recordio.example._lists cimport FLOAT_LIST, Progress
 from recordio.example._results cimport Builder, Rows
-from recordio.example._scan cimport Scan, scan_records
+from recordio.example._scan cimport scan_records
 from recordio.example._strings cimport StringMaker
 from recordio.example._wire cimport (
     MISSING, NO_MEMORY, OK, OUT_OF_RANGE, TOO_MUCH_PADDING, WRONG_COUNT, WRONG_KIND, WRONG_SIZE,
@@ -53,6 +55,7 @@ cdef class Job:
                 free_output(self.outputs + i)
         for i in range(4):
             free(self.scan.work.scratch[i].data)
+        free(self.scan.guesses.data)
         free(self.outputs)
         free(self.batches)
         free(self.scan.columns)

@@ -2,15 +2,13 @@
 
 from libc.stdint cimport uint8_t, uint64_t
 
-from recordio.example._bits cimport likely, load64, unlikely
+from recordio.example._bits cimport HIGH_BITS, likely, load64, unlikely
 
 
 cdef struct Digest:
     # Words that, with the size, identify a key of up to 16 bytes. They overlap in a shorter one.
     uint64_t first
     uint64_t last
-    uint64_t middle  # A hash of what lies between them.
-    uint64_t bits    # Every word of the key, joined by OR.
 
 
 cdef struct Key:
@@ -37,21 +35,20 @@ cdef class KeyTable:
     cdef size_t place(self, size_t slot_count) noexcept
 
 
+cdef extern from *:
+    """
+    static const uint64_t rio_head_masks[9] = {
+        0, 0xFF, 0xFFFF, 0xFFFFFF, 0xFFFFFFFF, 0xFFFFFFFFFF, 0xFFFFFFFFFFFF, 0xFFFFFFFFFFFFFF,
+        0xFFFFFFFFFFFFFFFF,
+    };
+    """
+    const uint64_t* HEAD_MASKS "rio_head_masks"
+
+
 cdef inline Digest digest_of(const uint8_t* text, size_t size) noexcept nogil:
     """Eight bytes at `text` must be readable, even if the key is shorter."""
-    cdef size_t head = min(size, <size_t>8), at = 8
-    cdef uint64_t word, mask = ((<uint64_t>1 << 4 * head) << 4 * head) - 1
-    cdef Digest digest
-    digest.first = load64(text) & mask
-    digest.last = load64(text + size - head) & mask
-    digest.middle = 0
-    digest.bits = digest.first | digest.last
-    while unlikely(at + 8 < size):
-        word = load64(text + at)
-        digest.middle = (digest.middle ^ digest.middle >> 29 ^ word) * 0x9E3779B97F4A7C15ULL
-        digest.bits |= word
-        at += 8
-    return digest
+    cdef size_t head = min(size, <size_t>8)
+    return Digest(load64(text) & HEAD_MASKS[head], load64(text + size - head) & HEAD_MASKS[head])
 
 
 cdef inline Digest digest_of_exact(const uint8_t* text, size_t size) noexcept nogil:
@@ -62,19 +59,39 @@ cdef inline Digest digest_of_exact(const uint8_t* text, size_t size) noexcept no
         return digest_of(text, size)
     for i in range(size):
         word |= <uint64_t>text[i] << 8 * i
-    return Digest(word, word, 0, word)
+    return Digest(word, word)
 
 
-cdef inline size_t home_of(const Slots* slots, Digest digest) noexcept nogil:
-    return (
-        digest.first * slots.first_factor + digest.last * slots.last_factor + digest.middle
-    ) >> slots.shift
+cdef inline bint is_ascii(Digest digest, const uint8_t* text, size_t size) noexcept nogil:
+    cdef uint64_t bits = digest.first | digest.last
+    cdef size_t at = 16
+    while unlikely(at < size):
+        bits |= load64(text + at - 8)
+        at += 8
+    return not bits & HIGH_BITS
 
 
-cdef inline bint same_middle(const uint8_t* left, const uint8_t* right, size_t size) noexcept nogil:
-    cdef size_t at = 8
-    while unlikely(at + 8 < size):
-        if load64(left + at) != load64(right + at):
+cdef inline size_t home_of(
+    const Slots* slots, Digest digest, const uint8_t* text, size_t size
+) noexcept nogil:
+    cdef uint64_t mixed = digest.first * slots.first_factor + digest.last * slots.last_factor
+    cdef size_t at = 16
+    while unlikely(at < size):
+        mixed = (mixed ^ mixed >> 32 ^ load64(text + at - 8)) * slots.first_factor
+        at += 8
+    return mixed >> slots.shift
+
+
+cdef inline bint is_key(
+    const Key* key, Digest digest, const uint8_t* text, size_t size
+) noexcept nogil:
+    if unlikely(key.first != digest.first) or unlikely(key.last != digest.last):
+        return False
+    if unlikely(key.size != size):
+        return False
+    cdef size_t at = 16
+    while unlikely(at < size):
+        if load64(key.text + at - 8) != load64(text + at - 8):
             return False
         at += 8
     return True
@@ -83,16 +100,10 @@ cdef inline bint same_middle(const uint8_t* left, const uint8_t* right, size_t s
 cdef inline const Key* find_key(
     const Slots* slots, Digest digest, const uint8_t* text, size_t size
 ) noexcept nogil:
-    cdef const Key** slot = slots.keys + home_of(slots, digest)
-    cdef const Key* key = slot[0]
-    while key != NULL:
-        if likely(
-            key.first == digest.first
-            and key.last == digest.last
-            and key.size == size
-            and same_middle(key.text, text, size)
-        ):
-            break
+    cdef const Key** slot = slots.keys + home_of(slots, digest, text, size)
+    if slot[0] == NULL or likely(is_key(slot[0], digest, text, size)):
+        return slot[0]
+    slot += 1
+    while slot[0] != NULL and not is_key(slot[0], digest, text, size):
         slot += 1
-        key = slot[0]
-    return key
+    return slot[0]

@@ -67,7 +67,7 @@ cdef class KeyTable:
         cdef const Key* key = self.keys
         memset(self.slots.keys, 0, slot_count * sizeof(Key*))
         while key.text != NULL:
-            slot = home_of(&self.slots, digest_of_exact(key.text, key.size))
+            slot = home_of(&self.slots, Digest(key.first, key.last), key.text, key.size)
             while self.slots.keys[slot] != NULL:
                 slot += 1
                 probes += 1

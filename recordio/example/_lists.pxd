@@ -4,7 +4,8 @@ from libc.stdint cimport uint8_t
 
 from recordio.example._bits cimport likely, unlikely
 from recordio.example._wire cimport (
-    FIELD_1, KEY_NOT_UTF8, OK, Cursor, Field, Status, is_utf8, read_field,
+    DELIMITED, FIELD_1, FIELD_2, KEY_NOT_UTF8, OK, Cursor, Field, Status, is_utf8, read_field,
+    size_of, take,
 )
 
 
@@ -46,8 +47,8 @@ cdef struct Entry:
 
 
 cdef bint grow(Sink* sink, size_t extra, size_t item_size) noexcept nogil
-cdef Status read_feature(Cursor feature, Reading* reading) noexcept nogil
-cdef Status read_entry_feature(Cursor fields, Reading* reading) noexcept nogil
+cdef Status add_chunk(Cursor chunk, Reading* reading) noexcept nogil
+cdef Status read_any_feature(Cursor feature, Reading* reading) noexcept nogil
 
 
 cdef inline size_t item_size_of(Kind kind) noexcept nogil:
@@ -61,12 +62,32 @@ cdef inline bint make_room(Sink* sink, size_t extra, size_t item_size) noexcept 
     return grow(sink, extra, item_size)
 
 
+cdef inline bint enter_sole_field(Cursor* rest, unsigned tag) noexcept nogil:
+    """If `rest` is just one delimited field of under 16 KiB with `tag`, move to its content."""
+    cdef size_t total = size_of(rest[0])
+    if unlikely(total < 3):
+        return False
+    cdef size_t two_bytes = rest.at[1] >> 7, second = rest.at[2] & -two_bytes
+    if unlikely(rest.at[0] != tag or second >= 0x80):
+        return False
+    if unlikely((rest.at[1] & 0x7F | second << 7) + 2 + two_bytes != total):
+        return False
+    rest.at += 2 + two_bytes
+    return True
+
+
 cdef inline Status read_entry(Cursor rest, Entry* entry) noexcept nogil:
     """Find the key of a map entry. The last one counts, and none means the empty key."""
     cdef Field field
     cdef Status status
     entry.key = Cursor(rest.at, rest.at)
     entry.fields = rest
+    if likely(size_of(rest) >= 2 and rest.at[0] == FIELD_1 and rest.at[1] < 0x80):
+        if likely(take(&rest, 2 + rest.at[1], &entry.key) == OK):
+            entry.key.at += 2
+            entry.fields = rest
+            if likely(enter_sole_field(&rest, FIELD_2)):
+                return OK
     while rest.at < rest.end:
         status = read_field(&rest, &field)
         if unlikely(status != OK):
@@ -75,8 +96,6 @@ cdef inline Status read_entry(Cursor rest, Entry* entry) noexcept nogil:
             if unlikely(entry.key.at != entry.key.end) and not is_utf8(entry.key):
                 return KEY_NOT_UTF8
             entry.key = field.body
-            if rest.at - entry.fields.at == field.body.end - field.body.at + 2:
-                entry.fields.at = rest.at  # Nothing came before the key, so skip it next time.
     return OK
 
 
@@ -91,3 +110,24 @@ cdef inline bint next_message(
             message[0] = field.body
             return True
     return False
+
+
+cdef inline Status read_feature(Cursor feature, Reading* reading) noexcept nogil:
+    """Add one piece of a Feature. Lists of one kind add up, and another kind replaces them."""
+    cdef Cursor chunk = feature
+    if (
+        likely(reading.kind == NO_KIND and reading.wanted != NO_KIND)
+        and likely(enter_sole_field(&chunk, <unsigned>reading.wanted << 3 | DELIMITED))
+        and likely(enter_sole_field(&chunk, FIELD_1))
+    ):
+        return add_chunk(chunk, reading)
+    return read_any_feature(feature, reading)
+
+
+cdef inline Status read_entry_feature(Cursor fields, Reading* reading) noexcept nogil:
+    """Read the Feature that is a map entry's value."""
+    cdef Cursor piece
+    cdef Status status = OK
+    while next_message(&fields, FIELD_2, &piece, &status):
+        status = read_feature(piece, reading)
+    return status

@@ -1,3 +1,5 @@
+# distutils: extra_compile_args = -fno-tree-slp-vectorize
+# Pairing the pointers of a Cursor in a vector register stalls the loads that follow.
 """Reads a Feature's values by protobuf's rules, however they are packed or split."""
 
 from libc.stddef cimport ptrdiff_t
@@ -7,7 +9,7 @@ from libc.string cimport memcpy
 
 from recordio.example._bits cimport likely, unlikely
 from recordio.example._wire cimport (
-    FIELD_1, FIELD_2, FIELD_3, FIXED32, LONG_VARINT, NO_MEMORY, OK, PARTIAL_FLOAT, TRUNCATED,
+    FIELD_1, FIELD_3, FIXED32, LONG_VARINT, NO_MEMORY, OK, PARTIAL_FLOAT, TRUNCATED,
     VARINT, Cursor, Field, Status, read_field, size_of,
 )
 
@@ -107,8 +109,7 @@ cdef inline Status read_list(
     return status
 
 
-cdef Status read_feature(Cursor feature, Reading* reading) noexcept nogil:
-    """Add one piece of a Feature. Lists of one kind add up, and another kind replaces them."""
+cdef Status read_any_feature(Cursor feature, Reading* reading) noexcept nogil:
     cdef Field field
     cdef Kind kind
     cdef Sink counter
@@ -131,10 +132,11 @@ cdef Status read_feature(Cursor feature, Reading* reading) noexcept nogil:
     return status
 
 
-cdef Status read_entry_feature(Cursor fields, Reading* reading) noexcept nogil:
-    """Read the Feature that is a map entry's value."""
-    cdef Cursor piece
-    cdef Status status = OK
-    while next_message(&fields, FIELD_2, &piece, &status):
-        status = read_feature(piece, reading)
-    return status
+cdef Status add_chunk(Cursor chunk, Reading* reading) noexcept nogil:
+    """Read a Feature that is one bytes value, or one packed run, of the wanted kind."""
+    reading.kind = reading.wanted
+    if reading.kind == INT64_LIST:
+        return add_ints(chunk, reading.sink, reading.readable)
+    if reading.kind == FLOAT_LIST:
+        return add_floats(chunk, reading.sink)
+    return add_bytes(chunk, reading.sink)

@@ -29,7 +29,6 @@ cdef class Builder:
     cdef object fill_owner
 
     cdef int set_fill(self, fill) except -1
-    cdef void set_shortcut(self) noexcept
     cdef int shape_of(self, Rows rows, Py_ssize_t steps, cnp.npy_intp* shape) noexcept
     cdef cnp.ndarray lend(self, Output* output, Rows rows)
     cdef object build(self, Output* output, Rows rows, lent, Block block, StringMaker strings)

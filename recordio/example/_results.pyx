@@ -2,7 +2,7 @@
 
 cimport cython
 cimport numpy as cnp
-from libc.stdint cimport INT64_MAX, UINT64_MAX, int64_t, uint8_t
+from libc.stdint cimport INT64_MAX, int64_t, uint8_t
 from libc.string cimport memcpy
 
 from recordio.example._block cimport Record
@@ -10,10 +10,11 @@ from recordio.example._buffer cimport release, resize
 from recordio.example._columns cimport (
     FIXED, MASKED, PADDED, RAGGED, RAW, SPARSE, VIEW, Form, is_fixed,
 )
-from recordio.example._lists cimport BYTES_LIST, FLOAT_LIST, INT64_LIST, Kind, item_size_of
+from recordio.example._lists cimport BYTES_LIST, INT64_LIST, Kind, item_size_of
 from recordio.example._memory cimport adopt, new_array
 from recordio.example._narrow cimport Range
-from recordio.example._wire cimport FIELD_1, FIELD_2, Cursor, size_of
+from recordio.example._skim cimport set_shortcut
+from recordio.example._wire cimport Cursor, size_of
 
 import math
 
@@ -109,7 +110,7 @@ cdef class Builder:
         self.lends = is_fixed(column.form) and self.dtype is not OBJECT
         if plan.fill is not None:
             self.set_fill(plan.fill)
-        self.set_shortcut()
+        set_shortcut(column)
 
     def __dealloc__(self):
         release(&self.fill)
@@ -130,26 +131,6 @@ cdef class Builder:
             data = item
             (<Cursor*>self.fill.data)[i] = Cursor(data, data + len(item))
         return 0
-
-    cdef void set_shortcut(self) noexcept:
-        cdef Column* column = &self.column
-        column.shortcut.header = <size_t>1 << 63  # No six bytes equal it.
-        if not is_fixed(column.form) or column.form == RAW or column.count != 1:
-            return
-        if column.kind == BYTES_LIST:
-            column.shortcut.least_size = 1 << 8  # No short entry has it.
-        elif column.kind == FLOAT_LIST and not column.staged:
-            column.shortcut.least_size = 4
-            column.shortcut.most = UINT64_MAX
-        elif column.kind == INT64_LIST and column.item_size >= 4:
-            column.shortcut.least_size = 1
-            column.shortcut.size_range = 7
-            column.shortcut.varint = UINT64_MAX
-            column.shortcut.most = column.allowed.most
-        else:
-            return
-        cdef uint8_t[8] header = [FIELD_2, 4, <int>column.kind << 3 | 2, 2, FIELD_1, 0, 0, 0]
-        memcpy(&column.shortcut.header, header, 8)
 
     cdef int shape_of(self, Rows rows, Py_ssize_t steps, cnp.npy_intp* shape) noexcept:
         """Write the shape of a dense result, with no axis for negative `steps`. Return its rank."""

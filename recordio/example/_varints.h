@@ -23,6 +23,12 @@ static inline uint32_t rio_starts(uint64_t continued, unsigned size, unsigned in
     return (uint32_t)(~(continued << 1 | inside) & ((UINT64_C(1) << size) - 1));
 }
 
+/* Whether a value is over four bytes. `continued` must reach three bytes past the last start. */
+static inline int rio_has_long_value(uint64_t continued, uint32_t starts) {
+    continued &= continued >> 1;
+    return (continued & continued >> 2 & starts) != 0;
+}
+
 static inline uint64_t *rio_decode_each(const uint8_t *at, uint32_t starts, uint64_t *out) {
     for (; starts; starts &= starts - 1) {
         const uint8_t *value = at + __builtin_ctz(starts);
@@ -38,15 +44,28 @@ static inline uint64_t *rio_decode_each(const uint8_t *at, uint32_t starts, uint
     return out;
 }
 
+/* The high bits of eight bytes, which the product gathers in its top byte. */
+static inline uint64_t rio_high_bits(const uint8_t *at) {
+    return ((rio_load64(at) & RIO_HIGH_BITS) * UINT64_C(0x0002040810204081)) >> 56;
+}
+
 static inline uint64_t *rio_portable_step(const uint8_t *at, unsigned size, unsigned inside,
                                           uint64_t *out) {
     uint64_t continued = 0;
-    for (int word = 0; word < RIO_STEP / 8; word++) {
-        /* The product gathers the eight high bits in its top byte. */
-        uint64_t high = rio_load64(at + 8 * word) & RIO_HIGH_BITS;
-        continued |= (high * UINT64_C(0x0002040810204081)) >> 56 << 8 * word;
+    for (int i = 0; i < RIO_STEP; i += 8) continued |= rio_high_bits(at + i) << i;
+    if (continued | inside) {
+        uint32_t starts = rio_starts(continued, size, inside);
+        continued |= rio_high_bits(at + RIO_STEP) << RIO_STEP;
+        if (rio_has_long_value(continued, starts)) return rio_decode_each(at, starts, out);
+        for (; starts; starts &= starts - 1) {
+            uint32_t word = rio_load32(at + __builtin_ctz(starts));
+            /* Adding one carries up to the value's last byte, and clears the septets it passes. */
+            word &= ~((word | 0x7F7F7F7F) + 1) & 0x7F7F7F7F;
+            word -= (word & 0x7F007F00) >> 1;
+            *out++ = (word & 0xFFFF) | word >> 16 << 14;
+        }
+        return out;
     }
-    if (continued | inside) return rio_decode_each(at, rio_starts(continued, size, inside), out);
     uint8_t bytes[RIO_STEP]; /* A copy cannot overlap `out`, so the loop is vectorised. */
     memcpy(bytes, at, RIO_STEP);
     for (int i = 0; i < RIO_STEP; i++) out[i] = bytes[i];
@@ -120,16 +139,13 @@ RIO_AVX2 static inline uint64_t *rio_avx2_step(const uint8_t *at, unsigned size,
     }
     uint32_t starts = rio_starts(continued, size, inside);
     continued |= (uint64_t)_mm_movemask_epi8(_mm_loadu_si128((const __m128i *)(at + 32))) << 32;
-    continued &= continued >> 1;
-    if (continued & continued >> 2 & starts) /* A value is over four bytes. */
-        return rio_decode_each(at, starts, out);
+    if (rio_has_long_value(continued, starts)) return rio_decode_each(at, starts, out);
 
     const __m256i zero = _mm256_setzero_si256(), septets = _mm256_set1_epi8(0x7F);
     for (int i = 0; i < RIO_STEP; i += 8) {
         unsigned window = starts >> i & 0xFF;
         __m256i bytes = _mm256_broadcastsi128_si256(_mm_loadu_si128((const __m128i *)(at + i)));
         bytes = _mm256_shuffle_epi8(bytes, _mm256_load_si256((const __m256i *)rio_gathers[window]));
-        /* Adding one carries up to the value's last byte, and clears the septets it passes. */
         __m256i past = _mm256_add_epi32(_mm256_or_si256(bytes, septets), _mm256_set1_epi32(1));
         bytes = _mm256_andnot_si256(past, _mm256_and_si256(bytes, septets));
         __m256i pairs = _mm256_maddubs_epi16(_mm256_set1_epi16((short)0x8001), bytes);
@@ -137,6 +153,7 @@ RIO_AVX2 static inline uint64_t *rio_avx2_step(const uint8_t *at, unsigned size,
         _mm256_storeu_si256((__m256i *)out, _mm256_unpacklo_epi32(values, zero));
         _mm256_storeu_si256((__m256i *)(out + 4), _mm256_unpackhi_epi32(values, zero));
         out += __builtin_popcount(window);
+        if (i == 8 && size <= 16) break;
     }
     return out;
 }

@@ -100,6 +100,10 @@ cdef inline Status read_field(Cursor* rest, Field* field) noexcept nogil:
             field.tag = tag
             rest.at += 2 + (size >> 7)
             return take(rest, (size & 0x7F) | second << 7, &field.body)
+    elif size_of(rest[0]) == 2 and (tag & 0x87) == DELIMITED and tag > 7 and rest.at[1] == 0:
+        field.tag = tag  # An empty list.
+        rest.at += 2
+        return take(rest, 0, &field.body)
     # Copies let the compiler keep the caller's cursor and field in registers.
     cdef Cursor slow_rest = rest[0]
     cdef Field slow_field

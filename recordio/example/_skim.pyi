@@ -1,0 +1,1 @@
+BIT_EXTRACT: bool
