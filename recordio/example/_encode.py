@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-import functools
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -11,13 +10,13 @@ import numpy as np
 
 from recordio.errors import SchemaError
 from recordio.example._block import Block
-from recordio.example._dtypes import Array, Kind
+from recordio.example._dtypes import Array
 from recordio.example._encoder_batch import BatchEncoding, Column
 from recordio.example._encoder_columns import as_column
 from recordio.example._encoder_fields import Field, field_of
-from recordio.example._encoder_inputs import as_array
 from recordio.example._encoder_record import RecordEncoder
-from recordio.example._encoder_rule import Refused, Rule
+from recordio.example._encoder_rule import Refused
+from recordio.example._plan import Plan
 from recordio.example._schema import Schema, SpecMapping
 
 
@@ -50,19 +49,12 @@ class _Fields:
         ]
 
     def _mark_shared(self) -> bool:
-        users: dict[str, list[Rule]] = collections.defaultdict(list)
-        for field in self.by_key.values():
-            for rule in field.rules:
-                users[rule.key].append(rule)
-        for key, rules in users.items():
-            if len(kinds := {Kind(rule.kind).label for rule in rules}) > 1:
-                raise SchemaError(f"specs store {' and '.join(sorted(kinds))} under this key", key)
-        for field in self.by_key.values():
+        fields = self.by_key.values()
+        users = collections.Counter(rule.key for field in fields for rule in field.rules)
+        for field in fields:
             # If it left its keys out, it would be read with another field's partition or indices.
-            field.always = len(field.rules) > 1 and any(
-                len(users[rule.key]) > 1 for rule in field.rules
-            )
-        return any(len(rules) > 1 for rules in users.values())
+            field.always = field.nested and any(users[rule.key] > 1 for rule in field.rules)
+        return any(count > 1 for count in users.values())
 
     def columns(self, values: dict[str, Any], lengths: dict[str, Array]) -> list[Column]:
         columns = []
@@ -91,7 +83,10 @@ class Encoder:
     """
 
     def __init__(self, features: SpecMapping | None = None) -> None:
-        schema = None if features is None else Schema(features)
+        schema = self.schema = None if features is None else Schema(features)
+        if schema is not None:
+            # Nothing is written by a schema that could not read it.
+            Plan(schema, sequential=bool(schema.sequence_features), single=False)
         self._context = _Fields(None if schema is None else schema.features, sequence=False)
         self._lists = _Fields(None if schema is None else schema.sequence_features, sequence=True)
         self._sequence_keys = frozenset(self._lists.by_key)
@@ -144,7 +139,7 @@ class Encoder:
     def _lengths(self, key: str, value: Any) -> Array:
         if key not in self._sequence_keys:
             raise SchemaError("it has lengths, so it needs a spec among the sequence features", key)
-        lengths = np.asarray(as_array(value))
+        lengths = np.asarray(value)
         if lengths.ndim != 1 or (lengths.size and lengths.dtype.kind not in "iu"):
             raise SchemaError("its lengths must be one integer for each row", key)
         return lengths
@@ -184,11 +179,19 @@ def _common_length(columns: list[Column]) -> int:
     return count
 
 
-_encoder_for = functools.lru_cache(maxsize=16)(Encoder)
+_recent: list[Encoder] = []
 
 
 def _encoder(features: SpecMapping | None) -> Encoder:
-    return Encoder() if features is None else _encoder_for(Schema(features))
+    if features is None:
+        return Encoder()
+    # Specs are compared and not hashed, because comparing one with itself takes no call.
+    for encoder in _recent:
+        if encoder.schema == features:
+            return encoder
+    encoder = Encoder(features)
+    _recent[:] = [encoder, *_recent[:7]]
+    return encoder
 
 
 def encode_example(values: Mapping[str, Any], features: SpecMapping | None = None) -> bytes:

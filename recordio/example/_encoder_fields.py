@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from recordio.errors import SchemaError
 from recordio.example._arrays import RaggedArray, SparseArray
-from recordio.example._dtypes import Array
+from recordio.example._dtypes import INT64, Array
+from recordio.example._encoder_arrays import encoded_rows, encoder_of
 from recordio.example._encoder_columns import Nest, cut, row_holding, rows_within
 from recordio.example._encoder_inputs import as_array, is_missing, is_tensor
 from recordio.example._encoder_rows import Lists
@@ -25,10 +25,7 @@ from recordio.example._specs import (
     RaggedFeature,
     SparseFeature,
     Spec,
-    VarLenFeature,
 )
-
-_INT64 = np.dtype(np.int64)
 
 Piece = tuple[list[Lists], int]
 """The lists of some rows, one for each of a field's rules, and the memory that they hold."""
@@ -73,9 +70,7 @@ class _Partitioned(Field):
         super().__init__(Rule(spec.value_key or key, spec.dtype, flat=True), sequence)
         self._partitions = spec.partitions
         self.rules += [
-            Rule(level.key, _INT64)
-            for level in spec.partitions
-            if isinstance(level, KeyedPartition)
+            Rule(level.key, INT64) for level in spec.partitions if isinstance(level, KeyedPartition)
         ]
 
     def piece(self, column: Any, start: int, budget: int, lengths: Array | None) -> Piece:
@@ -127,7 +122,7 @@ class _Sparse(Field):
 
     def __init__(self, spec: SparseFeature) -> None:
         super().__init__(Rule(spec.value_key, spec.dtype, flat=True), sequence=False)
-        self.rules += [Rule(key, _INT64) for key in spec._index_keys]
+        self.rules += [Rule(key, INT64) for key in spec._index_keys]
         self._spec = spec
 
     def piece(self, column: Any, start: int, budget: int, lengths: Array | None) -> Piece:
@@ -185,30 +180,13 @@ class _Sparse(Field):
 class _Encoded(Field):
     """One bytes value for each array."""
 
-    def __init__(self, key: str, spec: EncodedSpec, sequence: bool) -> None:
-        from recordio.example._encoder_arrays import encoder_of
-
+    def __init__(self, key: str, spec: EncodedSpec) -> None:
         self._spec = spec
         self._encode = encoder_of(spec, key)
-        super().__init__(self._rule(key, self._encode, sequence), sequence)
-
-    @staticmethod
-    def _rule(key: str, encode: Callable[[Any], bytes], sequence: bool) -> Rule:
-        def prepare(value: Any) -> Any:
-            if is_missing(value):
-                return None
-            if not sequence:
-                return encode(value)
-            if isinstance(value, (str, bytes)) or not hasattr(value, "__len__"):
-                raise Refused("expected a list of steps, found a single value")
-            return [encode(step) for step in value]
-
-        return Rule(key, bytes, shape=(), required=not sequence, prepare=prepare)
+        super().__init__(_encoded_rule(key, self._encode), sequence=False)
 
     def piece(self, column: Any, start: int, budget: int, lengths: Array | None) -> Piece:
-        from recordio.example._encoder_arrays import encoded_rows
-
-        if not self.sequence and (isinstance(column, np.ndarray) or is_tensor(column)):
+        if isinstance(column, np.ndarray) or is_tensor(column):
             rows = as_array(column[start : rows_within(column, start, budget)])
             if (strings := encoded_rows(rows, self._spec, self._encode)) is not None:
                 return [Lists(self.rules[0], len(rows), strings)], strings.nbytes
@@ -226,30 +204,32 @@ class _Encoded(Field):
             if value.shape not in shapes:
                 self._encode(value)
                 shapes.add(value.shape)
-            return bytes(value.size)
+            return bytes(2 * value.size + 1024)  # More than its PNG can take.
 
-        return Field(self._rule(self.rules[0].key, check, self.sequence), self.sequence)
+        return Field(_encoded_rule(self.rules[0].key, check), sequence=False)
+
+
+def _encoded_rule(key: str, encode: Callable[[Any], bytes]) -> Rule:
+    def prepare(value: Any) -> bytes | None:
+        return None if is_missing(value) else encode(value)
+
+    return Rule(key, bytes, shape=(), required=True, prepare=prepare)
 
 
 def field_of(key: str, spec: Spec, sequence: bool) -> Field:
-    if isinstance(spec, RaggedFeature):
-        if spec.partitions:
-            return _Partitioned(key, spec, sequence)
-        return Field(Rule(spec.value_key or key, spec.dtype), sequence)
-    if isinstance(spec, VarLenFeature):
-        return Field(Rule(key, spec.dtype), sequence)
-    if isinstance(spec, FixedLenSequenceFeature):
+    if isinstance(spec, EncodedSpec):
+        return _Encoded(key, spec)
+    if isinstance(spec, SparseFeature):
+        return _Sparse(spec)
+    if isinstance(spec, RaggedFeature) and spec.partitions:
+        return _Partitioned(key, spec, sequence)
+    if isinstance(spec, FixedLenFeature):
+        rule = Rule(key, spec.dtype, shape=spec.shape, required=spec._default is None)
+    elif isinstance(spec, OptionalFeature):
+        rule = Rule(key, spec.dtype, shape=spec.shape, optional=True)
+    elif isinstance(spec, FixedLenSequenceFeature):
         required = not spec.allow_missing
         rule = Rule(key, spec.dtype, shape=spec.shape, repeated=not sequence, required=required)
-        return Field(rule, sequence)
-    if isinstance(spec, EncodedSpec):
-        return _Encoded(key, spec, sequence)
-    if not sequence:
-        if isinstance(spec, FixedLenFeature):
-            required = spec._default is None
-            return Field(Rule(key, spec.dtype, shape=spec.shape, required=required), sequence)
-        if isinstance(spec, OptionalFeature):
-            return Field(Rule(key, spec.dtype, shape=spec.shape, optional=True), sequence)
-        if isinstance(spec, SparseFeature):
-            return _Sparse(spec)
-    raise SchemaError(f"a {type(spec).__name__} cannot be a sequence feature", key)
+    else:
+        rule = Rule(getattr(spec, "value_key", None) or key, spec.dtype)
+    return Field(rule, sequence)

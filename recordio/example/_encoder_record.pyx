@@ -86,14 +86,12 @@ cdef class Scratch:
         cdef Collector values = self.values
         entry[0] = Entry(<PyObject*>rule, &rule.wire, NO_KIND, self.out.size, 0)
         values.restart(rule)
-        value = values.present(value)
+        value = values.start_row(value)
         if value is None:
             return 0
         values.add_list(value)
         rule.check_count(values.count)
         entry.kind = values.kind or rule.kind
-        if values.text_bytes > MAX_RECORD_SIZE:
-            raise too_large()
         if not put_list_entry(&self.out, &rule.wire, entry.kind, values.memory.data, values.count):
             raise MemoryError
         entry.size = self.out.size - entry.start
@@ -139,7 +137,7 @@ cdef class Scratch:
         return 0
 
     cdef int clear(self) except -1:
-        self.out.size = self.values.text_bytes = 0
+        self.out.size = 0
         if self.values.texts:
             self.values.texts.clear()
         if self.out.memory.capacity > MOST_KEPT:

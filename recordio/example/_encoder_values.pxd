@@ -21,6 +21,7 @@ cdef class Collector:
     cdef size_t copied_bytes
     # The row that is being added.
     cdef size_t row_start
+    cdef size_t row_text_bytes
     cdef bint row_has_floats
     # The shape of the list that is being added, as far as it is known.
     cdef Py_ssize_t[MAX_RANK] shape
@@ -28,7 +29,7 @@ cdef class Collector:
     cdef int rank
 
     cdef void restart(self, Rule rule) noexcept
-    cdef object present(self, object value)
+    cdef object start_row(self, object value)
     cdef int add_list(self, object value) except -1
     cdef int add(self, object value, int depth) except -1
     cdef int add_array(self, cnp.ndarray array, int depth) except -1

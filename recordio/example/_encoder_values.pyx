@@ -71,10 +71,11 @@ cdef class Collector:
     cdef void restart(self, Rule rule) noexcept:
         self.rule = rule
         self.kind = NO_KIND
-        self.count = self.row_start = 0
+        self.count = 0
 
-    cdef object present(self, object value):
-        """Give a row's value in the form to add, or None if it is missing."""
+    cdef object start_row(self, object value):
+        """Start a row. Give its value in the form to add, or None if it is missing."""
+        self.row_start, self.row_text_bytes, self.row_has_floats = self.count, 0, False
         if self.rule.prepare is not None:
             try:
                 value = self.rule.prepare(value)
@@ -239,7 +240,8 @@ cdef class Collector:
         cdef Cursor span = span_of(text)
         if self.rule.text and not is_utf8(span):
             raise Refused("expected str values, found bytes that are not UTF-8")
-        if size_of(span) > MAX_RECORD_SIZE:
+        self.row_text_bytes += size_of(span)
+        if self.row_text_bytes > MAX_RECORD_SIZE:
             raise too_large()
         self.texts.append(text)
         (<Cursor*>self.extend(1, sizeof(Cursor)))[0] = span
@@ -298,9 +300,8 @@ def gather(rows, Py_ssize_t start, Rule rule not None, int depth, size_t budget)
     gatherer.levels = [[0] for _ in range(depth)]
     try:
         while row < stop and 8 * (values.count + gatherer.lists) + values.text_bytes < budget:
-            values.row_start, values.row_has_floats = values.count, False
             with cython.boundscheck(True):
-                value = values.present(rows[row])
+                value = values.start_row(rows[row])
             if value is None:
                 missing.append(row - start)
                 gatherer.end_list(0)

@@ -140,6 +140,7 @@ class AppendedFile(_Direct):
     def __init__(self, path: str, fsync: bool) -> None:
         super().__init__(path, os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o666), fsync)
         self._process = os.getpid()
+        self._starting_over = False
         try:
             self._lock()
             self.size = os.fstat(self._descriptor).st_size
@@ -159,6 +160,16 @@ class AppendedFile(_Direct):
 
     def head(self, size: int) -> bytes:
         return os.pread(self._descriptor, size, 0)
+
+    def start_over(self) -> None:
+        """Make the first write replace what the file has."""
+        self._starting_over = True
+
+    def write(self, data: bytes | memoryview) -> None:
+        if self._starting_over:
+            os.ftruncate(self._descriptor, 0)
+            self._starting_over, self.size = False, 0
+        super().write(data)
 
     def flush(self) -> None:
         super().flush()

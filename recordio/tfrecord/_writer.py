@@ -159,8 +159,9 @@ def _appendable(file: AppendedFile, asked: Compression) -> Compression:
         raise ValueError(f"cannot append with compression {asked!r}: {file.name!r} has {found!r}")
     if found != "zlib":
         with TFRecordReader(file.name, found, max_record_size=max(file.size, 2**31)) as reader:
-            for _ in reader._blocks():
-                pass
+            if not sum(map(len, reader._blocks())):
+                # TensorFlow can stop at an empty gzip member, and miss the ones after it.
+                file.start_over()
     return found
 
 
@@ -203,14 +204,12 @@ class TFRecordWriter(Writer):
         try:
             is_path = isinstance(path, (str, bytes, os.PathLike))
             chosen = compression_for(output.name if is_path else "", asked)
-            continued = False
             if isinstance(output, AppendedFile) and output.size:
-                chosen, continued = _appendable(output, asked), True
+                chosen = _appendable(output, asked)
             if append:
                 _refuse_zlib(chosen)
             if chosen != "none":
-                # An empty member makes TensorFlow miss all that a later writer adds.
-                output = Deflated(output, chosen, level, optional=append or continued)
+                output = Deflated(output, chosen, level, optional=append)
             self._open(RecordFile(output))
         except BaseException:
             output.release()
