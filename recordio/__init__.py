@@ -6,7 +6,7 @@ from typing import Any
 __version__ = "0.1.0"
 
 _MODULES = {
-    "errors": "CorruptRecordError ParseError RecordIOError SchemaError Skipped"
+    "errors": "LoaderStateError NotSeekableError WorkerError CorruptRecordError ParseError RecordIOError SchemaError Skipped"
     " SkippedDataWarning TruncatedFileError",
     "proto.example_pb2": "Example SequenceExample",
     "proto.feature_pb2": "BytesList Feature FeatureList FeatureLists Features FloatList Int64List",

@@ -6,12 +6,15 @@ from typing import NamedTuple
 
 __all__ = [
     "CorruptRecordError",
+    "LoaderStateError",
+    "NotSeekableError",
     "ParseError",
     "RecordIOError",
     "SchemaError",
     "Skipped",
     "SkippedDataWarning",
     "TruncatedFileError",
+    "WorkerError",
 ]
 
 
@@ -123,6 +126,18 @@ class SchemaError(RecordIOError, ValueError):
 
     def __str__(self) -> str:
         return _describe(self.reason, None, None, None, self.key)
+
+
+class NotSeekableError(RecordIOError, TypeError):
+    """A compressed file or a pipe was asked for something that needs positions."""
+
+
+class LoaderStateError(RecordIOError, ValueError):
+    """A saved state is malformed, or comes from other data or order settings."""
+
+
+class WorkerError(RecordIOError, RuntimeError):
+    """A worker process died, or raised an exception that could not be passed on."""
 
 
 class SkippedDataWarning(UserWarning):

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from recordio._lazy import lazy
 from recordio._platform import usable_cores
 from recordio.errors import CorruptRecordError
 from recordio.example._dtypes import Array
@@ -73,7 +74,7 @@ class Index:
         """Do now what the first `fetch` would, so that threads and forks share the result."""
         _ = self._data, self._stores if self._resident_rows is None else None
 
-    @functools.cached_property
+    @lazy
     def _resident_rows(self) -> Array | None:
         if 8 * self._format.index_width * self.count > RESIDENT_BYTES:
             return None
@@ -98,7 +99,7 @@ class Index:
         self.files[file] = rebuilt
         return rows
 
-    @functools.cached_property
+    @lazy
     def _data(self) -> OpenFiles:
         subjects = [index.subject for index in self.files]
         return OpenFiles(
@@ -107,7 +108,7 @@ class Index:
             [subject.fingerprint for subject in subjects],
         )
 
-    @functools.cached_property
+    @lazy
     def _stores(self) -> OpenFiles:
         stores = [index.store for index in self.files]
         stamps = [store.stamp() for store in stores]

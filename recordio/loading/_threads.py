@@ -107,13 +107,19 @@ class OrderedThreads(Generic[Task, Result]):
         self._offer(self._slots.popleft())
         return result
 
+    def stop(self) -> None:
+        """Tell the threads to end, without waiting for them."""
+        if self._pid == os.getpid():
+            self._stop.set()
+            self._open_slots.put(None)
+            for slot in list(self._slots):  # Wakes a caller that waits on another thread.
+                slot.put((None, None))
+
     def close(self) -> None:
-        if self._pid != os.getpid() or self._stop.is_set():
+        if self._pid != os.getpid():
             return
-        self._stop.set()
-        self._open_slots.put(None)
-        for slot in list(self._slots):  # Wakes a caller that waits on another thread.
-            slot.put((None, None))
+        self.stop()
+        _running.discard(self)
         deadline = time.monotonic() + _PATIENCE_SECONDS
         for thread in self._threads:
             if thread is not threading.current_thread():

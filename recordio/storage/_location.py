@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import abc
-import functools
 import io
 import os
 import stat
@@ -12,6 +11,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from recordio._cancel import check_cancelled
+from recordio._lazy import lazy
 from recordio.errors import TruncatedFileError
 from recordio.storage._input import ChunkInput, FileInput
 
@@ -46,7 +46,7 @@ class Location(abc.ABC):
     def open(self) -> FileInput | ChunkInput:
         """Start reading from the first byte."""
 
-    @functools.cached_property
+    @lazy
     def head(self) -> bytes:
         """The first bytes, which tell what kind of file it is."""
         return self.open().peek(HEAD_SIZE)
@@ -162,7 +162,7 @@ class Pipe(Location):
         self.name = name
         self._input: ChunkInput | None = ChunkInput(_pipe_chunks(source))
 
-    @functools.cached_property
+    @lazy
     def head(self) -> bytes:
         return self._unread().peek(HEAD_SIZE)
 

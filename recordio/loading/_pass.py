@@ -1,0 +1,90 @@
+"""One run through an epoch."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+from collections.abc import Iterator
+from typing import Any
+
+from recordio.loading._running import Runner
+from recordio.loading._task import Outcome
+from recordio.storage._damage import DamageLog
+
+
+@dataclasses.dataclass
+class Position:
+    """How far the caller has got. `started` tells a finished empty epoch from one to come."""
+
+    epoch: int
+    step: int = 0
+    started: bool = False
+
+
+class Pass:
+    """Iterates every `stride`th batch from `position`, which it moves as the caller takes them.
+
+    Dropping it stops the workers.
+    """
+
+    def __init__(self, runner: Runner, position: Position, log: DamageLog, stride: int = 1) -> None:
+        self.position = position
+        self.is_open = True
+        self._stride = stride
+        self._runner = runner
+        self._outcomes = runner.outcomes(position.epoch, position.step, stride)
+        self._log = log
+        self._ahead: collections.deque[Outcome] = collections.deque()
+        self._batches: list[Any] = []  # Reversed.
+        self._current = Outcome([])
+
+    def __iter__(self) -> Iterator[Any]:
+        return self
+
+    def __next__(self) -> Any:
+        while not self._batches:
+            self._advance()
+        if len(self._batches) > 1 or not self._current.cut_short:
+            # A step that lacks rows is not done: resuming after it would lose them silently.
+            self.position.step += self._stride
+        return self._batches.pop()
+
+    def _advance(self) -> None:
+        try:
+            if self._current.error is not None:
+                raise self._current.error
+            outcome = self._ahead.popleft() if self._ahead else next(self._outcomes)
+            for damage in outcome.damage:
+                self._log.report(damage)
+        except BaseException:
+            self.close()
+            raise
+        self._batches, outcome.batches = outcome.batches[::-1], []
+        self._current = outcome
+
+    def upcoming(self) -> list[Any]:
+        """The next batch in a list, or an empty list at the end. It stays due, as does an error."""
+        if self._batches:
+            return self._batches[-1:]
+        outcome = self._ahead[-1] if self._ahead else self._current
+        while not outcome.batches:
+            if outcome.error is not None:
+                raise outcome.error
+            try:
+                outcome = next(self._outcomes)
+            except StopIteration:
+                return []
+            except BaseException as error:
+                outcome = Outcome([], error=error)
+            self._ahead.append(outcome)
+        return outcome.batches[:1]
+
+    def close(self) -> None:
+        self._batches = []
+        self._ahead.clear()
+        self._current = Outcome([])
+        self.is_open = False
+        try:
+            self._outcomes.close()
+        except ValueError:  # Another thread is waiting in it.
+            self._runner.close()

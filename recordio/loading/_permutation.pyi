@@ -1,0 +1,6 @@
+import numpy as np
+from numpy.typing import NDArray
+
+class Permutation:
+    def __init__(self, count: int, seed: int, epoch: int, of_files: bool = False) -> None: ...
+    def __call__(self, positions: NDArray[np.int64]) -> NDArray[np.int64]: ...

@@ -1,0 +1,114 @@
+"""Runs an epoch's tasks on the caller's thread, on threads, or on processes."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Generator
+from typing import TYPE_CHECKING, NamedTuple
+
+from recordio._platform import usable_cores
+from recordio.loading._planning import Plan
+from recordio.loading._settings import checked_int
+from recordio.loading._task import Outcome, Task
+from recordio.loading._threads import OrderedThreads
+from recordio.loading._worker import Worker
+
+if TYPE_CHECKING:
+    from recordio.loading._processes import Crew
+
+# Past this, threads mostly wait for each other's turn at reading and at the GIL.
+_DEFAULT_MAX_THREADS = 8
+_MAX_STEPS_PER_TASK = 256
+_MAX_TASKS_AHEAD = 1 << 14
+
+
+class Resources(NamedTuple):
+    """The arguments of a loader that decide its speed and never its results."""
+
+    threads: int | None
+    prefetch: int | None
+    processes: int
+
+    def checked(self) -> Resources:
+        return Resources(
+            None if self.threads is None else checked_int(self.threads, "threads", 0, 1024),
+            None if self.prefetch is None else checked_int(self.prefetch, "prefetch", 0),
+            checked_int(self.processes, "processes", 0, 1024),
+        )
+
+
+def default_threads(sharers: int = 1) -> int:
+    """The threads for one of `sharers` loaders that run side by side on this machine."""
+    return max(1, min(usable_cores() // sharers, _DEFAULT_MAX_THREADS))
+
+
+class Runner:
+    """Gives the outcomes of one pass after another. Between them it keeps only its processes."""
+
+    def __init__(self, worker: Worker, resources: Resources, keeps_processes: bool = False) -> None:
+        self.worker = worker
+        self._resources = resources
+        self._keeps_processes = keeps_processes
+        self._threads: OrderedThreads[Task, Outcome] | None = None
+        self._crew: Crew | None = None
+        self._crew_data: object = None
+
+    def outcomes(self, epoch: int, start: int, stride: int) -> Generator[Outcome, None, None]:
+        """Nothing starts before the first `next`, and closing the generator stops everything."""
+        worker, source, processes = self.worker, self.worker.source, self._resources.processes
+        width, max_steps, window = self._dimensions()
+        plan = Plan(
+            source, worker.settings, worker.skips, epoch, start, stride, max_steps, not processes
+        )
+        if plan.is_counted:
+            yield Outcome([], source.known_damage())
+        source.prepare(plan.by_position)
+        try:
+            runners = [functools.partial(worker.run, epoch)] * max(width, 1)
+            if processes:
+                crew = self._current_crew(source.version() if plan.by_position else None)
+                runners = [functools.partial(member.run, epoch) for member in crew.members]
+            if window:
+                self._threads = OrderedThreads(plan.tasks(), runners, window)
+                yield from self._threads
+            else:
+                for task in plan.tasks():
+                    yield runners[0](task)
+        except BaseException:
+            self.close()
+            raise
+        self.close(keep_processes=self._keeps_processes)
+
+    def _dimensions(self) -> tuple[int, int, int]:
+        """The workers, the most batches in a task, and the most tasks ahead of the caller."""
+        threads, prefetch, processes = self._resources
+        source = self.worker.source
+        if threads is None:
+            threads = default_threads() if source.thread_safe else 1
+        width = processes or threads
+        max_steps = 1 if self.worker.transform or source.runs_python else _MAX_STEPS_PER_TASK
+        if prefetch is None:
+            return width, max_steps, 2 * width
+        if not prefetch or not width:
+            return width, 1, 0
+        max_steps = max(1, min(max_steps, prefetch // (2 * width)))
+        return width, max_steps, max(width, min(prefetch // max_steps, _MAX_TASKS_AHEAD))
+
+    def _current_crew(self, data: object) -> Crew:
+        from recordio.loading._processes import Crew
+
+        if self._crew is None or data != self._crew_data:
+            self.close()
+            self._crew, self._crew_data = Crew(self.worker, self._resources.processes), data
+        return self._crew
+
+    def close(self, keep_processes: bool = False) -> None:
+        """Processes go first, since threads may be waiting for them."""
+        threads, self._threads = self._threads, None
+        if threads is not None:
+            threads.stop()
+        if not keep_processes and (crew := self._crew) is not None:
+            self._crew = None
+            crew.close()
+        if threads is not None:
+            threads.close()

@@ -1,0 +1,53 @@
+"""The arguments of a loader that decide its order."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any, NamedTuple
+
+DEFAULT_SHUFFLE_BUFFER = 10_000
+LAST_BATCH_MODES = ("keep", "drop", "pad", "roll_over")
+
+
+def checked_int(value: Any, name: str, least: int, most: int = 2**63 - 1) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be an integer, found {value!r}")
+    number = operator.index(value)
+    if number < least:
+        raise ValueError(f"{name} must be at least {least}, found {number}")
+    if number > most:
+        raise ValueError(f"{name} must be at most {most}, found {number}")
+    return number
+
+
+class OrderSettings(NamedTuple):
+    """`shuffle_buffer` is None unless the shuffle streams."""
+
+    batch_size: int
+    shuffle: bool
+    seed: int
+    shuffle_buffer: int | None
+    last_batch: str
+    rank: int
+    world_size: int
+
+    def checked(self) -> OrderSettings:
+        if self.last_batch not in LAST_BATCH_MODES:
+            raise ValueError(
+                f"last_batch must be one of {LAST_BATCH_MODES}, found {self.last_batch!r}"
+            )
+        buffer = self.shuffle_buffer
+        if buffer is not None:
+            buffer = checked_int(buffer, "shuffle_buffer", 1, 2**32)
+            if not self.shuffle:
+                raise ValueError("shuffle_buffer needs shuffle=True")
+        world_size = checked_int(self.world_size, "world_size", 1, 2**24)
+        return OrderSettings(
+            checked_int(self.batch_size, "batch_size", 1, 2**31 - 1),
+            bool(self.shuffle),
+            checked_int(self.seed, "seed", 0, 2**64 - 1),
+            buffer,
+            self.last_batch,
+            checked_int(self.rank, "rank", 0, world_size - 1),
+            world_size,
+        )

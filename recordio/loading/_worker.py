@@ -1,0 +1,63 @@
+"""What a thread or process does with a task."""
+
+from __future__ import annotations
+
+import dataclasses
+import random
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from recordio.example._batch import Batch
+from recordio.loading._settings import OrderSettings
+from recordio.loading._source import Source
+from recordio.loading._task import Outcome, Task
+
+Transform = Callable[[Batch], Any]
+
+
+@dataclasses.dataclass
+class Worker:
+    source: Source
+    settings: OrderSettings
+    skips: bool
+    transform: Transform | None
+
+    def run(self, epoch: int, task: Task, *, owns_process: bool = False) -> Outcome:
+        settings = self.settings
+        if owns_process and task.steps and (self.transform or self.source.runs_python):
+            _seed_libraries((settings.seed, epoch, settings.rank, task.steps[0]))
+        outcome = self.source.make_batches(task, settings.batch_size, self.skips)
+        outcome.damage[:0] = task.damage
+        if outcome.error is None and task.error is not None:
+            outcome.error = task.error
+            outcome.cut_short = bool(task.sizes) and task.sizes[-1] < settings.batch_size
+        for step, batch in zip(task.steps, outcome.batches, strict=False):
+            batch._entropy = (settings.seed, epoch, settings.rank, step)
+        if self.transform is not None:
+            outcome.batches = [_transformed(self.transform, batch) for batch in outcome.batches]
+        return outcome
+
+
+def _transformed(transform: Transform, batch: Batch) -> Any:
+    result = transform(batch)
+    if result is None:
+        raise TypeError("transform returned None; it must return the batch, or what replaces it")
+    if type(result) is dict or (type(result) is Batch and "_entropy" not in vars(result)):
+        replacement = batch._with_items(result)
+        vars(replacement).update(getattr(result, "__dict__", {}))
+        return replacement
+    return result
+
+
+def _seed_libraries(entropy: tuple[int, ...]) -> None:
+    """Make code that draws from the global generators repeat, whichever process runs it."""
+    batch = Batch()
+    batch._entropy = entropy
+    words = batch._seeds(1).generate_state(8).tolist()
+    random.seed(words[0] << 32 | words[1])
+    np.random.seed(words[2:6])
+    if (torch := sys.modules.get("torch")) is not None:
+        torch.default_generator.manual_seed(words[6] << 32 | words[7])
