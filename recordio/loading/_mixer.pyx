@@ -162,7 +162,7 @@ cdef class Mixer:
         cdef const Record* record
         cdef size_t i
         oldest = {}
-        for i in range(self.lane_count):
+        for i in range(<size_t>self.lane_count):
             if self.lanes[i].next != NULL:
                 # Its last record stands in for the next block's first, which is not known yet.
                 record = min(self.lanes[i].next, self.lanes[i].end - 1)

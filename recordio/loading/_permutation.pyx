@@ -47,7 +47,7 @@ cdef class Permutation:
         else:
             self.low_base = math.isqrt(count)
             self.high_base = (self.count + self.low_base - 1) // self.low_base
-            for i in range(ROUNDS):
+            for i in range(<uint64_t>ROUNDS):
                 self.keys[i] = next_word(&state)
 
     cdef inline uint64_t network(self, uint64_t position) noexcept nogil:

@@ -49,10 +49,10 @@ class WorkerProcess:
                 self._channel.send((epoch, task))
                 if self._link not in connection.wait([self._link, self._process.sentinel]):
                     raise EOFError
-                outcome: Outcome
-                outcome, trace = self._channel.receive()
+                reply: tuple[Outcome, str] = self._channel.receive()
             except (EOFError, ConnectionError):
                 raise WorkerError(f"a worker process {self._fate()}") from None
+        outcome, trace = reply
         if outcome.error is not None and trace:
             outcome.error.__cause__ = _WorkerTraceback(trace)
         return outcome

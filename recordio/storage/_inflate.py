@@ -16,30 +16,32 @@ _WINDOW_BITS = {"gzip": 31, "zlib": 15}
 GZIP_MAGIC = b"\x1f\x8b"
 
 
+def _zlib() -> Any:
+    from zlib_ng import zlib_ng
+
+    return zlib_ng
+
+
 def looks_like_zlib(head: bytes) -> bool:
     if len(head) < 2 or head[0] & 0x8F != 8 or head[1] & 0x20 or (head[0] << 8 | head[1]) % 31:
         return False
     if head[2:8].count(0) < 4:
         return True
     # A small number stored as eight bytes can spell a zlib header too, but does not inflate.
-    from zlib_ng import zlib_ng
-
-    return not _fails(zlib_ng.decompressobj(), head[:8])
+    return not _fails(_zlib().decompressobj(), head[:8])
 
 
 def inflated(source: Input, compression: str) -> Iterator[bytes]:
     """Yield what `source` inflates to, and then raise `CorruptRecordError` if it is damaged."""
-    from zlib_ng import zlib_ng
-
     data = source.take(_READ_SIZE)
     while data:
-        stream = zlib_ng.decompressobj(_WINDOW_BITS[compression])
+        stream = _zlib().decompressobj(_WINDOW_BITS[compression])
         while not stream.eof:
             check_cancelled()
             before = stream.copy()
             try:
                 chunk = stream.decompress(data, _CHUNK_SIZE)
-            except zlib_ng.error as error:
+            except _zlib().error as error:
                 yield _up_to_damage(before, data)
                 cause = str(error).rpartition(": ")[2]
                 raise CorruptRecordError(f"the {compression} stream is damaged ({cause})") from None
@@ -58,11 +60,9 @@ def inflated(source: Input, compression: str) -> Iterator[bytes]:
 
 
 def _fails(stream: Any, data: bytes) -> bool:
-    from zlib_ng import zlib_ng
-
     try:
         stream.copy().decompress(data, _CHUNK_SIZE)
-    except zlib_ng.error:
+    except _zlib().error:
         return True
     return False
 

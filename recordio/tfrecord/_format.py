@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from typing import ClassVar
 
 from recordio.errors import SchemaError
 from recordio.example._block import Block
@@ -25,10 +26,10 @@ from recordio.tfrecord._stream import (
 
 
 class TFRecordFiles:
-    name = "tfrecord"
-    side_suffixes = SIDE_SUFFIXES
-    index_width = 2
-    overhead = 16
+    name: ClassVar[str] = "tfrecord"
+    side_suffixes: ClassVar[tuple[str, ...]] = SIDE_SUFFIXES
+    index_width: ClassVar[int] = 2
+    overhead: ClassVar[int] = 16
 
     @staticmethod
     def recognises(head: bytes) -> bool:

@@ -1,0 +1,67 @@
+"""Data sets of every format in which each record holds its own number, under the key "id"."""
+
+import itertools
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+import recordio as rio
+from tests.support.framing import framed
+
+ID = {"id": rio.FixedLenFeature((), "int64")}
+
+
+def example(number, ballast=0):
+    message = rio.Example()
+    message.features.feature["id"].int64_list.value.append(number)
+    if ballast:
+        message.features.feature["ballast"].bytes_list.value.append(bytes(ballast))
+    return message.SerializeToString()
+
+
+def _write_tfrecord(path, numbers, compression=None, ballast=0):
+    path.write_bytes(framed([example(number, ballast) for number in numbers], compression))
+
+
+WRITERS = {
+    "tfrecord": _write_tfrecord,
+    "gzip": lambda path, numbers, **options: _write_tfrecord(path, numbers, "gzip", **options),
+}
+POSITIONAL = [kind for kind in WRITERS if kind != "gzip"]
+
+
+def write_numbered(folder, counts, kind="tfrecord", **options):
+    """Write one file for each count, and return their paths."""
+    paths = [Path(folder) / f"part-{file:05}" for file in range(len(counts))]
+    bounds = itertools.pairwise(itertools.accumulate(counts, initial=0))
+    for path, (start, stop) in zip(paths, bounds, strict=True):
+        WRITERS[kind](path, range(start, stop), **options)
+    return paths
+
+
+@contextmanager
+def numbered(counts, kind="tfrecord"):
+    with tempfile.TemporaryDirectory() as folder:
+        yield write_numbered(folder, counts, kind)
+
+
+class NumberedRows:
+    def __init__(self, count):
+        self.count = count
+
+    def __len__(self):
+        return self.count
+
+    def __getitem__(self, number):
+        assert type(number) is int and 0 <= number < self.count
+        return {"id": np.int64(number)}
+
+
+def ids(batches):
+    return [batch["id"].tolist() for batch in batches]
+
+
+def flat(rows):
+    return list(itertools.chain.from_iterable(rows))
