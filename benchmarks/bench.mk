@@ -1,0 +1,15 @@
+# `make bench` runs every section, and `make bench-reading` one. Run them on an idle machine.
+# A section is a module of this folder, and runs in the environment of its peer.
+
+BENCH_ARGS ?=
+
+define bench_section
+BENCH_SECTIONS += bench-$(1)
+bench-$(1): build $(VENVS)/peer-$(2)/ready
+	@$(VENVS)/peer-$(2)/bin/python -m benchmarks.$(1) $$(BENCH_ARGS)
+endef
+
+$(eval $(call bench_section,reading,with_tensorflow))
+
+.PHONY: bench $(BENCH_SECTIONS)
+bench: $(BENCH_SECTIONS)
