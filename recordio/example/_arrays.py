@@ -22,6 +22,16 @@ def _filled(shape: Sequence[int], fill: Any, values: Array) -> Array:
     return dense
 
 
+def _place_rows(dense: Array, values: Array, splits: Array) -> None:
+    """Copy one level of rows. A mask is several times quicker than coordinates."""
+    splits, width = splits[: len(dense) + 1], dense.shape[1]
+    lengths = np.diff(splits)
+    values = values[: splits[-1]]
+    if lengths.max(initial=0) > width:
+        values = values[np.arange(len(values)) < np.repeat(splits[:-1] + width, lengths)]
+    dense[: len(lengths)][np.arange(width) < lengths[:, None]] = values
+
+
 def _as_array(values: Any) -> Any:
     """Convert lists, and leave alone arrays of any library."""
     if not isinstance(values, (list, tuple)):
@@ -133,16 +143,20 @@ class RaggedArray:
             need if size is None or size == -1 else size
             for need, size in zip(needed, needed if shape is None else shape, strict=True)
         ]
+        dense = _filled(sizes, fill, values)
+        if len(levels) == 1 and sizes[2:] == needed[2:]:
+            _place_rows(dense, values, levels[0])
+            return dense
         coordinates = [np.arange(len(self))]
         for splits in levels:
             lengths = np.diff(splits)
             coordinates = [np.repeat(axis, lengths) for axis in coordinates]
             coordinates.append(np.arange(splits[-1]) - np.repeat(splits[:-1], lengths))
-        ragged_axes = len(coordinates)
-        kept: Array = np.logical_and.reduce([axis < sizes[i] for i, axis in enumerate(coordinates)])
-        inner = tuple(slice(min(pair)) for pair in zip(needed, sizes, strict=True))[ragged_axes:]
-        dense = _filled(sizes, fill, values)
-        dense[(*(axis[kept] for axis in coordinates), *inner)] = values[(kept, *inner)]
+        kept: Array = np.all([axis < sizes[i] for i, axis in enumerate(coordinates)], axis=0)
+        inner: list[Any] = [slice(min(pair)) for pair in zip(needed, sizes, strict=True)]
+        del inner[: len(coordinates)]
+        targets: list[Any] = [axis[kept] for axis in coordinates]
+        dense[(*targets, *inner)] = values[(kept, *inner)]
         return dense
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -6,7 +6,7 @@ from recordio.example._column_plan import ColumnPlan, Result
 
 _Mapping = TypeVar("_Mapping", bound=dict[Any, Any])
 
-class Decoder:
+class BlockDecoder:
     def __init__(
         self, columns: Sequence[ColumnPlan], results: Sequence[Result], single: bool
     ) -> None: ...

@@ -100,7 +100,7 @@ cdef size_t total_size(const Record* records, size_t count) noexcept nogil:
 
 
 @cython.final
-cdef class Decoder:
+cdef class BlockDecoder:
     """Decodes blocks into dicts of arrays. It never changes, so threads may share it.
 
     Each of `results` is a key, the index of a column, and None or a function. The function makes

@@ -32,6 +32,13 @@ class Kind(enum.IntEnum):
         return self.name.lower()
 
 
+def untensored(value: Any) -> Any:
+    """The content of one of TensorFlow's eager tensors. Anything else is left alone."""
+    if type(value).__module__.startswith("tensorflow") and hasattr(value, "numpy"):
+        return value.numpy()
+    return value
+
+
 def any_type(dtype: object) -> ValueType:
     """Resolve what a user may give as a dtype to a numpy dtype, `bytes` or `str`."""
     if type(dtype).__module__.startswith("tensorflow"):

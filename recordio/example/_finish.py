@@ -37,7 +37,9 @@ def scalar(column: int, parts: Parts) -> Any:
 
 def masked(column: int, parts: Parts) -> Any:
     values, mask = parts[column]
-    return np.ma.MaskedArray(values, mask)
+    result = values.view(np.ma.MaskedArray)
+    result._mask = mask  # The constructor takes twice as long, which adds up over many columns.
+    return result
 
 
 def raw(column: int, parts: Parts) -> Array:

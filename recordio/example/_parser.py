@@ -7,10 +7,13 @@ import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from recordio.errors import ParseError, SchemaError
 from recordio.example._batch import Batch
 from recordio.example._block import Block
-from recordio.example._decoder import Decoder
+from recordio.example._decoder import BlockDecoder
+from recordio.example._dtypes import untensored
 from recordio.example._plan import Plan
 from recordio.example._schema import Schema, SpecMapping
 from recordio.example._specs import FixedLenFeature
@@ -29,7 +32,7 @@ class _Compiled:
         plan = Plan(schema, sequential, single)
         self.schema = schema
         self.has_lists = bool(schema.sequence_features)
-        self._decoder = Decoder(plan.columns, plan.results, single)
+        self._decoder = BlockDecoder(plan.columns, plan.results, single)
         self._checks_late = plan.checks_late
 
     def decode(self, block: Block, sizes: Sequence[int], mapping: type[Any]) -> list[Any]:
@@ -53,13 +56,13 @@ class _Compiled:
     def apart(self, block: Block) -> tuple[Arrays, Arrays, Arrays]:
         """The context, the sequences and their lengths."""
         groups: dict[str, Arrays] = {"context": {}, "sequence": {}, "lengths": {}}
-        for key, value in self.decode(block, (len(block),), dict)[0].items():
+        for key, value in self.decode(block, [len(block)], dict)[0].items():
             group, name = key if isinstance(key, tuple) else ("context", key)
             groups[group][name] = value
         return groups["context"], groups["sequence"], groups["lengths"]
 
     def merged(self, block: Block) -> Arrays:
-        results: Arrays = self.decode(block, (len(block),), dict)[0]
+        results: Arrays = self.decode(block, [len(block)], dict)[0]
         return _merge(results) if self.has_lists else results
 
 
@@ -112,11 +115,16 @@ def _cached(features: Any, lists: Any, single: bool, merged: bool) -> _Compiled:
     return compiled
 
 
+def _unwrapped(serialized: Any) -> Any:
+    serialized = untensored(serialized)
+    is_scalar = isinstance(serialized, np.ndarray) and serialized.ndim == 0
+    return serialized.item() if is_scalar else serialized
+
+
 def _records(serialized: Any) -> tuple[Block, bool]:
     """Wrap the records, and say whether one was given alone."""
     if type(serialized) is not list:
-        if type(serialized).__module__.startswith("tensorflow") and hasattr(serialized, "numpy"):
-            serialized = serialized.numpy()
+        serialized = _unwrapped(serialized)
         if isinstance(serialized, _BYTES_LIKE):
             return Block.of((serialized,)), True
         if isinstance(serialized, str) or not isinstance(serialized, Iterable):
@@ -125,12 +133,7 @@ def _records(serialized: Any) -> tuple[Block, bool]:
 
 
 def _one_record(serialized: Any) -> Block:
-    if type(serialized) is not bytes:
-        if type(serialized).__module__.startswith("tensorflow") and hasattr(serialized, "numpy"):
-            serialized = serialized.numpy()
-        if getattr(serialized, "shape", None) == () and serialized.dtype == object:
-            serialized = serialized.item()
-    return Block.of((serialized,))
+    return Block.of((serialized if type(serialized) is bytes else _unwrapped(serialized),))
 
 
 class Parser:
@@ -190,7 +193,7 @@ def parse_example(serialized: Any, features: SpecMapping) -> Arrays:
         SchemaError: `features` is empty, or its specs cannot be used together.
     """
     block, single = _records(serialized)
-    return _cached(features, None, single, True).merged(block)
+    return _cached(features, None, single, merged=True).merged(block)
 
 
 def parse_single_example(serialized: Any, features: SpecMapping) -> Arrays:
@@ -198,7 +201,7 @@ def parse_single_example(serialized: Any, features: SpecMapping) -> Arrays:
 
     A scalar is a 0-d array, or plain `bytes` or `str`.
     """
-    return _cached(features, None, True, True).merged(_one_record(serialized))
+    return _cached(features, None, single=True, merged=True).merged(_one_record(serialized))
 
 
 def parse_sequence_example(
@@ -216,7 +219,7 @@ def parse_sequence_example(
         SchemaError: There are no specs, or one cannot be used where it is.
     """
     block, single = _records(serialized)
-    compiled = _cached(context_features, sequence_features, single, False)
+    compiled = _cached(context_features, sequence_features, single, merged=False)
     if not len(block):
         for key, spec in compiled.schema.features.items():
             if isinstance(spec, FixedLenFeature) and spec._default is None and all(spec.shape):
@@ -230,6 +233,5 @@ def parse_single_sequence_example(
     sequence_features: SpecMapping | None = None,
 ) -> tuple[Arrays, Arrays]:
     """Parse one serialized SequenceExample into `(context, sequences)`, with no batch axis."""
-    return _cached(context_features, sequence_features, True, False).apart(_one_record(serialized))[
-        :2
-    ]
+    compiled = _cached(context_features, sequence_features, single=True, merged=False)
+    return compiled.apart(_one_record(serialized))[:2]

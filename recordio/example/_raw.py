@@ -9,7 +9,7 @@ import numpy as np
 
 from recordio.errors import ParseError
 from recordio.example._block import Block
-from recordio.example._dtypes import Array, memory_type, type_name
+from recordio.example._dtypes import Array, memory_type, type_name, untensored
 from recordio.example._gather import copy_into, sizes_of
 from recordio.example._spec_arguments import MAX_DIMENSIONS
 from recordio.example._specs import RawFeature
@@ -64,7 +64,7 @@ def decode_raw(values: Any, dtype: Any, little_endian: bool = True) -> Array:
     stored = memory_type(dtype)
     if not little_endian:
         stored = stored.newbyteorder(">")
-    shape, items = _flattened(values)
+    shape, items = _flattened(untensored(values))
     block = Block.of(items)
     sizes = sizes_of(block)
     size = sizes[0] if sizes else 0
@@ -86,8 +86,6 @@ def decode_raw(values: Any, dtype: Any, little_endian: bool = True) -> Array:
 
 
 def _flattened(values: Any) -> tuple[tuple[int, ...], list[Any]]:
-    if type(values).__module__.startswith("tensorflow"):
-        values = values.numpy()
     if isinstance(values, np.ndarray):
         if values.dtype.kind == "S":  # Its items would lose their trailing NULs.
             values = values.view(f"V{values.itemsize}")

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from recordio.errors import SchemaError
-from recordio.example._dtypes import Array, ValueType, type_name
+from recordio.example._dtypes import Array, ValueType, type_name, untensored
 
 ShapeLike: TypeAlias = "int | Iterable[int | None]"
 
@@ -21,9 +21,12 @@ _INT64_MAX = 2**63 - 1
 
 
 def whole_number(value: Any, name: str, least: int) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
+    try:
+        number = None if isinstance(value, (bool, np.bool_)) else operator.index(value)
+    except TypeError:
+        number = None
+    if number is None:
         raise SchemaError(f"{name} must be an integer, found {value!r}")
-    number = operator.index(value)
     if not least <= number <= _INT64_MAX:
         raise SchemaError(f"{name} must be from {least} to 2**63 - 1, found {number}")
     return number
@@ -77,10 +80,8 @@ def default_array(value: Any, shape: tuple[int, ...], dtype: ValueType) -> Array
     """Convert a default to a read-only array. It is reshaped, never broadcast."""
     if value is None:
         return None
-    if type(value).__module__.startswith("tensorflow"):
-        value = value.numpy()
     try:
-        given = np.array(value, dtype=object)
+        given = np.array(untensored(value), dtype=object)
     except ValueError:
         raise SchemaError("default_value must not be nested unevenly") from None
     items = [_default_item(item, dtype) for item in given.reshape(-1)]

@@ -204,7 +204,7 @@ class RaggedFeature(Spec):
         row_splits_dtype: Any = "int32",
         validate: bool = False,
     ) -> None:
-        if value_key is not None and not feature_key(value_key, "value_key"):
+        if value_key is not None and not (value_key := feature_key(value_key, "value_key")):
             raise SchemaError("value_key must not be empty")
         splits_dtype = list_type(row_splits_dtype)
         if type_name(splits_dtype) not in ("int32", "int64"):

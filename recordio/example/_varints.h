@@ -49,27 +49,40 @@ static inline uint64_t rio_high_bits(const uint8_t *at) {
     return ((rio_load64(at) & RIO_HIGH_BITS) * UINT64_C(0x0002040810204081)) >> 56;
 }
 
-static inline uint64_t *rio_portable_step(const uint8_t *at, unsigned size, unsigned inside,
-                                          uint64_t *out) {
+/* Decodes values of at most four bytes, and returns their end. */
+typedef uint64_t *rio_short_decoder(const uint8_t *at, uint32_t starts, uint64_t *out);
+
+static inline uint64_t *rio_portable_short(const uint8_t *at, uint32_t starts, uint64_t *out) {
+    for (; starts; starts &= starts - 1) {
+        uint32_t word = rio_load32(at + __builtin_ctz(starts));
+        /* Adding one carries up to the value's last byte, and clears the septets it passes. */
+        word &= ~((word | 0x7F7F7F7F) + 1) & 0x7F7F7F7F;
+        word -= (word & 0x7F007F00) >> 1;
+        *out++ = (word & 0xFFFF) | word >> 16 << 14;
+    }
+    return out;
+}
+
+static inline __attribute__((always_inline)) uint64_t *rio_step_by_words(
+    rio_short_decoder *decode_short, const uint8_t *at, unsigned size, unsigned inside,
+    uint64_t *out) {
     uint64_t continued = 0;
     for (int i = 0; i < RIO_STEP; i += 8) continued |= rio_high_bits(at + i) << i;
     if (continued | inside) {
         uint32_t starts = rio_starts(continued, size, inside);
         continued |= rio_high_bits(at + RIO_STEP) << RIO_STEP;
         if (rio_has_long_value(continued, starts)) return rio_decode_each(at, starts, out);
-        for (; starts; starts &= starts - 1) {
-            uint32_t word = rio_load32(at + __builtin_ctz(starts));
-            /* Adding one carries up to the value's last byte, and clears the septets it passes. */
-            word &= ~((word | 0x7F7F7F7F) + 1) & 0x7F7F7F7F;
-            word -= (word & 0x7F007F00) >> 1;
-            *out++ = (word & 0xFFFF) | word >> 16 << 14;
-        }
-        return out;
+        return decode_short(at, starts, out);
     }
     uint8_t bytes[RIO_STEP]; /* A copy cannot overlap `out`, so the loop is vectorised. */
     memcpy(bytes, at, RIO_STEP);
     for (int i = 0; i < RIO_STEP; i++) out[i] = bytes[i];
     return out + size;
+}
+
+static inline uint64_t *rio_portable_step(const uint8_t *at, unsigned size, unsigned inside,
+                                          uint64_t *out) {
+    return rio_step_by_words(rio_portable_short, at, size, inside, out);
 }
 
 static inline __attribute__((always_inline)) ptrdiff_t rio_decode_in_steps(
@@ -119,13 +132,22 @@ static ptrdiff_t rio_portable_varints(const uint8_t *at, const uint8_t *end,
 
 static rio_varint_decoder *rio_decode_varints = rio_portable_varints;
 
+/* For each set of starts among eight bytes, a shuffle that gives each start its four bytes. */
+static uint8_t rio_gathers[256][32] __attribute__((aligned(32)));
+
+static inline void rio_prepare_gathers(const int lanes[8]) {
+    for (unsigned window = 0; window < 256; window++) {
+        int value = 0;
+        for (unsigned starts = window; starts; starts &= starts - 1, value++)
+            for (int byte = 0; byte < 4; byte++)
+                rio_gathers[window][4 * lanes[value] + byte] = __builtin_ctz(starts) + byte;
+    }
+}
+
 #if defined(__x86_64__)
 #include <immintrin.h>
 
 #define RIO_AVX2 __attribute__((target("avx2,bmi,bmi2,popcnt")))
-
-/* For each set of starts among eight bytes, a shuffle that gives each start its four bytes. */
-static uint8_t rio_gathers[256][32] __attribute__((aligned(32)));
 
 RIO_AVX2 static inline uint64_t *rio_avx2_step(const uint8_t *at, unsigned size, unsigned inside,
                                                uint64_t *out) {
@@ -168,13 +190,49 @@ static int rio_use_vector_varints(void) {
     /* Unpacking works within each half of a register, so this order comes out as 0 to 7. */
     static const int lanes[8] = {0, 1, 4, 5, 2, 3, 6, 7};
     if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("bmi2")) return 0;
-    for (unsigned window = 0; window < 256; window++) {
-        int value = 0;
-        for (unsigned starts = window; starts; starts &= starts - 1, value++)
-            for (int byte = 0; byte < 4; byte++)
-                rio_gathers[window][4 * lanes[value] + byte] = __builtin_ctz(starts) + byte;
-    }
+    rio_prepare_gathers(lanes);
     rio_decode_varints = rio_avx2_varints;
+    return 1;
+}
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+
+static inline void rio_neon_four(uint8x16_t bytes, const uint8_t *gather, uint64_t *out) {
+    const uint32x4_t septets = vdupq_n_u32(0x7F7F7F7F);
+    uint32x4_t words = vreinterpretq_u32_u8(vqtbl1q_u8(bytes, vld1q_u8(gather)));
+    uint32x4_t past = vaddq_u32(vorrq_u32(words, septets), vdupq_n_u32(1));
+    uint16x8_t pairs = vreinterpretq_u16_u32(vbicq_u32(vandq_u32(words, septets), past));
+    words = vreinterpretq_u32_u16(vsliq_n_u16(pairs, vshrq_n_u16(pairs, 8), 7));
+    words = vsliq_n_u32(words, vshrq_n_u32(words, 16), 14);
+    vst1q_u64(out, vmovl_u32(vget_low_u32(words)));
+    vst1q_u64(out + 2, vmovl_high_u32(words));
+}
+
+static inline uint64_t *rio_neon_short(const uint8_t *at, uint32_t starts, uint64_t *out) {
+    for (int i = 0; i < RIO_STEP; i += 8) {
+        unsigned window = starts >> i & 0xFF;
+        uint8x16_t bytes = vld1q_u8(at + i);
+        rio_neon_four(bytes, rio_gathers[window], out);
+        rio_neon_four(bytes, rio_gathers[window] + 16, out + 4);
+        out += __builtin_popcount(window);
+    }
+    return out;
+}
+
+static inline uint64_t *rio_neon_step(const uint8_t *at, unsigned size, unsigned inside,
+                                      uint64_t *out) {
+    return rio_step_by_words(rio_neon_short, at, size, inside, out);
+}
+
+static ptrdiff_t rio_neon_varints(const uint8_t *at, const uint8_t *end, const uint8_t *readable,
+                                  uint64_t *out, size_t room) {
+    return rio_decode_in_steps(rio_neon_step, at, end, readable, out, room);
+}
+
+static int rio_use_vector_varints(void) {
+    static const int lanes[8] = {0, 1, 2, 3, 4, 5, 6, 7};
+    rio_prepare_gathers(lanes);
+    rio_decode_varints = rio_neon_varints;
     return 1;
 }
 #else
