@@ -1,0 +1,145 @@
+"""Random schemas and records, compared with protobuf's decoder and the rules in plain Python."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from google.protobuf.message import DecodeError
+from hypothesis import given
+from hypothesis import strategies as st
+
+from recordio import ParseError, Parser, RaggedArray, SparseArray, decode_example
+from recordio.example._block import Block
+from tests.support import reference_parser as reference
+from tests.support.results import plain
+from tests.support.schemas import damaged, random_record, schemas
+from tests.support.wire import BYTES, FLOAT, INT64, NO_KIND, Encoder
+
+SCHEMAS = st.booleans().flatmap(schemas)
+RANDOMS = st.randoms(use_true_random=True)
+ODDNESS = st.sampled_from([0, 0.03, 0.3])
+
+
+def payloads_for(rng, schema, oddness, count, faults=0.0):
+    encoder = Encoder(rng, oddness)
+    return [encoder.example(*random_record(rng, schema, faults)) for _ in range(count)]
+
+
+def check(parser, payloads):
+    """The parser must give the oracle's rows, or fail at the first record that has none."""
+    rows = []
+    for payload in payloads:
+        try:
+            rows.append(reference.expected_row(parser.features, payload))
+        except (DecodeError, reference.MisfitError) as fault:
+            with pytest.raises(ParseError) as caught:
+                parser(payloads)
+            assert caught.value.record == len(rows)
+            assert caught.value._malformed == isinstance(fault, DecodeError)
+            return False
+    assert reference.columns_of(parser(payloads)) == reference.expected_columns(
+        parser.features, rows
+    )
+    return True
+
+
+@given(SCHEMAS, RANDOMS, ODDNESS, st.integers(0, 12))
+def test_records_that_fit_in_any_encoding(schema, rng, oddness, count):
+    assert check(Parser(schema), payloads_for(rng, schema, oddness, count))
+
+
+@given(SCHEMAS, RANDOMS, ODDNESS)
+def test_the_first_misfit_is_reported(schema, rng, oddness):
+    parser = Parser(schema)
+    for _ in range(4):
+        check(parser, payloads_for(rng, schema, oddness, 5, faults=0.08))
+
+
+@given(SCHEMAS, RANDOMS, ODDNESS)
+def test_damage_never_changes_a_requested_value_unnoticed(schema, rng, oddness):
+    parser = Parser(schema)
+    (intact,) = payloads_for(rng, schema, oddness, 1)
+    for _ in range(15):
+        payload = damaged(rng, intact)
+        try:
+            reference.decode(payload, bool(schema.sequence_features))
+        except DecodeError:
+            check_invalid(parser, intact, payload)
+        else:
+            check(parser, [intact, intact, payload])
+
+
+def check_invalid(parser, intact, payload):
+    """Damage may pass only inside a feature that is not read, which leaves the others whole."""
+    try:
+        result = parser([intact, intact, payload])
+    except ParseError as error:
+        assert error.record == 2
+    else:
+        assert plain(result) == plain(parser([intact] * 3))
+
+
+@given(SCHEMAS, RANDOMS, ODDNESS)
+def test_decode_example_accepts_exactly_what_protobuf_does(schema, rng, oddness):
+    (intact,) = payloads_for(rng, schema, oddness, 1, faults=0.2)
+    dtypes = {NO_KIND: "object", BYTES: "object", FLOAT: "float32", INT64: "int64"}
+    for payload in [intact, *(damaged(rng, intact) for _ in range(15))]:
+        try:
+            features, _ = reference.decode(payload)
+        except DecodeError:
+            with pytest.raises(ParseError, match="not a valid Example"):
+                decode_example(payload)
+        else:
+            assert plain(decode_example(payload)) == {
+                key: (dtypes[kind], (len(values),), values)
+                for key, (kind, values) in features.items()
+            }
+
+
+@given(SCHEMAS, RANDOMS, ODDNESS, st.lists(st.integers(0, 4), max_size=5))
+def test_a_block_gives_the_batches_that_separate_calls_do(schema, rng, oddness, sizes):
+    parser = Parser(schema)
+    payloads = payloads_for(rng, schema, oddness, sum(sizes))
+    batches = parser._decode(Block.of(payloads), sizes)
+    assert len(batches) == len(sizes)
+    for batch, size in zip(batches, sizes, strict=True):
+        alone, payloads = parser(payloads[:size]), payloads[size:]
+        assert plain(batch) == plain(alone)
+        assert plain(batch.lengths) == plain(getattr(alone, "lengths", {}))
+
+
+@given(SCHEMAS, RANDOMS)
+def test_a_single_record_is_a_batch_without_its_axis(schema, rng):
+    parser = Parser(schema)
+    (payload,) = payloads_for(rng, schema, 0, 1)
+    single = parser(payload)
+    for key, result in parser([payload]).items():
+        if isinstance(result, SparseArray):
+            row = SparseArray(result.indices[:, 1:], result.values, result.dense_shape[1:])
+        else:
+            row = (
+                result.values
+                if isinstance(result, RaggedArray)
+                else result.reshape(result.shape[1:])
+            )
+        assert plain(single[key]) == plain(row)
+
+
+def test_the_portable_paths_pass_the_same_tests():
+    program = (
+        "import sys, pytest; from recordio.example import _lists, _skim;"
+        "assert not _lists.VECTORISED and not _skim.BIT_EXTRACT;"
+        "sys.exit(pytest.main(['-q', '-x', '-p', 'no:cacheprovider', *sys.argv[1:]]))"
+    )
+    here = Path(__file__)
+    tests = [here.with_name("test_values.py"), f"{here}::test_records_that_fit_in_any_encoding"]
+    result = subprocess.run(
+        [sys.executable, "-c", program, *tests],
+        env={**os.environ, "RECORDIO_PORTABLE": "1"},
+        cwd=here.parents[2],
+        capture_output=True,
+        text=True,
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
