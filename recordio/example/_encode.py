@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from recordio.errors import SchemaError
-from recordio.example._block import Block
 from recordio.example._dtypes import Array
 from recordio.example._encoder_batch import BatchEncoding, Column
 from recordio.example._encoder_columns import as_column
@@ -125,10 +124,10 @@ class Encoder:
         """Encode one record as a batch of one."""
         rows = {key: [value] for key, value in context.items()}
         steps = None if sequences is None else {key: [value] for key, value in sequences.items()}
-        (block,) = self._encoding(rows, steps, {}, count=1)
+        (block,) = self._encoding(rows, steps, {}, count=1).blocks()
         return block[0]
 
-    def batch(self, columns: Any, lengths: Mapping[str, Any] | None = None) -> Iterable[Block]:
+    def batch(self, columns: Any, lengths: Mapping[str, Any] | None = None) -> BatchEncoding:
         """Check every row now, and give the records a block at a time."""
         if lengths is None and isinstance(columns, dict):
             lengths = getattr(columns, "lengths", None)

@@ -12,6 +12,7 @@ import numpy as np
 from recordio.errors import SchemaError
 from recordio.example._dtypes import Array
 from recordio.example._encoder_inputs import as_array, is_tensor
+from recordio.example._encoder_rule import TOO_LARGE
 from recordio.example._specs import EncodedSpec, ImageFeature, RawFeature, TensorFeature
 from recordio.example._tensor import _cast, encode_tensor, shape_fits
 
@@ -41,7 +42,7 @@ def _encode_raw(value: Any, spec: RawFeature) -> bytes:
     if not shape_fits(array.shape, spec.shape):
         raise SchemaError(f"expected shape {spec.shape}, found {array.shape}")
     if array.nbytes >= 2**31:
-        raise SchemaError("an Example must be smaller than 2 GiB")
+        raise SchemaError(TOO_LARGE)
     return _canonical(array).tobytes()
 
 

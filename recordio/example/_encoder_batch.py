@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Iterator
-from typing import Any
+import functools
+from collections.abc import Callable, Generator, Iterator
+from typing import Any, NamedTuple
 
+from recordio._platform import usable_cores
 from recordio.errors import SchemaError
 from recordio.example._block import Block
 from recordio.example._dtypes import Array, Kind
@@ -21,6 +23,12 @@ _LARGEST_PIECE = 1 << 20
 # What the first pass converts is kept for the second, up to this many bytes.
 _MOST_KEPT = 1 << 23
 _MAX_RECORD_SIZE = 2**31 - 1
+# A block should still be in the cache when it is written, or be worth waking a thread for.
+_BLOCK_SIZE = 1 << 17
+_THREADS_BLOCK_SIZE = 1 << 20
+_RECORD_COST = 40
+_THREADS_FROM = 1 << 22
+_MOST_THREADS = 4
 
 
 class Column:
@@ -33,13 +41,19 @@ class Column:
         self.field = field
         self.rows = rows
         self.lengths = lengths
-        self.kept: collections.deque[list[Lists]] = collections.deque()
+        self.kept: list[list[Lists]] = []
         self.piece: list[Lists] = []
         self.start = self.stop = 0
 
 
+class _Task(NamedTuple):
+    encode: Callable[[], Block]
+    first_row: int
+    spent: list[tuple[Any, int, int]]  # The pieces that only earlier tasks read.
+
+
 class BatchEncoding:
-    """Raises `SchemaError` for any bad row when it is made. Then it gives the records, once.
+    """Raises `SchemaError` for any bad row when it is made. Then it can give the records.
 
     With `numbered`, errors name the row.
     """
@@ -51,6 +65,7 @@ class BatchEncoding:
         self._numbered = numbered
         self._budget = max(_LEAST_PIECE, min(_BUDGET // max(len(columns), 1), _LARGEST_PIECE))
         self._room = _MOST_KEPT
+        self._size = 0
         self._findings: list[tuple[Rule, int, int]] = []
         order = sorted(
             (column.field.sequence, rule.name, at, place)
@@ -61,7 +76,7 @@ class BatchEncoding:
         bound = sum(map(self._check, columns))
         # Only the encoded records show these two faults.
         if bound > _MAX_RECORD_SIZE - 16 or len({key[:2] for key in order}) < len(order):
-            collections.deque(self, maxlen=0)
+            collections.deque(self.blocks(), maxlen=0)
         settle(self._findings)
 
     def _error(self, refusal: Refused, start: int, key: str | None) -> SchemaError:
@@ -96,6 +111,7 @@ class BatchEncoding:
             for lists in piece:
                 size += lists.bound
                 held += lists.held
+                self._size += lists.size
             bound = max(bound, size)
             if keeping and (held <= self._room or not start):
                 self._room -= held
@@ -107,29 +123,58 @@ class BatchEncoding:
             start += values.rows
         return bound
 
-    def __iter__(self) -> Iterator[Block]:
+    def blocks(self) -> Generator[Block, None, None]:
+        threads = min(usable_cores(), _MOST_THREADS) if self._size >= _THREADS_FROM else 1
+        if threads > 1:
+            return self._in_parallel(threads)
+        return (self._finish(task, task.encode) for task in self._tasks(_BLOCK_SIZE))
+
+    def _in_parallel(self, threads: int) -> Generator[Block, None, None]:
+        """Encode on other threads while the caller writes. They never touch the user's objects."""
+        from concurrent.futures import ThreadPoolExecutor
+
+        ahead: collections.deque[tuple[_Task, Callable[[], Block]]] = collections.deque()
+        with ThreadPoolExecutor(threads, "recordio-encode") as pool:
+            for task in self._tasks(_THREADS_BLOCK_SIZE):
+                try:
+                    ahead.append((task, pool.submit(task.encode).result))
+                except RuntimeError:  # No thread can start while the interpreter exits.
+                    ahead.append((task, task.encode))
+                if len(ahead) > threads:
+                    yield self._finish(*ahead.popleft())
+            while ahead:
+                yield self._finish(*ahead.popleft())
+
+    def _finish(self, task: _Task, result: Callable[[], Block]) -> Block:
+        try:
+            block = result()
+        except Refused as refusal:
+            raise self._error(refusal, task.first_row, None) from None
+        for rows, start, stop in task.spent:
+            forget_pages(rows, start, stop)
+        return block
+
+    def _tasks(self, block_size: int) -> Iterator[_Task]:
         row = 0
         for column in self._columns:
             column.start = column.stop = 0
         while row < self._count:
-            stop = self._count
+            spent, stop = [], self._count
             for column in self._columns:
                 if column.stop == row:
-                    self._advance(column)
-                stop = min(stop, column.stop)
+                    if row:
+                        spent.append((column.rows, column.start, row))
+                    kept = column.kept
+                    column.piece = kept.pop(0) if kept else self._cut(column, column.field, row)[0]
+                    column.start, column.stop = row, row + column.piece[0].rows
+                if column.stop < stop:
+                    stop = column.stop
             parts = [(column.piece[place], row - column.start) for column, place in self._order]
-            try:
-                yield from Rows(parts, stop - row, self._sequences)
-            except Refused as refusal:
-                raise self._error(refusal, row, None) from None
+            rows = Rows(parts, stop - row, self._sequences)
+            step = block_size // (rows.row_size + _RECORD_COST) + 1
+            for start in range(0, rows.count, step):
+                count = min(step, rows.count - start)
+                room = count * rows.row_size * 3 // 2
+                yield _Task(functools.partial(rows.encode, start, start + count, room), row, spent)
+                spent = []
             row = stop
-
-    def _advance(self, column: Column) -> None:
-        if column.stop:
-            forget_pages(column.rows, column.start, column.stop)
-        column.start = column.stop
-        if column.kept:
-            column.piece = column.kept.popleft()
-        else:
-            column.piece, _ = self._cut(column, column.field, column.start)
-        column.stop += column.piece[0].rows

@@ -21,7 +21,7 @@ from recordio.example._encoder_inputs import (
     is_tensor,
     without_index,
 )
-from recordio.example._encoder_rule import Refused, Rule
+from recordio.example._encoder_rule import TOO_LARGE, Refused, Rule
 from recordio.example._encoder_sparse import SparseColumn, splits_of
 from recordio.example._encoder_values import gather
 
@@ -58,8 +58,8 @@ def as_column(value: Any) -> Any:
     if isinstance(value, RaggedArray):
         return value
     value = without_index(value)
-    if hasattr(type(value), "iloc"):
-        value = as_array(value)
+    if hasattr(type(value), "iloc") or (is_tensor(value) and "strided" not in str(value.layout)):
+        value = as_array(value)  # These are not cut into rows by slicing.
     if not isinstance(value, (str, bytes, bytearray, memoryview)):
         if isinstance(value, Sequence):
             return value if isinstance(value, (list, tuple, range)) else list(value)
@@ -99,11 +99,12 @@ def rows_within(column: Any, start: int, budget: int) -> int:
 def _row_cost(column: Any, budget: int) -> int:
     count = math.prod(map(int, getattr(column, "shape", ())[1:])) or 1
     if not isinstance(column, np.ndarray):
-        return count * (_NUMBER_COST if is_tensor(column) else _OBJECT_COST)
+        numeric = hasattr(column, "dtype") and getattr(column.dtype, "kind", "f") in NUMBER_KINDS
+        return count * (_NUMBER_COST if numeric else _OBJECT_COST)
     if column.dtype.kind == "O":
         return count * _OBJECT_COST
     cost = count * max(column.itemsize, _NUMBER_COST)
-    if isinstance(column, np.memmap):  # One field of a table brings in the pages of them all.
+    if _mapping_of(column):  # One field of a table brings in the pages of them all.
         cost = max(cost, abs(column.strides[0]) * budget // _MOST_MAPPED)
     return cost
 
@@ -170,7 +171,7 @@ def _even_levels(shape: tuple[int, ...], depth: int) -> list[Array]:
     """The splits of an array's first `depth` axes. The last takes in all further ones."""
     widths = [*shape[1:depth], math.prod(shape[depth:])]
     if math.prod(shape[:depth]) >= 2**30:
-        raise Refused("an Example must be smaller than 2 GiB")
+        raise Refused(TOO_LARGE)
     return [
         np.arange(math.prod(shape[: level + 1]) + 1) * width for level, width in enumerate(widths)
     ]
@@ -181,7 +182,7 @@ def _from_masked(rows: Array, rule: Rule, depth: int) -> Nest:
     if data.dtype.names or not np.ma.is_masked(rows):
         return from_array(data, rule, depth)
     mask = np.ma.getmaskarray(rows).reshape(len(rows), -1)
-    absent = mask.all(axis=1)
+    absent = np.asarray(mask.all(axis=1))
     if (partly := mask.any(axis=1) & ~absent).any():
         reason = "a whole value may be masked, but not some of its items"
         raise Refused(reason, int(partly.argmax()))
@@ -242,25 +243,27 @@ def row_holding(levels: Sequence[Array], index: int) -> int:
     return index
 
 
+def _mapping_of(array: Any) -> mmap.mmap | None:
+    """The mapped file behind an array, unless it is copy-on-write and may hold its own changes."""
+    while isinstance(array, np.ndarray) and isinstance(array.base, np.ndarray):
+        array = array.base
+    base: Any = array.base if isinstance(array, np.memmap) and array.mode != "c" else None
+    return base if isinstance(base, mmap.mmap) else None
+
+
 def forget_pages(column: Any, start: int, stop: int) -> None:
     """Unmap the rows of a memory-mapped file, which would otherwise count as this process's."""
     while isinstance(column, RaggedArray):
         column, start, stop = column.values, column.row_splits[start], column.row_splits[stop]
-    if not isinstance(column, np.ndarray):
-        return
-    owner: Any = column
-    while isinstance(owner.base, np.ndarray):
-        owner = owner.base
-    # A copy-on-write mapping may hold changes that the file does not.
-    if not isinstance(owner, np.memmap) or owner.mode == "c" or type(owner.base) is not mmap.mmap:
+    if not (mapping := _mapping_of(column)):
         return
     rows = column[start:stop]
     if not rows.size or max(map(abs, rows.strides)) > abs(rows.strides[0]):
         return  # These rows are spread over all the file, and the next ones need the same pages.
     spans = [(size - 1) * stride for size, stride in zip(rows.shape, rows.strides, strict=True)]
-    first = rows.ctypes.data - np.frombuffer(owner.base, np.uint8).ctypes.data
+    first = rows.ctypes.data - np.frombuffer(mapping, np.uint8).ctypes.data
     low = first + sum(span for span in spans if span < 0)
     high = first + sum(span for span in spans if span > 0) + rows.itemsize
     low = max(0, low - _MOST_MAPPED) // mmap.PAGESIZE * mmap.PAGESIZE  # Faults map neighbours too.
     with contextlib.suppress(OSError):  # Locked pages stay.
-        owner.base.madvise(mmap.MADV_DONTNEED, low, high - low)
+        mapping.madvise(mmap.MADV_DONTNEED, low, high - low)

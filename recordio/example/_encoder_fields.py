@@ -11,7 +11,7 @@ from recordio.example._arrays import RaggedArray, SparseArray
 from recordio.example._dtypes import INT64, Array
 from recordio.example._encoder_arrays import encoded_rows, encoder_of
 from recordio.example._encoder_columns import Nest, cut, row_holding, rows_within
-from recordio.example._encoder_inputs import as_array, is_missing, is_tensor
+from recordio.example._encoder_inputs import NUMBER_KINDS, as_array, is_missing, is_tensor, objects
 from recordio.example._encoder_rows import Lists
 from recordio.example._encoder_rule import Refused, Rule
 from recordio.example._encoder_sparse import SparseColumn, check_within, checked_parts, splits_of
@@ -48,6 +48,11 @@ class Field:
         self.always = False
 
     def piece(self, column: Any, start: int, budget: int, lengths: Array | None) -> Piece:
+        if type(column) is np.ndarray and 8 * column.size <= budget and not self.sequence:
+            rule = self.rules[0]  # A shortcut for the many small columns of a small batch.
+            if not start and column.dtype.kind in NUMBER_KINDS and rule.prepare is None:
+                rule.check_shape(column.shape[1:])
+                return [Lists(rule, len(column), column)], 0
         nest = cut(column, start, self.rules[0], 1 + self.sequence, budget, lengths)
         return [
             self._lists(0, nest, nest.values, nest.levels[-1] if nest.levels else None)
@@ -151,7 +156,8 @@ class _Sparse(Field):
 
     def _joined(self, column: Any, start: int, budget: int) -> tuple[Array, Array, Array, Array]:
         """Put together rows that are each a SparseArray or missing."""
-        indices, values = [np.zeros((0, len(self._spec._sizes)), np.int64)], []
+        indices = [np.zeros((0, len(self._spec._sizes)), np.int64)]
+        values: list[Any] = []
         counts: list[int] = []
         while start + len(counts) < len(column) and budget > 0:
             row = column[start + len(counts)]
@@ -173,8 +179,7 @@ class _Sparse(Field):
             counts.append(count)
             budget -= 128 * (count + 2)
         rows = np.repeat(np.arange(len(counts)), np.maximum(counts, 0))
-        joined = np.fromiter(values, object, len(values))
-        return rows, np.concatenate(indices), joined, np.less(counts, 0)
+        return rows, np.concatenate(indices), objects(values), np.less(counts, 0)
 
 
 class _Encoded(Field):

@@ -11,7 +11,7 @@ import numpy as np
 
 from recordio.example._arrays import RaggedArray, SparseArray
 from recordio.example._dtypes import Array
-from recordio.example._encoder_rule import Refused
+from recordio.example._encoder_rule import TOO_LARGE, Refused
 
 NUMBER_KINDS = "biuf"
 
@@ -59,7 +59,7 @@ def _from_pandas(column: Any) -> Array:
     return np.ma.MaskedArray(values, missing)
 
 
-def _objects(items: list[Any]) -> Array:
+def objects(items: list[Any]) -> Array:
     return np.fromiter(items, object, len(items))
 
 
@@ -79,11 +79,11 @@ def as_array(value: Any) -> Array:
         elif _is_instance(value, "pyarrow", "Array", "ChunkedArray") and (
             value.null_count or value.type.num_fields
         ):
-            value = _objects(value.to_pylist())  # numpy would get NaN in place of null.
+            value = objects(value.to_pylist())  # numpy would get NaN in place of null.
         elif _is_instance(value, "polars", "Series") and (
             value.null_count() or value.dtype.is_nested()
         ):
-            value = _objects(value.to_list())
+            value = objects(value.to_list())
         elif not is_masked_array(value):
             try:
                 value = np.asarray(value)
@@ -137,6 +137,8 @@ def plain(value: Any) -> Any:
     if hasattr(type(value), "__array__") or isinstance(value, (memoryview, array.array)):
         return _plain_array(value)
     if isinstance(value, Sequence):
+        if len(value) >= 2**31:
+            raise Refused(TOO_LARGE)
         return list(value)
     raise Refused(f"cannot write a value of type {type(value).__name__}")
 

@@ -1,5 +1,3 @@
-from collections.abc import Iterator
-
 from recordio.example._block import Block
 from recordio.example._dtypes import Array
 from recordio.example._encoder_rule import Rule
@@ -10,6 +8,7 @@ class Lists:
     first: int
     kind: int
     bound: int
+    size: int
     held: int
     def __init__(
         self,
@@ -21,6 +20,8 @@ class Lists:
         absent: Array | None = None,
     ) -> None: ...
 
-class Rows(Iterator[Block]):
+class Rows:
+    count: int
+    row_size: int
     def __init__(self, parts: list[tuple[Lists, int]], count: int, sequences: bool) -> None: ...
-    def __next__(self) -> Block: ...
+    def encode(self, start: int, stop: int, expected: int) -> Block: ...

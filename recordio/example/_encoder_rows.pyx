@@ -8,8 +8,9 @@ from libc.string cimport memcmp
 from recordio.example._block cimport Block, Record
 from recordio.example._buffer cimport Buffer, release, reserve, resize
 from recordio.example._encoder_rule cimport Rule, too_large
-from recordio.example._encoder_wire cimport BYTES, FLOAT, MAX_RECORD_SIZE, NO_KIND, Column, Output
-from recordio.example._encoder_wire cimport enclose, make_room, put_entries, span_of, tag_size
+from recordio.example._encoder_wire cimport BYTES, FLOAT, MAX_RECORD_SIZE, NO_KIND, PREFIX_PADDING
+from recordio.example._encoder_wire cimport Column, Output, enclose, make_room, put_entries
+from recordio.example._encoder_wire cimport span_of, tag_size
 from recordio.example._wire cimport FIELD_1, FIELD_2, Cursor, size_of
 
 import numpy as np
@@ -23,9 +24,6 @@ cdef enum:
     # At most this many bytes of tags and lengths go around a list, or one of its strings.
     LIST_OVERHEAD = 64
     TEXT_OVERHEAD = 6
-    # A block ends once it has this many bytes, so that it is still in the cache when it is read.
-    BLOCK_SIZE = 1 << 17
-    MOST_BLOCK_ROWS = 4096
 
 
 cdef const int64_t* checked_splits(cnp.ndarray splits, Py_ssize_t total) except NULL:
@@ -53,13 +51,14 @@ cdef class Lists:
     Attributes:
         first: The first row that has a value, if `kind` says that any has.
         bound: No row takes more bytes than this.
+        size: About how many bytes all the rows take.
         held: How much memory the lists keep in use.
     """
 
     cdef readonly Rule rule
     cdef readonly Py_ssize_t rows, first
     cdef readonly int kind
-    cdef readonly size_t bound, held
+    cdef readonly size_t bound, size, held
     cdef Column column
     cdef object values, splits, steps, absent
     cdef Buffer spans
@@ -76,6 +75,7 @@ cdef class Lists:
         cdef Py_ssize_t lists = self.set_rows(count, splits, steps, absent)
         self.held = 512 + (0 if splits is None else 8 * (lists + rows))
         self.bound = (lists + 1) * LIST_OVERHEAD + rule.wire.size
+        self.size = rows * rule.wire.size + 8 * lists
         try:
             if count and has_numbers:
                 self.set_numbers(values, count)
@@ -124,6 +124,7 @@ cdef class Lists:
         if count > (MAX_RECORD_SIZE // 4 if self.kind == FLOAT else MAX_RECORD_SIZE):
             raise too_large()
         self.bound += count * (4 if self.kind == FLOAT else 10)
+        self.size += count * (4 if self.kind == FLOAT else 2)
         # Otherwise the values are first read when they are encoded, and so only once.
         if not self.rule.takes_all(numbers):
             self.load()
@@ -154,6 +155,7 @@ cdef class Lists:
                 spans[i] = Cursor(start + i * width, start + (i + 1) * width)
         for i in range(count):
             self.bound += size_of(spans[i]) + TEXT_OVERHEAD
+            self.size += size_of(spans[i]) + 2
         self.held += count * (sizeof(Cursor) + sizeof(void*))
         self.kind, self.column.values, self.loaded = BYTES, spans, True
         return 0
@@ -187,6 +189,13 @@ cdef class Lists:
     cdef Column from_row(self, Py_ssize_t row) noexcept:
         cdef Column column = self.column
         cdef size_t item = sizeof(Cursor) if self.kind == BYTES else 4 if self.kind == FLOAT else 8
+        column.scalar = (
+            column.width == 1
+            and column.steps == NULL
+            and column.absent == NULL
+            and column.kind != BYTES
+            and column.key.size <= PREFIX_PADDING
+        )
         if column.absent != NULL:
             column.absent += row
         if column.steps != NULL:
@@ -265,19 +274,23 @@ cdef Outcome put_section(
 
 @cython.final
 cdef class Rows:
-    """An iterator of blocks that hold `count` records.
+    """Some rows of every column. Threads may encode different ones at once.
 
     Args:
         parts: Pairs of `Lists` and the first row to take from them. They are in the order of
             their keys, with those of feature lists last.
         sequences: Whether the records are SequenceExamples.
+
+    Attributes:
+        row_size: About how many bytes a record takes.
     """
 
     cdef list parts
     cdef Buffer columns
     cdef Section[2] sections
     cdef int section_count
-    cdef Py_ssize_t row, count
+    cdef readonly Py_ssize_t count
+    cdef readonly size_t row_size
 
     def __init__(self, list parts not None, Py_ssize_t count, bint sequences):
         if not reserve(&self.columns, len(parts) * sizeof(Column)):
@@ -285,12 +298,13 @@ cdef class Rows:
         cdef Column* columns = <Column*>self.columns.data
         cdef Lists lists
         cdef Py_ssize_t i, first, context = 0
-        self.parts, self.count, self.section_count = list(parts), count, 1 + sequences
+        self.parts, self.section_count = list(parts), 1 + sequences
         for i in range(len(self.parts)):
             lists, first = self.parts[i]
             if lists is None or not 0 <= first <= lists.rows - count:
                 raise ValueError("a column has too few rows")
             lists.load()
+            self.row_size += lists.size // max(lists.rows, 1)
             columns[i] = lists.from_row(first)
             context += columns[i].steps == NULL
         self.sections[0] = Section(columns, context, FIELD_1, False, 2)
@@ -298,23 +312,24 @@ cdef class Rows:
         for i in range(1, len(self.parts)):
             if i != context and same_key(columns + i - 1, columns + i):
                 self.sections[i >= context].shared = True
+        self.count = count
 
     def __dealloc__(self):
         release(&self.columns)
 
-    def __iter__(self):
-        return self
-
-    def __next__(self):
-        if self.row >= self.count:
-            raise StopIteration
-        cdef Block block = Block.allocate(min(self.count - self.row, MOST_BLOCK_ROWS))
+    def encode(self, Py_ssize_t start, Py_ssize_t stop, size_t expected):
+        """Encode these rows as a block, with room for `expected` bytes to begin with."""
+        if not 0 <= start <= stop <= self.count:
+            raise IndexError("the rows are out of range")
+        cdef Block block = Block.allocate(stop - start)
         cdef Output out = Output(Buffer(NULL, 0), 0)
         cdef const Column* culprit = NULL
-        cdef Outcome outcome
+        cdef Py_ssize_t row = start
+        cdef Outcome outcome = NO_MEMORY
         cdef Lists lists
         with nogil:
-            outcome = self.fill(&out, block.records, &block.count, &culprit)
+            if reserve(&out.memory, expected):
+                outcome = self.fill(&out, block.records, &row, stop, &culprit)
         block.memory = out.memory
         if outcome == DONE:
             return block
@@ -324,31 +339,29 @@ cdef class Rows:
         if outcome == CONFLICT:
             lists = self.parts[culprit - <const Column*>self.columns.data][0]
             refusal = Refused(f"two features give different values for the key {lists.rule.key!r}")
-        refusal.index = self.row
+        refusal.index = row
         raise refusal
 
     cdef Outcome fill(
-        self, Output* out, Record* records, Py_ssize_t* count, const Column** culprit
+        self, Output* out, Record* records, Py_ssize_t* row, Py_ssize_t stop, const Column** culprit
     ) noexcept nogil:
-        cdef Py_ssize_t i, done = 0
+        cdef Section[2] sections = self.sections
+        cdef Py_ssize_t i, count = 0
         cdef size_t start
         cdef Outcome outcome
-        if not reserve(&out.memory, min(count[0] * 1024, BLOCK_SIZE + BLOCK_SIZE // 4)):
-            return NO_MEMORY
-        while done < count[0] and out.size < BLOCK_SIZE:
+        while row[0] < stop:
             start = out.size
             for i in range(self.section_count):
-                outcome = put_section(out, &self.sections[i], self.row, culprit)
+                outcome = put_section(out, &sections[i], row[0], culprit)
                 if outcome != DONE:
                     return outcome
             if out.size - start > MAX_RECORD_SIZE:
                 return TOO_LARGE
-            records[done] = Record(NULL, out.size - start, -1, self.row, -1)
-            done += 1
-            self.row += 1
+            records[count] = Record(NULL, out.size - start, -1, -1, -1)
+            count += 1
+            row[0] += 1
         start = 0
-        for i in range(done):  # Only now has the memory stopped moving.
+        for i in range(count):  # Only now has the memory stopped moving.
             records[i].data = out.memory.data + start
             start += records[i].size
-        count[0] = done
         return DONE

@@ -3,6 +3,8 @@ from typing import Any
 
 from recordio.example._dtypes import ValueType
 
+TOO_LARGE: str
+
 class Refused(Exception):
     reason: str
     index: int

@@ -19,6 +19,7 @@ from recordio.example._spec_arguments import feature_key
 
 cnp.import_array()
 
+TOO_LARGE = "an Example must be smaller than 2 GiB"
 # The least magnitude that rounds to infinity in float16.
 cdef float HALF_OVERFLOW = 65520
 
@@ -33,7 +34,7 @@ class Refused(Exception):
 
 
 cdef object too_large():
-    return Refused("an Example must be smaller than 2 GiB")
+    return Refused(TOO_LARGE)
 
 
 cdef object changed_kind(int earlier, int kind):
@@ -244,5 +245,5 @@ def settle(list findings):
     for rule, kind, row in findings:
         if rule.seen != NO_KIND and rule.seen != kind:
             raise SchemaError(f"row {row}: {changed_kind(rule.seen, kind).reason}", rule.key)
-    for rule, kind, row in findings:
+    for rule, kind, _ in findings:
         rule.seen = kind

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import bisect
 from typing import Any
 
 import numpy as np
 
 from recordio.example._arrays import RaggedArray, SparseArray
 from recordio.example._dtypes import Array
-from recordio.example._encoder_inputs import as_array
-from recordio.example._encoder_rule import Refused
+from recordio.example._encoder_inputs import as_array, plain
+from recordio.example._encoder_rule import TOO_LARGE, Refused
 
 
 def splits_of(lengths: Any) -> Array:
@@ -62,13 +63,11 @@ def _packed(values: Array, lists: Array, places: Array, count: int, rows: Array)
 
 def _check_steps(count: int) -> None:
     if count >= 2**30:  # Each takes at least two bytes.
-        raise Refused("an Example must be smaller than 2 GiB")
+        raise Refused(TOO_LARGE)
 
 
 def rows_of_record(sparse: SparseArray) -> Any:
     """The values of one record's `VarLenFeature`, or the steps of its feature list."""
-    from recordio.example._encoder_inputs import plain
-
     indices, values, shape = checked_parts(sparse)
     if len(shape) > 2:
         raise Refused(f"a SparseArray of {len(shape)} dimensions needs a SparseFeature")
@@ -106,8 +105,6 @@ class SparseColumn:
         return self.shape[0]
 
     def entries_before(self, row: int) -> int:
-        import bisect
-
         # searchsorted would copy the strided column.
         return bisect.bisect_left(self._indices[:, 0], row)
 

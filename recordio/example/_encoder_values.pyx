@@ -32,6 +32,7 @@ cdef extern from "Python.h":
 
 cdef type ARRAY = np.ndarray
 cdef type FLOAT32 = np.float32
+cdef type NUMPY_INT64 = np.int64
 cdef type INTEGER = np.integer
 cdef type TIMEDELTA = np.timedelta64
 cdef str UNEVEN = "the rows inside a value differ in length; use a RaggedFeature with partitions"
@@ -51,11 +52,9 @@ cdef inline bint is_plain(object value) noexcept:
     """Whether `Collector.add` takes the value as it is."""
     if type(value) is ARRAY:
         return holds_numbers(<cnp.ndarray>value)
-    return (
-        isinstance(value, (int, bytes, str, list, tuple, float))
-        or type(value) is FLOAT32
-        or is_integer(value)
-    )
+    if type(value) is float or type(value) is FLOAT32 or type(value) is NUMPY_INT64:
+        return True
+    return isinstance(value, (int, bytes, str, list, tuple, float)) or is_integer(value)
 
 
 @cython.final
@@ -117,6 +116,9 @@ cdef class Collector:
         elif type(value) is FLOAT32:
             PyArray_ScalarAsCtype(value, &single)
             self.add_float(single)
+        elif type(value) is NUMPY_INT64:
+            PyArray_ScalarAsCtype(value, &integer)
+            self.add_int(integer)
         elif is_integer(value):
             integer = PyLong_AsLongLongAndOverflow(value, &overflow)
             if unlikely(overflow):

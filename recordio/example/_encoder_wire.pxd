@@ -36,12 +36,13 @@ cdef struct Column:
     size_t width
     const int64_t* steps    # Where each row's lists start in a feature list, or else NULL.
     const uint8_t* absent   # Which rows leave the key out, or NULL.
+    bint scalar             # Whether every row has one number, under a short key.
 
 
 cdef bint put_list_entry(
     Output* out, const Key* key, int kind, const void* values, size_t count
 ) noexcept nogil
-cdef bint put_entries(Output* out, const Column* columns, size_t count, size_t row) noexcept nogil
+cdef bint put_entries(Output* out, const Column* column, size_t count, size_t row) noexcept nogil
 cdef size_t tag_size(size_t content) noexcept nogil
 cdef uint8_t* put_tag(uint8_t* at, uint8_t tag, size_t content) noexcept nogil
 cdef bint make_room(Output* out, size_t size) noexcept nogil

@@ -6,10 +6,10 @@ after a gap of the likely size, and moved in the rare case that the guess was wr
 
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_GET_SIZE
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize
-from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.stdint cimport int64_t, uint8_t, uint64_t, uintptr_t
 from libc.string cimport memcpy, memmove
 
-from recordio.example._bits cimport likely, load32, store32, store64, unlikely
+from recordio.example._bits cimport load32, prefetch, store32, store64, unlikely
 from recordio.example._buffer cimport reserve
 from recordio.example._wire cimport FIELD_1, Cursor, size_of
 
@@ -23,6 +23,7 @@ cdef extern from "recordio/example/_encoder_varints.h" nogil:
 cdef enum:
     # Room for every tag and length of one entry, and for stores that overshoot.
     SLACK = 128
+    LONGEST_NUMBER = PREFIX_PADDING + 17
 
 
 cdef bint make_room(Output* out, size_t size) noexcept nogil:
@@ -152,7 +153,7 @@ cdef inline uint8_t* put_number(
     return head + 5 + size
 
 
-cdef inline bint put_any_list(
+cdef bint put_list_entry(
     Output* out, const Key* key, int kind, const void* values, size_t count
 ) noexcept nogil:
     if count != 1 or kind == BYTES or key.size > PREFIX_PADDING:
@@ -161,12 +162,6 @@ cdef inline bint put_any_list(
         return False
     out.size = put_number(out.memory.data + out.size, key, kind, values) - out.memory.data
     return True
-
-
-cdef bint put_list_entry(
-    Output* out, const Key* key, int kind, const void* values, size_t count
-) noexcept nogil:
-    return put_any_list(out, key, kind, values, count)
 
 
 cdef inline const void* list_at(const Column* column, size_t index, size_t* count) noexcept nogil:
@@ -207,22 +202,41 @@ cdef bint put_feature_list(Output* out, const Column* column, size_t row) noexce
     return True
 
 
-cdef bint put_entries(Output* out, const Column* columns, size_t count, size_t row) noexcept nogil:
-    cdef const Column* column
-    cdef const void* values
-    cdef size_t i, size
-    for i in range(count):
-        column = columns + i
-        if column.absent != NULL and column.absent[row]:
-            continue
-        if likely(column.steps == NULL):
-            values = list_at(column, row, &size)
-            if not put_any_list(
-                out, &column.key, column.kind if size else column.empty_kind, values, size
-            ):
+cdef bint put_entry(Output* out, const Column* column, size_t row) noexcept nogil:
+    if column.absent != NULL and column.absent[row]:
+        return True
+    if column.steps != NULL:
+        return put_feature_list(out, column, row)
+    cdef size_t count
+    cdef const void* values = list_at(column, row, &count)
+    cdef int kind = column.kind if count else column.empty_kind
+    return put_list_entry(out, &column.key, kind, values, count)
+
+
+cdef bint put_entries(Output* out, const Column* column, size_t count, size_t row) noexcept nogil:
+    cdef const Column* end = column + count
+    cdef const uint8_t* value
+    cdef uint8_t* at
+    while column != end:
+        if not column.scalar:
+            if not put_entry(out, column, row):
                 return False
-        elif not put_feature_list(out, column, row):
+            column += 1
+            continue
+        if not make_room(out, LONGEST_NUMBER * (end - column)):
             return False
+        at = out.memory.data + out.size
+        while column != end and column.scalar:
+            if column.kind == INT64:
+                value = <const uint8_t*>column.values + 8 * row
+                at = put_number(at, &column.key, INT64, value)
+            else:
+                value = <const uint8_t*>column.values + 4 * row
+                at = put_number(at, &column.key, FLOAT, value)
+            # A table has more columns than the processor follows by itself.
+            prefetch(<const void*>(<uintptr_t>value + 128))
+            column += 1
+        out.size = at - out.memory.data
     return True
 
 

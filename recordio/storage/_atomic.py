@@ -165,10 +165,10 @@ class AtomicFile:
     def publish(self) -> None:
         """Move the file into place, once. An open descriptor stays usable."""
         if not self.published:
-            with blaming(self._name):
-                os.replace(self.hidden_path, self.path)
-                self.published = True
-                if self._fsync:
+            os.replace(self.hidden_path, self.path)  # Its error says where the data remains.
+            self.published = True
+            if self._fsync:
+                with blaming(self._name):
                     sync_name(self.path)
 
     def discard(self) -> None:

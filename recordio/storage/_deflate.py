@@ -56,6 +56,7 @@ class _Threads:
         self._lock = threading.RLock()  # The collector may end a stream at any point.
         self._pool: ThreadPoolExecutor | None = None
         self._users = 0
+        self._process = os.getpid()
 
     def join(self) -> ThreadPoolExecutor:
         with self._lock:
@@ -65,9 +66,9 @@ class _Threads:
             return self._pool
 
     def leave(self, pool: ThreadPoolExecutor) -> None:
+        if pool is not self._pool or self._process != os.getpid():  # It belongs to a parent.
+            return
         with self._lock:
-            if pool is not self._pool:  # It belongs to the parent of this process.
-                return
             self._users -= 1
             if self._users:
                 return

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import numpy as np
 
 from recordio.example._block import Block
 from recordio.example._encode import Encoder
+from recordio.example._encoder_batch import BatchEncoding
 from recordio.storage._atomic import AtomicFile
 from recordio.storage._compression import Compression, compression_named
 from recordio.storage._deflate import Deflated, checked_level
@@ -127,9 +129,11 @@ class Writer:
         """
         self._session.run(self._add_blocks, self._encoder.batch(columns, lengths))
 
-    def _add_blocks(self, blocks: Iterable[Block]) -> None:
-        for block in blocks:
-            self._destination.add_block(block)
+    def _add_blocks(self, batch: BatchEncoding) -> None:
+        # Closing stops the encoder's threads if a write fails.
+        with contextlib.closing(batch.blocks()) as stream:
+            for block in stream:
+                self._destination.add_block(block)
 
     def flush(self) -> None:
         """Hand every record so far to the system. A `TFRecordWriter`'s file appears now."""
@@ -213,4 +217,6 @@ class TFRecordWriter(Writer):
             self._open(RecordFile(output))
         except BaseException:
             output.release()
+            if output.hidden:
+                output.hidden.discard()
             raise

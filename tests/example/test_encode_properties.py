@@ -126,3 +126,21 @@ def test_the_order_of_keys_does_not_matter(key_lists):
         assert rio.decode_example(record).keys() == values.keys()
         if keys:
             assert encoded({key: [value] for key, value in values.items()}) == [record]
+
+
+def test_the_bytes_are_the_same_on_any_number_of_cores(monkeypatch):
+    generator = np.random.default_rng(0)
+    splits = np.cumsum([0, *generator.integers(0, 300, 9000)])
+    columns = {
+        "id": np.arange(9000, dtype=np.int32),
+        "dense": generator.random((9000, 99)),
+        "ragged": rio.RaggedArray(generator.integers(-9, 10**6, splits[-1]), splits),
+        "name": [f"né{row}" for row in range(9000)],
+    }
+    expected = [
+        rio.encode_example(dict(zip(columns, row, strict=True)))
+        for row in zip(*columns.values(), strict=True)
+    ]
+    for cores in (1, 2, 64):
+        monkeypatch.setattr(_encoder_batch, "usable_cores", lambda cores=cores: cores)
+        assert encoded(columns) == expected

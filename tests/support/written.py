@@ -20,7 +20,8 @@ shapes = st.lists(st.integers(1, 3), max_size=3).map(tuple)
 
 
 def encoded(columns, features=None, lengths=None):
-    return [record for block in Encoder(features).batch(columns, lengths) for record in block]
+    batch = Encoder(features).batch(columns, lengths)
+    return [record for block in batch.blocks() for record in block]
 
 
 def values_of(dtype):
