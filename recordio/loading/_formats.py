@@ -80,9 +80,10 @@ class Format(Protocol):
 @functools.cache
 def formats() -> tuple[type[Format], ...]:
     """Every format. The first is assumed where the content does not tell."""
+    from recordio.mindrecord._format import MindRecordFiles
     from recordio.tfrecord._format import TFRecordFiles
 
-    return (TFRecordFiles,)
+    return (TFRecordFiles, MindRecordFiles)
 
 
 def _recognise(head: bytes) -> type[Format] | None:

@@ -1,0 +1,10 @@
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from recordio.example._block import Block
+from recordio.mindrecord._fields import Layout
+from recordio.mindrecord._plan import Column
+
+class ColumnDecoder:
+    def __init__(self, layout: Layout, plans: Iterable[Column]) -> None: ...
+    def decode(self, block: Block, sizes: Sequence[int]) -> list[list[Any]]: ...

@@ -1,0 +1,11 @@
+import numpy as np
+from numpy.typing import NDArray
+
+from recordio.example._block import Block
+from recordio.storage._damage import Damage
+from recordio.storage._files import OpenFiles
+
+def find_records(files: OpenFiles, start: int, size: int, count: int) -> NDArray[np.uint32]: ...
+def fetch(
+    files: OpenFiles, wanted: NDArray[np.int64], raw: bool, blob: bool, source: int = -1
+) -> tuple[Block, list[tuple[int, Damage]]]: ...

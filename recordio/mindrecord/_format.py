@@ -1,0 +1,122 @@
+"""MindRecord files, as `Dataset` and `Loader` see every format."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from recordio._lazy import lazy
+from recordio.errors import CorruptRecordError, NotSeekableError
+from recordio.example._block import Block
+from recordio.example._decoding import Decoder, Features
+from recordio.example._dtypes import Array
+from recordio.mindrecord._decoder import BatchDecoder
+from recordio.mindrecord._fetch import fetch
+from recordio.mindrecord._fields import Layout
+from recordio.mindrecord._header import Header
+from recordio.mindrecord._header_file import looks_like_mindrecord, read_header, refuse_foreign
+from recordio.mindrecord._plan import schema_for
+from recordio.mindrecord._shards import check_layout, check_member, shard_paths
+from recordio.mindrecord._stream import Run, Shard
+from recordio.storage._compression import Compression
+from recordio.storage._damage import Damage
+from recordio.storage._files import OpenFiles
+from recordio.storage._location import LocalFile, Location, SeekableLocation
+
+
+def _seekable(location: Location) -> SeekableLocation:
+    if not isinstance(location, SeekableLocation):
+        raise NotSeekableError(
+            f"{location.name} is a pipe, but a MindRecord file is read by position; save it first"
+        )
+    return location
+
+
+def _header_or_damage(location: SeekableLocation) -> Header | Damage:
+    refuse_foreign(location)
+    try:
+        return read_header(location)
+    except CorruptRecordError as error:
+        return Damage(error.with_traceback(None), location.stamp().size)
+
+
+class MindRecordFiles:
+    name = "mindrecord"
+    side_suffixes = (".db",)
+    index_width = 4
+    overhead = 0  # A row of a block keeps the lengths of its records.
+
+    @staticmethod
+    def recognises(head: bytes) -> bool:
+        return looks_like_mindrecord(head)
+
+    @staticmethod
+    def expand(location: Location) -> list[Location]:
+        if not isinstance(location, LocalFile):
+            return [location]
+        opened = read_header(location)
+        shards = [LocalFile(path) for path in shard_paths(location.name, opened)]
+        for number, shard in enumerate(shards if shards[1:] else ()):
+            if isinstance(header := _header_or_damage(shard), Header):
+                check_member(header, shard.name, number, opened)
+        return [*shards]
+
+    def __init__(self, locations: Sequence[Location], compression: Compression) -> None:
+        self._locations = [_seekable(location) for location in locations]
+        if compression not in ("auto", "none"):
+            raise CorruptRecordError(
+                f"expected a file that is {compression}-compressed, found a MindRecord file, which"
+                " never is; compression='auto' detects it",
+                *(locations[0].name, 0, 0),
+            )
+
+    @lazy
+    def _first(self) -> tuple[Layout, str]:
+        """The layout of the first file that has a sound header, and that file's name."""
+        for location in self._locations:
+            if isinstance(header := _header_or_damage(location), Header):
+                return header.layout, location.name
+        return read_header(self._locations[0]).layout, self._locations[0].name
+
+    def _header(self, file: int) -> Header | Damage:
+        location = self._locations[file]
+        header = _header_or_damage(location)
+        if isinstance(header, Header):
+            check_layout(header.layout, location.name, *self._first)
+        return header
+
+    def check(self, file: int, salvage: bool) -> None:
+        header = self._header(file)
+        if isinstance(header, Damage) and not salvage:
+            raise header.error
+
+    def is_positional(self, file: int) -> bool:
+        return True
+
+    def _runs(self, file: int) -> Iterator[Run | Damage]:
+        header = self._header(file)
+        if isinstance(header, Damage):
+            return iter([header])
+        return Shard(self._locations[file], header, header.layout, file).runs()
+
+    def stream(self, file: int, salvage: bool, lazy: bool) -> Iterator[Run | Block | Damage]:
+        for found in self._runs(file):
+            items: Iterator[Run | Block | Damage] = (
+                iter([found]) if lazy or isinstance(found, Damage) else found.blocks()
+            )
+            for item in items:
+                yield item
+                if isinstance(item, Damage) and not salvage:
+                    return
+
+    def scan(self, file: int) -> Iterator[Array | Damage]:
+        for item in self._runs(file):
+            yield item if isinstance(item, Damage) else item.table()[:, 2:].copy()
+
+    def fetch(self, files: OpenFiles, wanted: Array) -> tuple[Block, list[tuple[int, Damage]]]:
+        layout = self._first[0]
+        return fetch(files, wanted, bool(layout.scalars), bool(layout.blobs))
+
+    def decoder(self, features: Features) -> Decoder:
+        layout = self._first[0]
+        schema = schema_for(layout, features)
+        return Decoder(schema, BatchDecoder(layout, schema))

@@ -1,0 +1,109 @@
+"""Reading rows one at a time, as MindSpore's `FileReader` does."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from recordio.example._block import Block
+from recordio.mindrecord._arguments import FileName, integer_in, paths_of
+from recordio.mindrecord._errors import MRMOpenError, ParamTypeError, ParamValueError
+from recordio.mindrecord._fields import Layout
+from recordio.mindrecord._header import Header
+from recordio.mindrecord._header_file import read_header
+from recordio.mindrecord._row_dicts import RowIterator, RowMaker
+from recordio.mindrecord._shards import check_layout, open_shards
+from recordio.mindrecord._stream import Shard
+from recordio.storage._damage import Damage
+from recordio.storage._location import LocalFile, Stamp
+
+Row = dict[str, Any]
+
+
+def _blocks(
+    shards: list[tuple[LocalFile, Header]], stamps: list[Stamp], layout: Layout
+) -> Iterator[tuple[Block, str]]:
+    for (file, header), stamp in zip(shards, stamps, strict=True):
+        if file.stamp() != stamp:  # The old header could misread a file that was replaced.
+            opened, header = header, read_header(file)
+            check_layout(header.layout, file.name, opened.layout, "the file that was opened")
+        for run in Shard(file, header, layout).sound_runs():
+            for block in run.blocks():
+                if isinstance(block, Damage):
+                    raise block.error
+                yield block, file.name
+
+
+class FileReader:
+    """Gives each row of a MindRecord dataset as a dict. `recordio.Loader` gives batches.
+
+    Args:
+        file_name: Any shard, which opens its whole set, or a list of exactly the files to read.
+        num_consumer: Checked, and otherwise unused.
+        columns: The fields to read. None or an empty list means all.
+        operator: Reserved by MindSpore. It must be None.
+
+    Raises:
+        FileNotFoundError: A shard is missing.
+        CorruptRecordError: A header is damaged, or a file is encrypted or of another kind.
+    """
+
+    def __init__(
+        self,
+        file_name: FileName | Sequence[FileName],
+        num_consumer: int = 4,
+        columns: Sequence[str] | None = None,
+        operator: None = None,
+    ) -> None:
+        paths = paths_of(file_name)
+        integer_in(num_consumer, "num_consumer", 1)
+        if operator is not None:
+            raise ParamValueError(f"operator must be None, found {operator!r}")
+        columns = () if columns is None else columns
+        if not isinstance(columns, (list, tuple)) or not all(isinstance(c, str) for c in columns):
+            raise ParamTypeError(f"columns must be a list of field names, found {columns!r}")
+        self._shards = open_shards(paths)
+        first, header = self._shards[0]
+        self._layout = header.layout
+        names = [field.name for field in self._layout.fields]
+        for column in columns:
+            if column not in names:
+                raise MRMOpenError(
+                    f"{first.name!r} has no field {column!r}; it has {self._layout.list_names()}"
+                )
+        names = [name for name in names if not columns or name in columns]
+        layout = self._layout.narrowed(set(names))
+        stamps = [file.stamp() for file, _ in self._shards]
+        self._rows = RowIterator(RowMaker(layout, names), _blocks(self._shards, stamps, layout))
+
+    def get_next(self) -> Iterator[Row]:
+        """Iterate over the rows that have not been read yet, shard by shard.
+
+        Values are `int`, `float`, `str`, `bytes` and numpy arrays.
+
+        Raises:
+            CorruptRecordError: A file is cut short or damaged.
+            ParseError: A row is at odds with the file's schema.
+        """
+        return self._rows
+
+    def __iter__(self) -> Iterator[Row]:
+        return self.get_next()
+
+    def len(self) -> int:
+        """The number of rows."""
+        return sum(header.rows for _, header in self._shards)
+
+    def schema(self) -> dict[str, dict[str, Any]]:
+        """The fields, in the form that `FileWriter.add_schema` takes."""
+        return self._layout.as_json()
+
+    def close(self) -> None:
+        """End the pass and close its file. Reading on is then an error."""
+        self._rows.close()
+
+    def __enter__(self) -> FileReader:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

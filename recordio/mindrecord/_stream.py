@@ -1,0 +1,166 @@
+"""One shard from its first row to its last."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from recordio._cancel import check_cancelled
+from recordio.errors import CorruptRecordError, TruncatedFileError
+from recordio.example._block import Block
+from recordio.example._dtypes import Array
+from recordio.mindrecord._fetch import fetch, find_records
+from recordio.mindrecord._fields import Layout
+from recordio.mindrecord._header import PREFIX, Group, Header
+from recordio.storage._damage import Damage
+from recordio.storage._files import OpenFiles
+from recordio.storage._location import SeekableLocation
+
+_RUN_BYTES = 1 << 19
+
+
+class _Records(NamedTuple):
+    """Consecutive records of one page. `bounds` has one more entry, and counts from `start`."""
+
+    start: int
+    bounds: Array
+
+    def cut(self, start: int, stop: int) -> _Records:
+        return _Records(self.start, self.bounds[start : stop + 1])
+
+    @property
+    def nbytes(self) -> int:
+        return int(self.bounds[-1] - self.bounds[0])
+
+
+class Run:
+    """Consecutive rows of one group that were found, but not read yet."""
+
+    def __init__(self, shard: Shard, group: int, number: int, raw: _Records, blob: _Records):
+        self._shard = shard
+        self.group = group
+        self.number = number
+        self.raw = raw
+        self.blob = blob
+
+    def __len__(self) -> int:
+        return len(self.raw.bounds) - 1
+
+    @property
+    def nbytes(self) -> int:
+        return self.raw.nbytes + self.blob.nbytes
+
+    def cut(self, start: int, stop: int) -> Run:
+        raw, blob = self.raw.cut(start, stop), self.blob.cut(start, stop)
+        return Run(self._shard, self.group, self.number + start, raw, blob)
+
+    def table(self) -> Array:
+        """The rows as `fetch` wants them."""
+        table = np.zeros((len(self), 6), np.int64)
+        table[:, 1] = np.arange(self.number, self.number + len(self))
+        for column, (start, bounds) in ((2, self.raw), (4, self.blob)):
+            np.add(bounds[:-1], start, out=table[:, column], dtype=np.int64)
+            table[:, column + 1] = bounds[1:] - bounds[:-1] - PREFIX
+        return table
+
+    def load(self) -> tuple[Block, list[tuple[int, Damage]]]:
+        return self._shard.fetch(self.table())
+
+    def blocks(self) -> Iterator[Block | Damage]:
+        """Read the rows, and put each loss in its place among them."""
+        block, damage = self.load()
+        start = 0
+        for row, loss in damage:
+            if start < row:
+                yield block.cut(start, row)
+            start = row + 1
+            yield loss
+        if start < len(block):
+            yield block.cut(start, len(block)) if start else block
+
+
+class Shard:
+    """An open data file. It closes once this object and its runs are gone.
+
+    Args:
+        layout: What is wanted of each row. A record in which it has no field is not read.
+        source: The number that the rows carry in blocks.
+    """
+
+    def __init__(
+        self, location: SeekableLocation, header: Header, layout: Layout, source: int = 0
+    ) -> None:
+        stamp = location.stamp()
+        self._files = OpenFiles([location], [stamp], [location.fingerprint(stamp.size)])
+        self._name = location.name
+        self._size = stamp.size
+        self._header = header
+        self._layout = layout
+        self._source = source
+
+    def fetch(self, table: Array) -> tuple[Block, list[tuple[int, Damage]]]:
+        layout = self._layout
+        return fetch(self._files, table, bool(layout.scalars), bool(layout.blobs), self._source)
+
+    def runs(self) -> Iterator[Run | Damage]:
+        """Yield the rows in runs of about half a megabyte, and the losses, in order."""
+        number = 0
+        for group in range(len(self._header.groups)):
+            check_cancelled()
+            whole, damage = self._find(group, number)
+            number += len(whole)
+            step = max(1, _RUN_BYTES * len(whole) // max(whole.nbytes, 1))
+            for start in range(0, len(whole), step):
+                yield whole.cut(start, min(start + step, len(whole)))
+            if damage:
+                yield damage
+
+    def sound_runs(self) -> Iterator[Run]:
+        """Like `runs`, but raise at the first loss."""
+        for run in self.runs():
+            if isinstance(run, Damage):
+                raise run.error
+            yield run
+
+    def _find(self, index: int, number: int) -> tuple[Run, Damage | None]:
+        """Find the rows of a group that can be trusted.
+
+        With no checksums, the only evidence for a record's length is that all those of the group
+        add up to what the header says. If they do not, any of them may be the wrong one.
+        """
+        group = self._header.groups[index]
+        raw, raw_fault = self._follow(self._header.raw_start(group), group.raw_size, group)
+        blob, blob_fault = self._follow(self._header.blob_start(group), group.blob_size, group)
+        rows = min(len(raw.bounds), len(blob.bounds)) - 1
+        run = Run(self, index, number, raw.cut(0, rows), blob.cut(0, rows))
+        faults = [fault for fault in (raw_fault, blob_fault) if fault]
+        if not faults:
+            return run, None
+        error = next((each for each in faults if type(each) is CorruptRecordError), None)
+        if error:
+            run = run.cut(0, 0)
+        else:
+            error = faults[-1] if len(blob.bounds) < len(raw.bounds) else faults[0]
+        error.record = number + len(run)
+        first, last = group.first_row + len(run), group.first_row + group.rows - 1
+        error.reason += f"; rows {first} to {last} are lost" if first <= last else ""
+        return run, Damage(error, group.raw_size + group.blob_size - run.nbytes)
+
+    def _follow(
+        self, start: int, size: int, group: Group
+    ) -> tuple[_Records, CorruptRecordError | None]:
+        present = min(size, max(self._size - start, 0))
+        bounds = find_records(self._files, start, present, group.rows)
+        records, found, end = _Records(start, bounds), len(bounds) - 1, int(bounds[-1])
+        if found == group.rows and end == size:
+            return records, None
+        if present < size and found < group.rows:
+            reason = f"the file ends after {self._size} bytes, but has data up to {start + size}"
+            return records, TruncatedFileError(reason, self._name, offset=start + end)
+        reason = (
+            f"expected {group.rows} records in the {size} bytes of a row group, but their lengths"
+            f" give {found} in {end} bytes"
+        )
+        return records, CorruptRecordError(reason, self._name, offset=start)
