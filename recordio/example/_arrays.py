@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from recordio.example._dtypes import Array
+from recordio.example._pytrees import register_fields
 
 
 def _filled(shape: Sequence[int], fill: Any, values: Array) -> Array:
@@ -202,3 +203,7 @@ class SparseArray:
             f"SparseArray(indices={self.indices!r}, values={self.values!r},"
             f" dense_shape={self.dense_shape!r})"
         )
+
+
+register_fields(RaggedArray, ("values", "row_splits"))
+register_fields(SparseArray, ("indices", "values", "dense_shape"))

@@ -8,6 +8,16 @@ from typing import Any
 import numpy as np
 
 from recordio.example._dtypes import Array
+from recordio.example._pytrees import register_batch
+
+
+class _NoPad:
+    """The `pad` of a batch that was given none."""
+
+    def __get__(self, batch: Batch | None, owner: type | None = None) -> int:
+        if batch is not None:
+            batch._refuse_if_traced("pad")
+        return 0
 
 
 class Batch(dict[str, Any]):
@@ -17,7 +27,8 @@ class Batch(dict[str, Any]):
         pad: How many rows at the end are filler. Only `last_batch="pad"` adds any.
     """
 
-    pad: int = 0
+    pad: int = _NoPad()  # type: ignore[assignment]
+    _traced = False
     # The seed, epoch, rank and step. Making a generator costs more than parsing a small batch,
     # so that waits until someone asks.
     _entropy: tuple[int, ...] = (0, 0, 0, 0)
@@ -30,7 +41,15 @@ class Batch(dict[str, Any]):
     @functools.cached_property
     def rng(self) -> np.random.Generator:
         """A generator fixed by the loader's seed and by the batch's epoch, rank and step."""
+        self._refuse_if_traced("rng")
         return np.random.Generator(np.random.PCG64(self._seeds(0)))
+
+    def _refuse_if_traced(self, name: str) -> None:
+        if self._traced:
+            raise RuntimeError(
+                f"batch.{name} is unknown inside a function that JAX traces, and in its results,"
+                " since one trace serves every batch; read it outside and pass in what you need"
+            )
 
     def _seeds(self, purpose: int) -> np.random.SeedSequence:
         # Words of a fixed width, so that no two tuples run together into the same entropy.
@@ -45,3 +64,6 @@ class Batch(dict[str, Any]):
 
     def copy(self) -> Batch:
         return self._with_items(self)
+
+
+register_batch(Batch)
