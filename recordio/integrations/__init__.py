@@ -1,0 +1,1 @@
+"""Bridges to other frameworks. Each module imports its framework, and this package none."""

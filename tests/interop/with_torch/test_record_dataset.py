@@ -1,0 +1,266 @@
+"""Epochs, workers and checkpoints of RecordDataset, with Loader as the reference."""
+
+import contextlib
+import copy
+import gc
+import itertools
+import json
+import multiprocessing
+import os
+import pickle
+import random
+import time
+
+import numpy as np
+import pytest
+import torch
+from torch.utils.data import DataLoader
+from torchdata.stateful_dataloader import StatefulDataLoader
+
+import recordio as rio
+from recordio.integrations.torch import RecordDataset
+from tests.support.framing import framed
+from tests.support.numbered import ID, NumberedRows, example, flat, ids, write_numbered
+
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:This DataLoader will create", "ignore:.*set_vital", "ignore:os.fork"
+)
+OPTIONS = {"features": ID, "batch_size": 4, "shuffle": True, "seed": 3}
+ARRANGEMENTS = [(0, False), (2, False), (3, True)]
+
+
+@pytest.fixture
+def paths(tmp_path):
+    return write_numbered(tmp_path, [11, 0, 16])
+
+
+def epochs(paths, count, **options):
+    loader = rio.Loader(paths, **OPTIONS | options)
+    return [ids(loader) for _ in range(count)]
+
+
+def batches_of(dataset, workers=2, persistent=False, kind=DataLoader, **options):
+    return kind(dataset, None, num_workers=workers, persistent_workers=persistent, **options)
+
+
+@pytest.mark.parametrize("last_batch", ["keep", "drop", "pad", "roll_over"])
+@pytest.mark.parametrize(("kind", "buffer"), [("tfrecord", None), ("gzip", 5)])
+def test_any_arrangement_gives_the_loaders_epochs(tmp_path, last_batch, kind, buffer):
+    paths = write_numbered(tmp_path, [11, 0, 16], kind)
+    options = {"last_batch": last_batch, "shuffle_buffer": buffer, "rank": 1, "world_size": 2}
+    dataset = RecordDataset(paths, **OPTIONS, **options)
+    persistent = batches_of(dataset, 3, True)
+    turns = [dataset, persistent, batches_of(dataset, 0), batches_of(dataset), persistent]
+    for epoch, expected in enumerate(epochs(paths, len(turns), **options)):
+        assert len(turns[epoch]) == len(expected)
+        assert ids(turns[epoch]) == expected
+        assert dataset.epoch == epoch
+
+
+@pytest.mark.parametrize(
+    ("method", "persistent"),
+    [("fork", False), ("fork", True), ("spawn", True), ("forkserver", False)],
+)
+def test_break_and_set_epoch_under_each_start_method(paths, method, persistent):
+    multiprocessing.set_forkserver_preload(["torch"])
+    expected = epochs(paths, 9)
+    dataset = RecordDataset(paths, **OPTIONS)
+    loader = batches_of(dataset, 2, persistent, multiprocessing_context=method)
+    assert ids(itertools.islice(loader, 1)) == expected[0][:1]
+    assert ids(loader) == expected[1]
+    for _ in range(2):
+        dataset.set_epoch(7)
+        assert ids(loader) == expected[7]
+    assert ids(loader) == expected[8]
+
+
+def test_workers_that_outnumber_the_batches_and_a_source_of_ones_own():
+    dataset = RecordDataset(NumberedRows(5), batch_size=4)
+    assert ids(batches_of(dataset, 3)) == [[0, 1, 2, 3], [4]]
+
+
+def _delay_second(worker):
+    time.sleep(0.3 * worker)
+
+
+def _stall_second(worker):
+    if worker:
+        time.sleep(60)
+
+
+def test_a_late_worker_stays_in_its_own_epoch(paths):
+    expected = epochs(paths, 6)
+    dataset = RecordDataset(paths, **OPTIONS)
+    slow = iter(batches_of(dataset, worker_init_fn=_delay_second))
+    first = ids([next(slow)])
+    assert ids(batches_of(dataset)) == expected[1]
+    dataset.set_epoch(5)
+    assert first + ids(slow) == expected[0]
+    assert ids(batches_of(dataset)) == expected[5]
+
+
+def test_a_worker_that_never_begins_shifts_no_epoch(paths, monkeypatch):
+    monkeypatch.setattr(torch.utils.data._utils, "MP_STATUS_CHECK_INTERVAL", 0.2)
+    dataset = RecordDataset(paths, **OPTIONS)
+    next(iter(batches_of(dataset, worker_init_fn=_stall_second)))
+    assert ids(batches_of(dataset)) == epochs(paths, 2)[1]
+
+
+def test_set_epoch_while_workers_start_is_for_the_next_pass(paths):
+    expected = epochs(paths, 6)
+    dataset = RecordDataset(paths, **OPTIONS)
+    starting = iter(batches_of(dataset, worker_init_fn=lambda _: time.sleep(0.2)))
+    dataset.set_epoch(5)
+    assert ids(starting) == expected[0]
+    assert ids(batches_of(dataset)) == expected[5]
+
+
+def test_epochs_advance_when_torch_is_reseeded_each_time(paths):
+    loader = batches_of(RecordDataset(paths, **OPTIONS))
+    for expected in epochs(paths, 2):
+        torch.manual_seed(0)
+        assert ids(loader) == expected
+
+
+def test_copies_count_their_epochs_apart(paths):
+    expected = epochs(paths, 2)
+    dataset = RecordDataset(paths, **OPTIONS)
+    assert ids(batches_of(dataset)) == expected[0]
+    for each in (copy.deepcopy(dataset), pickle.loads(pickle.dumps(dataset)), dataset):
+        assert ids(batches_of(each)) == expected[1]
+
+
+@pytest.mark.parametrize(("workers", "persistent"), ARRANGEMENTS)
+@pytest.mark.parametrize("sets_epoch", [False, True])
+def test_stateful_loader_resumes_exactly(paths, workers, persistent, sets_epoch):
+    def fresh():
+        dataset = RecordDataset(paths, **OPTIONS)
+        return dataset, batches_of(dataset, workers, persistent, StatefulDataLoader)
+
+    expected = epochs(paths, 4)
+    _, loader = fresh()
+    stops = [(copy.deepcopy(loader.state_dict()), 0, 0)]
+    ids(loader)
+    for step, _ in enumerate(loader, 1):
+        if step in (1, 5, 7):
+            stops.append((copy.deepcopy(loader.state_dict()), 1, step))
+    stops.append((loader.state_dict(), 2, 0))
+    for state, epoch, step in stops:
+        dataset, loader = fresh()
+        loader.load_state_dict(state)
+        if sets_epoch:
+            dataset.set_epoch(epoch)
+        assert ids(loader) == expected[epoch][step:]
+        assert ids(loader) == expected[epoch + 1]
+
+
+def test_a_resumed_run_can_be_resumed(paths):
+    seen, state = [], {}
+    for _ in range(3):
+        loader = batches_of(RecordDataset(paths, **OPTIONS), kind=StatefulDataLoader)
+        loader.load_state_dict(state)
+        seen += ids(itertools.islice(loader, 1 if not seen else 3))
+        state = loader.state_dict()
+    assert seen == epochs(paths, 1)[0]
+
+
+def test_a_checkpoint_of_other_settings_is_refused(paths, monkeypatch):
+    # torchdata cannot stop workers that failed to start, and waits this long for each.
+    monkeypatch.setattr(torch.utils.data._utils, "MP_STATUS_CHECK_INTERVAL", 0.2)
+    state = batches_of(RecordDataset(paths, **OPTIONS), kind=StatefulDataLoader).state_dict()
+    loader = batches_of(RecordDataset(paths, **OPTIONS | {"seed": 4}), kind=StatefulDataLoader)
+    loader.load_state_dict(state)
+    with pytest.raises(rio.LoaderStateError, match="seed=3"):
+        iter(loader)
+    gc.collect()
+
+
+def test_own_state_resumes_with_workers_but_cannot_be_taken_from_them(paths):
+    expected = epochs(paths, 2)
+    dataset = RecordDataset(paths, **OPTIONS)
+    ids(itertools.islice(dataset, 3))
+    resumed = RecordDataset(paths, **OPTIONS)
+    resumed.load_state_dict(json.loads(json.dumps(dataset.state_dict())))
+    resumed.set_epoch(0)
+    assert ids(batches_of(resumed)) == expected[0][3:]
+    with pytest.raises(rio.LoaderStateError, match="StatefulDataLoader"):
+        resumed.state_dict()
+    assert ids(resumed) == expected[1]
+    assert resumed.state_dict()["epoch"] == 1
+
+
+def test_peek_and_repeat_give_tensors(paths):
+    with RecordDataset(paths, **OPTIONS) as dataset:
+        batches = [dataset.peek(), *dataset.repeat(2)]
+    expected = flat(epochs(paths, 2))
+    assert ids(batches) == expected[:1] + expected
+    assert all(isinstance(batch["id"], torch.Tensor) for batch in batches)
+
+
+def _draw(batch):
+    return {"id": np.array([random.random(), np.random.random(), torch.rand(()).item()])}
+
+
+def test_workers_seed_the_global_generators_for_each_batch(paths):
+    def drawn(workers, **options):
+        return ids(batches_of(RecordDataset(paths, ID, 4, transform=_draw, **options), workers))
+
+    assert drawn(0, processes=1) == drawn(2) == drawn(3, processes=2)
+    assert len(set(flat(drawn(1)))) == 21
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_batch_size_in_the_data_loader_is_refused(paths, workers):
+    with pytest.raises(ValueError, match="batch_size=None"):
+        list(DataLoader(RecordDataset(paths, ID), num_workers=workers))
+
+
+@pytest.fixture
+def malformed(tmp_path):
+    path = tmp_path / "malformed"
+    path.write_bytes(framed([b"\xff" if n in (2, 5) else example(n) for n in range(12)]))
+    return path
+
+
+def test_an_error_in_a_worker_keeps_its_attributes(malformed):
+    with pytest.raises(rio.ParseError) as caught:
+        list(batches_of(RecordDataset(malformed, ID, 4)))
+    assert (caught.value.path, caught.value.record) == (str(malformed), 2)
+
+
+def test_an_error_or_a_break_leaves_no_worker(malformed, paths):
+    before = set(multiprocessing.active_children())
+    with contextlib.suppress(rio.ParseError):
+        list(batches_of(RecordDataset(malformed, ID, 4)))
+    next(iter(batches_of(RecordDataset(paths, ID, 1))))
+    assert set(multiprocessing.active_children()) <= before
+
+
+@pytest.mark.filterwarnings("ignore::recordio.SkippedDataWarning")
+def test_losses_in_workers_are_listed_once_in_the_parent(malformed):
+    loader = rio.Loader(malformed, ID, 4, on_corrupt="skip")
+    dataset = RecordDataset(malformed, ID, 4, on_corrupt="skip")
+    for _ in range(2):
+        assert ids(batches_of(dataset)) == ids(loader)
+    assert sorted(dataset.skipped) == loader.skipped
+    assert len(loader.skipped) == 2
+
+
+def test_torchruns_variables_give_the_rank_unless_arguments_do(paths, monkeypatch):
+    found = RecordDataset(paths, **OPTIONS)
+    monkeypatch.setenv("RANK", "2")
+    monkeypatch.setenv("WORLD_SIZE", "3")
+    assert [ids(batches_of(found))] == epochs(paths, 1, rank=2, world_size=3)
+    assert [ids(RecordDataset(paths, **OPTIONS, world_size=1))] == epochs(paths, 1)
+    with pytest.raises(ValueError, match="pass rank too"):
+        len(RecordDataset(paths, **OPTIONS, world_size=2))
+
+
+def test_a_dropped_data_set_leaves_no_file_open(paths):
+    ids(RecordDataset(paths, **OPTIONS))
+    before = len(os.listdir("/dev/fd"))
+    for _ in range(5):
+        with RecordDataset(paths, **OPTIONS, on_corrupt="skip") as dataset:
+            ids(dataset)
+    del dataset
+    assert len(os.listdir("/dev/fd")) <= before
