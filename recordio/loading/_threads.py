@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Generic, TypeVar
 
 from recordio._cancel import cancel_on
+from recordio.errors import WorkerError
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -28,7 +29,8 @@ class OrderedThreads(Generic[Task, Result]):
 
     The threads take turns to advance `tasks`, and each runs the task that it made, so that bytes
     which it has just read are still in its core's cache. At most `window` tasks are ahead of the
-    caller. An exception from `tasks` or a runner is raised in its place in the order.
+    caller. An exception from `tasks` or a runner is raised in its place in the order,
+    except that the loss of a worker does not wait for earlier tasks.
     """
 
     def __init__(
@@ -82,6 +84,9 @@ class OrderedThreads(Generic[Task, Result]):
             slot.put((runner(task), None))
         except StopIteration as error:  # It must not pass for the end of the tasks.
             slot.put((None, _disguised(error)))
+        except WorkerError as error:
+            for waiting in list(self._slots):
+                waiting.put((None, error))
         except BaseException as error:
             slot.put((None, error))
         return True
@@ -104,7 +109,8 @@ class OrderedThreads(Generic[Task, Result]):
                 raise error
             finally:
                 del error  # Its traceback holds this frame.
-        self._offer(self._slots.popleft())
+        self._slots.popleft()
+        self._offer(queue.SimpleQueue())
         return result
 
     def stop(self) -> None:

@@ -8,7 +8,7 @@ from recordio.example._bits cimport load64
 from recordio.example._block cimport PADDING, Block, Record
 from recordio.example._buffer cimport resize
 from recordio.storage._files cimport Extent, OpenFiles
-from recordio.storage._input cimport FileInput, Input
+from recordio.storage._input cimport FileInput
 from recordio.tfrecord._crc cimport FRAME_OVERHEAD, HEADER_SIZE
 from recordio.tfrecord._frame cimport is_header, is_intact
 
@@ -21,10 +21,10 @@ cdef class Unchecked:
     """Records from a lazy `Scanner`: only `load` gives their payloads."""
 
     cdef Block block
-    cdef Input input
+    cdef FileInput input  # Has the payloads that are not in memory.
     cdef str name
 
-    def __cinit__(self, Block block not None, Input input not None, str name):
+    def __cinit__(self, Block block not None, FileInput input, str name):
         self.block = block
         self.input = input
         self.name = name
@@ -59,7 +59,7 @@ cdef class Unchecked:
                 got = record.size + 4
                 if record.data == NULL:
                     record.data = into
-                    got = (<FileInput>self.input).read_range(into, got, record.offset + HEADER_SIZE)
+                    got = self.input.read_range(into, got, record.offset + HEADER_SIZE)
                     into += record.size + 4
                 if <size_t>got < record.size + 4 or not is_intact(record.data, record.size):
                     with gil:

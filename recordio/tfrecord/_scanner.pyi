@@ -1,6 +1,6 @@
 from recordio.example._block import Block
 from recordio.storage._damage import Damage
-from recordio.storage._input import Input
+from recordio.storage._input import FileInput, Input
 
 BAD_PAYLOAD_REASON: str
 
@@ -10,5 +10,7 @@ class Scanner:
     def __init__(
         self, input: Input, name: str, file: int, max_size: int, salvage: bool, lazy: bool
     ) -> None: ...
+    @property
+    def hop_input(self) -> FileInput | None: ...
     def __iter__(self) -> Scanner: ...
     def __next__(self) -> tuple[Block, list[tuple[int, Damage]]]: ...

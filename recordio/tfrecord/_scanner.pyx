@@ -28,6 +28,8 @@ from recordio.storage._damage import Damage
 cdef enum:
     # From this size on, a system call for each record costs less than reading in one thread.
     HOP_FROM = 1 << 15
+    # A file stays open until its last payload is loaded, and one batch may span many small ones.
+    HOP_IN_FILES_FROM = 1 << 24
     MAX_BLOCK_SPAN = 4 * READ_SIZE
 
 BAD_PAYLOAD_REASON = "the payload's checksum does not match"
@@ -45,7 +47,7 @@ cdef class Scanner:
     """
 
     cdef Window window
-    cdef FileInput hop_input
+    cdef readonly FileInput hop_input
     cdef str name
     cdef int64_t file
     cdef uint64_t max_size
@@ -72,7 +74,7 @@ cdef class Scanner:
         self.max_size = min(max_size, <uint64_t>1 << 48)
         self.salvage = salvage
         self.lazy = lazy and not salvage
-        if self.lazy and isinstance(input, FileInput):
+        if self.lazy and isinstance(input, FileInput) and input.remaining() >= HOP_IN_FILES_FROM:
             self.hop_input = input
 
     def __dealloc__(self):

@@ -80,9 +80,10 @@ def stream_file(
         head = source.peek(HEAD_SIZE)
     doubt = None if starts_with_header(head) else _foreign_error(location, head, found, salvage)
     lazy = lazy and not salvage
-    for block, damage in Scanner(source, location.name, file, max_record_size, salvage, lazy):
+    scanner = Scanner(source, location.name, file, max_record_size, salvage, lazy)
+    for block, damage in scanner:
         check_cancelled()
-        records = Unchecked(block, source, location.name) if lazy else block
+        records = Unchecked(block, scanner.hop_input, location.name) if lazy else block
         start = 0
         for row, loss in damage:
             if start < row:
