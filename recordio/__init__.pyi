@@ -1,0 +1,54 @@
+"""The names that `recordio` loads on first use."""
+
+from recordio.errors import CorruptRecordError as CorruptRecordError
+from recordio.errors import LoaderStateError as LoaderStateError
+from recordio.errors import NotSeekableError as NotSeekableError
+from recordio.errors import ParseError as ParseError
+from recordio.errors import RecordIOError as RecordIOError
+from recordio.errors import SchemaError as SchemaError
+from recordio.errors import Skipped as Skipped
+from recordio.errors import SkippedDataWarning as SkippedDataWarning
+from recordio.errors import TruncatedFileError as TruncatedFileError
+from recordio.errors import WorkerError as WorkerError
+from recordio.example._arrays import RaggedArray as RaggedArray
+from recordio.example._arrays import SparseArray as SparseArray
+from recordio.example._batch import Batch as Batch
+from recordio.example._encode import encode_example as encode_example
+from recordio.example._encode import encode_sequence_example as encode_sequence_example
+from recordio.example._image import decode_image as decode_image
+from recordio.example._inspect import decode_example as decode_example
+from recordio.example._parser import Parser as Parser
+from recordio.example._parser import parse_example as parse_example
+from recordio.example._parser import parse_sequence_example as parse_sequence_example
+from recordio.example._parser import parse_single_example as parse_single_example
+from recordio.example._parser import parse_single_sequence_example as parse_single_sequence_example
+from recordio.example._raw import decode_raw as decode_raw
+from recordio.example._schema import Schema as Schema
+from recordio.example._specs import FixedLenFeature as FixedLenFeature
+from recordio.example._specs import FixedLenSequenceFeature as FixedLenSequenceFeature
+from recordio.example._specs import ImageFeature as ImageFeature
+from recordio.example._specs import OptionalFeature as OptionalFeature
+from recordio.example._specs import RaggedFeature as RaggedFeature
+from recordio.example._specs import RawFeature as RawFeature
+from recordio.example._specs import SparseFeature as SparseFeature
+from recordio.example._specs import TensorFeature as TensorFeature
+from recordio.example._specs import VarLenFeature as VarLenFeature
+from recordio.example._tensor import parse_tensor as parse_tensor
+from recordio.example._tensor import serialize_tensor as serialize_tensor
+from recordio.loading._dataset import Dataset as Dataset
+from recordio.loading._loader import Loader as Loader
+from recordio.proto.example_pb2 import Example as Example
+from recordio.proto.example_pb2 import SequenceExample as SequenceExample
+from recordio.proto.feature_pb2 import BytesList as BytesList
+from recordio.proto.feature_pb2 import Feature as Feature
+from recordio.proto.feature_pb2 import FeatureList as FeatureList
+from recordio.proto.feature_pb2 import FeatureLists as FeatureLists
+from recordio.proto.feature_pb2 import Features as Features
+from recordio.proto.feature_pb2 import FloatList as FloatList
+from recordio.proto.feature_pb2 import Int64List as Int64List
+from recordio.tfrecord._reader import TFRecordReader as TFRecordReader
+from recordio.tfrecord._reader import tf_record_iterator as tf_record_iterator
+from recordio.tfrecord._sharded import ShardedWriter as ShardedWriter
+from recordio.tfrecord._writer import TFRecordWriter as TFRecordWriter
+
+__version__: str

@@ -1,0 +1,39 @@
+import ast
+from pathlib import Path
+
+import recordio
+from tests.support.resources import run_script
+
+PACKAGE = Path(recordio.__file__).parent
+
+
+def test_the_stub_and_the_package_offer_the_same_names():
+    stub = ast.parse((PACKAGE / "__init__.pyi").read_text())
+    homes = {
+        alias.name: node.module
+        for node in stub.body
+        if isinstance(node, ast.ImportFrom)
+        for alias in node.names
+    }
+    assert homes == {name: f"recordio.{home}" for name, home in recordio._HOMES.items()}
+    assert all(getattr(recordio, name) is not None for name in recordio.__all__)
+
+
+def test_every_extension_has_a_stub():
+    sources = list(PACKAGE.rglob("*.pyx"))
+    assert sources and [each for each in sources if not each.with_suffix(".pyi").exists()] == []
+
+
+def test_reading_and_writing_load_no_other_package_than_numpy(tmp_path):
+    code = """
+        import sys, numpy
+        before = set(sys.modules)
+        import recordio
+        with recordio.TFRecordWriter(sys.argv[1]) as writer:
+            writer.write_batch({"x": numpy.arange(3)})
+        (batch,) = recordio.Loader(sys.argv[1], {"x": recordio.FixedLenFeature((), "int64")})
+        loaded = {name.partition(".")[0] for name in set(sys.modules) - before}
+        print(sorted(name for name in loaded - sys.stdlib_module_names if "cython" not in name))
+    """
+    output = run_script(tmp_path, code, tmp_path / "data", env={"RECORDIO_PORTABLE": "0"})
+    assert output in ("['recordio']\n", "['numpy', 'recordio']\n")
