@@ -81,9 +81,10 @@ class Format(Protocol):
 def formats() -> tuple[type[Format], ...]:
     """Every format. The first is assumed where the content does not tell."""
     from recordio.mindrecord._format import MindRecordFiles
+    from recordio.mxnet._format import RecFiles
     from recordio.tfrecord._format import TFRecordFiles
 
-    return (TFRecordFiles, MindRecordFiles)
+    return (TFRecordFiles, MindRecordFiles, RecFiles)
 
 
 def _recognise(head: bytes) -> type[Format] | None:

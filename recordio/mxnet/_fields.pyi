@@ -1,0 +1,14 @@
+from recordio.example._block import Block
+from recordio.example._dtypes import Array
+
+class Fields:
+    data: Block
+    label: Array
+    splits: Array
+    id: Array
+    id2: Array
+    width: int
+    def __init__(self, block: Block) -> None: ...
+
+def strings(values: Block, text: bool) -> Array: ...
+def pack_rows(data: Block, labels: Array, scalar: bool, ids: Array, ids2: Array) -> Block: ...

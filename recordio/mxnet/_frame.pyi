@@ -1,0 +1,1 @@
+"""Has only C functions: see _frame.pxd."""

@@ -1,0 +1,88 @@
+"""The .idx file: a line with a key, a tab and a position for each record."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from recordio.errors import CorruptRecordError, SchemaError
+from recordio.mxnet._fields import Fields
+from recordio.mxnet._stream import intact_blocks
+from recordio.storage._atomic import AtomicFile
+from recordio.storage._location import location_of_path
+
+MAX_LINE = 1 << 16
+_LINES_AT_ONCE = 1 << 16
+
+
+class IndexLineError(CorruptRecordError, ValueError):
+    """A line of a .idx cannot be read. MXNet raises `ValueError` for that."""
+
+
+def read_index(path: str, key_type: Callable[[Any], Any]) -> tuple[list[Any], dict[Any, int]]:
+    """The keys in line order, and the last position that is given for each."""
+    keys: list[Any] = []
+    offsets: dict[Any, int] = {}
+    with open(path, encoding="utf-8", errors="surrogateescape") as file:
+        while line := file.readline(MAX_LINE + 1):
+            fields = line.strip().split("\t")
+            try:
+                key, offset = key_type(fields[0]), int(fields[1])
+            except (ValueError, IndexError):
+                offset = -1
+            if not 0 <= offset < 2**62 or len(line) > MAX_LINE:
+                kind = getattr(key_type, "__name__", key_type)
+                raise IndexLineError(
+                    f"line {len(keys) + 1}: expected a key of type {kind}, a tab and a position,"
+                    f" found {line[:60]!r}",
+                    path,
+                )
+            keys.append(key)
+            offsets[key] = offset
+    return keys, offsets
+
+
+def key_text(key: Any) -> bytes:
+    """How a key is written, provided that it would be read back."""
+    if type(key) is int:
+        return b"%d" % key
+    text = str(key)
+    if not text[:1].strip() or len(text) > MAX_LINE - 32 or any(c in text for c in "\t\r\n"):
+        raise SchemaError(
+            "a key must not be empty, start with a space, hold a tab or a line break, or have"
+            f" over {MAX_LINE - 32} characters, found {text[:60]!r}"
+        )
+    return text.encode(errors="surrogateescape")
+
+
+def index_lines(keys: Iterable[int], offsets: Iterable[int]) -> bytes:
+    return b"".join([b"%d\t%d\n" % line for line in zip(keys, offsets, strict=True)])
+
+
+def rebuild_index(rec: str | os.PathLike[str], idx: str | os.PathLike[str]) -> int:
+    """Write the .idx of a .rec, and return the number of records.
+
+    The keys are the ids, as im2rec and InsightFace have it, if every record has an IRHeader and
+    no two ids are equal. Otherwise they count from 0.
+
+    Raises:
+        CorruptRecordError: The .rec is damaged. Nothing is written.
+    """
+    if os.path.exists(idx) and os.path.samefile(rec, idx):
+        raise ValueError(f"the .rec and the .idx must be two files, found {rec!r} twice")
+    offsets, ids = [np.empty(0, np.int64)], [np.empty(0, np.uint64)]
+    for block in intact_blocks(location_of_path(os.fsdecode(rec))):
+        fields = Fields(block)
+        offsets.append(block.extents()[:, 0].copy())
+        ids.append(fields.id[: len(fields.data)])
+    positions, keys = np.concatenate(offsets), np.concatenate(ids)
+    if len(np.unique(keys)) != len(positions):
+        keys = np.arange(len(positions), dtype=np.uint64)
+    with AtomicFile(idx) as file:
+        for start in range(0, len(keys), _LINES_AT_ONCE):
+            rows = slice(start, start + _LINES_AT_ONCE)
+            file.write(index_lines(keys[rows].tolist(), positions[rows].tolist()))
+    return len(keys)

@@ -1,0 +1,105 @@
+"""The header that, by convention, starts a record's payload."""
+
+from __future__ import annotations
+
+import math
+import numbers
+import struct
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from recordio.errors import ParseError
+
+_LAYOUT = struct.Struct("<IfQQ")
+_SIZE = _LAYOUT.size
+# The least number that rounds to infinity as a float32.
+_OVERFLOW = 2.0**128 - 2.0**103
+
+
+class IRHeader(NamedTuple):
+    """What `pack` stores in front of the content.
+
+    Attributes:
+        flag: The number of labels in a vector, or 0 for a scalar. `pack` sets it.
+        label: A number or an array of numbers, stored as float32.
+        id: An unsigned 64-bit integer, usually the record's key.
+        id2: Another one, usually 0.
+    """
+
+    flag: int
+    label: Any
+    id: int
+    id2: int
+
+
+class HeaderError(ParseError, struct.error):
+    """A record is too short for its header. Programs written for MXNet catch either base."""
+
+    _malformed = True
+
+
+def header_fault(record: bytes) -> str:
+    """Say why a record that has no valid header has none."""
+    if len(record) < _SIZE:
+        return f"expected an IRHeader of {_SIZE} bytes, found a record of {len(record)}"
+    flag = _LAYOUT.unpack_from(record)[0]
+    return f"the IRHeader promises {flag} labels, but only {len(record) - _SIZE} bytes follow it"
+
+
+def as_payload(value: Any) -> bytes:
+    """The bytes of a bytes-like object."""
+    if isinstance(value, bytes):
+        return value
+    try:
+        view = None if isinstance(value, np.generic) else memoryview(value)
+    except (TypeError, ValueError):
+        view = None
+    if view is None or view.format == "O":  # The memory of an object array holds addresses.
+        hint = "; encode it first" if isinstance(value, str) else ""
+        raise TypeError(f"expected bytes, found {type(value).__name__}{hint}")
+    return view.tobytes()
+
+
+def pack(header: Iterable[Any], s: bytes | bytearray | memoryview) -> bytes:
+    """Put an `IRHeader`, or a tuple of its four fields, in front of the content `s`.
+
+    A label that is not a number is flattened into a vector, and `flag` becomes its size.
+
+    Raises:
+        struct.error: An id is not an integer from 0 to 2**64 - 1.
+    """
+    _, label, first_id, second_id = header
+    if isinstance(label, (float, int, numbers.Number)):
+        scalar = float(label)  # type: ignore[arg-type]
+        if abs(scalar) >= _OVERFLOW:
+            scalar = math.copysign(math.inf, scalar)
+        return _LAYOUT.pack(0, scalar, first_id, second_id) + as_payload(s)
+    if label is None:  # numpy would make it NaN.
+        raise TypeError("expected a number or an array as the label, found None")
+    with np.errstate(over="ignore"):
+        labels = np.asarray(label, "<f4")
+    start = _LAYOUT.pack(labels.size, 0, first_id, second_id)
+    return b"".join((start, labels.tobytes(), as_payload(s)))
+
+
+def unpack(s: bytes | bytearray | memoryview) -> tuple[IRHeader, bytes]:
+    """Split a record into its header and its content.
+
+    The label is a float, or a read-only float32 array if `flag` is above 0.
+
+    Raises:
+        ParseError: The record is too short for its header and labels.
+    """
+    record = s if type(s) is bytes else as_payload(s)
+    if len(record) < _SIZE:
+        raise HeaderError(header_fault(record))
+    fields = _LAYOUT.unpack_from(record)
+    if not fields[0]:
+        return tuple.__new__(IRHeader, fields), record[_SIZE:]
+    end = _SIZE + 4 * fields[0]
+    if len(record) < end:
+        raise HeaderError(header_fault(record))
+    labels = np.frombuffer(record[_SIZE:end], "<f4")
+    return IRHeader(fields[0], labels, fields[2], fields[3]), record[end:]

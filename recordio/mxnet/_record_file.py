@@ -1,0 +1,254 @@
+"""MXNet's classes for reading and writing a .rec file one record at a time."""
+
+from __future__ import annotations
+
+import io
+import os
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn, TypeVar
+
+from recordio.errors import CorruptRecordError
+from recordio.mxnet._index_text import key_text, read_index
+from recordio.mxnet._output import RecOutput, RecSession, flush_writers_of
+from recordio.mxnet._packing import as_payload
+from recordio.mxnet._part_writer import check_size
+from recordio.mxnet._reader import Reader
+from recordio.mxnet._stream import refuse_foreign, stream_file
+from recordio.storage._damage import Damage
+from recordio.storage._location import (
+    LocalFile,
+    Location,
+    SeekableLocation,
+    location_of_object,
+    location_of_path,
+)
+
+_FileT = TypeVar("_FileT", bound="MXRecordIO")
+
+
+class _PipeReader:
+    """`Reader`, for what cannot be read by position."""
+
+    def __init__(self, location: Location) -> None:
+        self._items = stream_file(location, location.open())
+        self._records: Iterator[bytes] = iter(())
+        self._failure: BaseException | None = None
+
+    def read(self) -> bytes | None:
+        while (record := next(self._records, None)) is None:
+            if self._failure:  # A generator that has raised would now look like the end.
+                raise self._failure
+            try:
+                item = next(self._items, None)
+                if isinstance(item, Damage):
+                    raise item.error
+            except BaseException as error:
+                self._failure = error
+                raise
+            if item is None:
+                return None
+            self._records = iter(item)
+        return record
+
+
+class MXRecordIO:
+    """Reads or writes the records of a .rec file in order.
+
+    A reader may be shared by threads, used after a fork, and pickled. A writer's file appears at
+    `close` or `flush`, or when the writer is dropped.
+
+    Args:
+        uri: A path, or a binary file object, which is left open.
+        flag: "r" to read or "w" to write.
+    """
+
+    def __init__(self, uri: Any, flag: str) -> None:
+        if flag not in ("r", "w"):
+            raise ValueError(f"flag must be 'r' or 'w', found {flag!r}")
+        self.uri = os.fsdecode(uri) if isinstance(uri, (str, bytes, os.PathLike)) else uri
+        self.flag = flag
+        self.writable = flag == "w"
+        self.is_open = False
+        self._location: Location | None = None
+        self._reader: Reader | _PipeReader | None = None
+        self._session: RecSession | None = None
+        self.open()
+
+    def open(self) -> None:
+        """Start from the first record. For a writer, that starts the file anew."""
+        self.close()
+        if self.writable:
+            self._session = RecSession(self, self._new_output())
+        else:
+            self._open_reader()
+        self.is_open = True
+
+    def _new_output(self) -> RecOutput:
+        return RecOutput(self.uri, None)
+
+    def _open_reader(self) -> None:
+        if isinstance(self.uri, str):
+            flush_writers_of(self.uri)
+            if not isinstance(self._location, LocalFile):
+                self._location = location_of_path(self.uri)
+        elif not hasattr(self.uri, "read"):
+            raise TypeError(f"expected a path or a binary file object, found {self.uri!r}")
+        location = self._location = self._location or location_of_object(self.uri)
+        if not isinstance(location, SeekableLocation):
+            self._reader = _PipeReader(location)
+        elif isinstance(location, LocalFile):
+            self._reader = Reader(location.open().peek, location.name)
+        else:
+            self._reader = Reader(lambda size, at: location.read_at(at, size), location.name)
+
+    def close(self) -> None:
+        """Close the file. A writer's file appears now."""
+        self.is_open, self._reader = False, None
+        if self._session is not None:
+            self._session.close()
+            self._session = None
+
+    def reset(self) -> None:
+        """Go back to the first record. For a writer, that starts the file anew."""
+        self.close()
+        self.open()
+
+    def read(self) -> bytes | None:
+        """The next record, or None at the end.
+
+        Raises:
+            CorruptRecordError: The framing is damaged, or the file ends inside the record.
+        """
+        reader = self._reader or self._refuse("r")
+        try:
+            return reader.read()
+        except CorruptRecordError as error:
+            if error.offset == 0 and isinstance(self._location, SeekableLocation):
+                refuse_foreign(self._location, self._location.head, salvage=False)
+            raise
+
+    def write(self, buf: bytes | bytearray | memoryview) -> None:
+        """Add a record of fewer than 2**29 bytes."""
+        session = self._session or self._refuse("w")
+        payload = buf if type(buf) is bytes else bytes(as_payload(buf))
+        with session.lock:
+            if not (session.ready and session.output.parts.offer(payload)):
+                check_size(len(payload))
+                session.run(session.output.parts.add, payload)
+
+    def flush(self) -> None:
+        """Let readers see the file, with the records so far."""
+        session = self._session or self._refuse("w")
+        session.run(session.output.flush)
+
+    def tell(self) -> int:
+        """The position of the next record that is written or read."""
+        if self._session is not None:
+            return self._session.output.parts.position
+        return self._positional().position
+
+    def _positional(self) -> Reader:
+        reader = self._reader or self._refuse("r")
+        if isinstance(reader, _PipeReader):
+            raise io.UnsupportedOperation(f"{self.uri!r} is a pipe, which has no positions")
+        return reader
+
+    def _refuse(self, needed: str) -> NoReturn:
+        if not self.is_open:
+            raise ValueError(f"{self.uri!r} is closed")
+        raise io.UnsupportedOperation(
+            f"{self.uri!r} was opened with the flag {self.flag!r}, and this needs {needed!r}"
+        )
+
+    def __iter__(self) -> Iterator[bytes]:
+        """The remaining records."""
+        return iter(self.read, None)
+
+    def __enter__(self: _FileT) -> _FileT:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind is not None and self._session is not None:
+            self._session.abandon()
+            self._session = None
+        self.close()
+
+    def __getstate__(self) -> dict[str, Any]:
+        if self._session is not None or isinstance(self._reader, _PipeReader):
+            raise TypeError(f"cannot pickle the open writer or pipe {self.uri!r}")
+        reader = self._reader
+        return {**vars(self), "_reader": reader and (reader.position, reader.number)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _reader=None)
+        if state["_reader"]:
+            MXRecordIO._open_reader(self)
+            reader = self._positional()
+            reader.position, reader.number = state["_reader"]
+
+
+class MXIndexedRecordIO(MXRecordIO):
+    """Reads or writes a .rec file by key, with the positions in a .idx file.
+
+    Args:
+        idx_path: The path of the .idx.
+        uri: The .rec, as for `MXRecordIO`.
+        flag: "r" to read or "w" to write.
+        key_type: Makes a key from its text in the .idx, and from what `write_idx` is given.
+
+    Attributes:
+        keys: The keys in the order of the .idx.
+        idx: The position of each key's record. Of a repeated key, the last.
+    """
+
+    def __init__(
+        self,
+        idx_path: str | os.PathLike[str],
+        uri: Any,
+        flag: str,
+        key_type: Callable[[Any], Any] = int,
+    ) -> None:
+        self.idx_path = idx_path
+        self.key_type = key_type
+        self.keys: list[Any] = []
+        self.idx: dict[Any, int] = {}
+        super().__init__(uri, flag)
+
+    def _new_output(self) -> RecOutput:
+        self.keys, self.idx = [], {}
+        return RecOutput(self.uri, self.idx_path)
+
+    def _open_reader(self) -> None:
+        path = os.fsdecode(self.idx_path)
+        flush_writers_of(path)
+        self.keys, self.idx = read_index(path, self.key_type)
+        super()._open_reader()
+
+    def seek(self, idx: Any) -> None:
+        """Make the record with the key `idx` the next that `read` gives."""
+        reader, offset = self._positional(), self.idx[idx]
+        reader.read_at(offset)  # Past the end of a cut file, `read` would only give None.
+        reader.position, reader.number = offset, -1
+
+    def read_idx(self, idx: Any) -> bytes:
+        """The record with the key `idx`. `read` goes on after it.
+
+        Raises:
+            KeyError: There is no such key.
+            CorruptRecordError: No whole record starts where the index says.
+        """
+        return self._positional().read_at(self.idx[idx])
+
+    def write_idx(self, idx: Any, buf: bytes | bytearray | memoryview) -> None:
+        """Add a record under the key `idx`."""
+        session = self._session or self._refuse("w")
+        key = self.key_type(idx)
+        text = key_text(key)
+        hash(key)  # Raise before anything is written.
+        payload = buf if type(buf) is bytes else bytes(as_payload(buf))
+        check_size(len(payload))
+        with session.lock:
+            offset = session.output.parts.position
+            session.run(session.output.add_indexed, text, payload)
+            self.idx[key] = offset
+            self.keys.append(key)

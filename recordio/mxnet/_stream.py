@@ -1,0 +1,80 @@
+"""One .rec file from its first byte to its last."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from recordio._cancel import check_cancelled
+from recordio.errors import CorruptRecordError
+from recordio.example._block import Block
+from recordio.mxnet._scanner import Scanner
+from recordio.storage._damage import Damage
+from recordio.storage._foreign import PLAIN_TEXT, foreign_kind
+from recordio.storage._input import ChunkInput, FileInput
+from recordio.storage._location import HEAD_SIZE, Location
+
+MAGIC = b"\x0a\x23\xd7\xce"
+_GLOB_HINT = "to choose files, pass a glob such as 'folder/*.rec'"
+
+
+def looks_like_rec(head: bytes) -> bool:
+    """Whether the first record starts in `head` or, should that one be damaged, a later one."""
+    if head.startswith(MAGIC):
+        return True
+    starts = range(4, len(head) - 7, 4)
+    later = MAGIC in head and any(head.startswith(MAGIC, at) for at in starts)
+    return later and foreign_kind(head) is None
+
+
+def refuse_foreign(location: Location, head: bytes, salvage: bool) -> None:
+    """Raise if a file is plainly of another kind. Text may only have overwritten its start."""
+    if MAGIC.startswith(head[:4]):
+        return
+    kind, remedy = foreign_kind(head) or (None, "")
+    if salvage and kind in (None, PLAIN_TEXT):
+        return
+    advice = remedy or (_GLOB_HINT if location.listed else "")
+    found = kind or f"one that starts with {head[:4].hex(' ')} and not with the magic number"
+    raise CorruptRecordError(
+        f"expected an MXNet RecordIO file, found {found}{advice and '; '}{advice}",
+        *(location.name, 0, 0),
+    )
+
+
+def stream_file(
+    location: Location,
+    source: FileInput | ChunkInput,
+    file: int = 0,
+    *,
+    salvage: bool = False,
+    lazy: bool = False,
+    stored: dict[int, int] | None = None,
+) -> Iterator[Block | Damage]:
+    """Yield the records and damage of `source`, the opened `location`. See `Scanner`.
+
+    Raises:
+        CorruptRecordError: The file is of another kind.
+    """
+    refuse_foreign(location, source.peek(HEAD_SIZE), salvage)
+    yield from in_order(Scanner(source, location.name, file, salvage, lazy, stored))
+
+
+def in_order(scanner: Scanner) -> Iterator[Block | Damage]:
+    for block, damage in scanner:
+        check_cancelled()
+        start = 0
+        for row, loss in damage:
+            if start < row:
+                yield block.cut(start, row)
+            start = row
+            yield loss
+        if start < len(block):
+            yield block.cut(start, len(block)) if start else block
+
+
+def intact_blocks(location: Location) -> Iterator[Block]:
+    """Yield every record, and raise at the first damage."""
+    for item in stream_file(location, location.open()):
+        if isinstance(item, Damage):
+            raise item.error
+        yield item
