@@ -1,0 +1,1 @@
+"""The `recordio` command. It has no Python interface."""

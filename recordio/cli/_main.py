@@ -1,0 +1,30 @@
+"""The entry point."""
+
+from __future__ import annotations
+
+import io
+import sys
+from collections.abc import Sequence
+
+from recordio.cli._status import exit_status
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one command line, and return its exit status."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # The locale may lack a record's characters.
+            stream.reconfigure(errors="backslashreplace")
+    return exit_status(lambda: _dispatch(list(sys.argv[1:] if arguments is None else arguments)))
+
+
+def _dispatch(arguments: list[str]) -> None:
+    command, *paths = arguments or [""]
+    # Scripts call `count` in loops, and typer takes longer to start than the rest of it.
+    if command == "count" and paths and all(path == "-" or path[:1] != "-" for path in paths):
+        from recordio.cli._count import count
+
+        count(paths)
+    else:
+        from recordio.cli._app import run
+
+        run(arguments)
