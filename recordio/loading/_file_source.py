@@ -17,6 +17,7 @@ from recordio.example._specs import ImageFeature
 from recordio.loading._batching import Batcher
 from recordio.loading._formats import Format, Loaded, Records, find_files, format_of
 from recordio.loading._index import Index
+from recordio.loading._remote import for_each_file, refresh_remote
 from recordio.loading._source import Source
 from recordio.loading._task import Outcome, Rows, Task
 from recordio.storage._compression import compression_named
@@ -37,9 +38,9 @@ class FileSource(Source):
         self.locations = find_files(paths)
         self.has_pipe = not all(isinstance(each, SeekableLocation) for each in self.locations)
         if not self.has_pipe:  # A pipe may have no writer yet.
-            for file, location in enumerate(self.locations):
-                if location.listed:
-                    self.format.check(file, skips)
+            if any(location.listed for location in self.locations):
+                check, locations = self.format.check, self.locations
+                for_each_file(lambda i: check(i, skips) if locations[i].listed else None, locations)
             if features is not None and not isinstance(features, (list, tuple)):
                 _ = self.decoder  # Bad specs are refused where they are given.
 
@@ -112,10 +113,13 @@ class FileSource(Source):
             parts = [index.subject.fingerprint for index in self._index.files]
         else:
             locations = self._seekable_locations("position to save")
-            parts = [location.fingerprint(location.stamp().size) for location in locations]
+            parts = for_each_file(
+                lambda file: locations[file].fingerprint(locations[file].stamp().size), locations
+            )
         return hashlib.sha256(" ".join(parts).encode()).hexdigest()[:32]
 
     def refresh(self) -> None:
+        refresh_remote(self.locations)
         if self._index is not None and not self._index.is_current():
             self._index = None
             for location in self.locations:

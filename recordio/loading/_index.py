@@ -16,6 +16,7 @@ from recordio.example._dtypes import Array
 from recordio.loading._formats import Format, Loaded
 from recordio.loading._index_cache import obtain_index
 from recordio.loading._index_file import MAGIC, FileIndex, Subject
+from recordio.loading._remote import REMOTE_THREADS
 from recordio.loading._threads import OrderedThreads
 from recordio.storage._files import OpenFiles
 from recordio.storage._location import SeekableLocation
@@ -40,7 +41,8 @@ class Index:
     def __init__(self, format: Format, locations: Sequence[SeekableLocation]) -> None:
         self._format = format
         self._locations = locations
-        runners = [self._index_file] * min(usable_cores(), len(locations), 16)
+        width = REMOTE_THREADS if any(each.is_remote for each in locations) else usable_cores()
+        runners = [self._index_file] * min(width, len(locations), 16)
         threads = OrderedThreads(iter(range(len(locations))), runners, 4 * len(runners))
         with contextlib.closing(threads):
             self.files = list(threads)

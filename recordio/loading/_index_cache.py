@@ -10,6 +10,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, cast
 
 from recordio._cancel import check_cancelled
 from recordio.errors import CorruptRecordError
@@ -17,6 +18,9 @@ from recordio.example._dtypes import Array
 from recordio.loading._index_file import SUFFIX, FileIndex, Subject, read_index, write_index
 from recordio.storage._damage import Damage
 from recordio.storage._location import LocalFile, SeekableObject
+
+if TYPE_CHECKING:
+    from recordio.storage._remote_file import RemoteFile
 
 Scan = Callable[[], Iterable[Array | Damage]]
 
@@ -37,7 +41,9 @@ def obtain_index(subject: Subject, scan: Scan, *, rebuild: bool = False) -> File
             index = read_index(LocalFile(path + SUFFIX), subject, any_time=True)
         # Reading the data may be what failed. Then it fails again below, and is reported.
         with contextlib.suppress(OSError):
-            index = index or _cached(path, subject, scan, rebuild)
+            index = index or _cached(os.path.realpath(path), subject, scan, rebuild)
+    elif subject.location.is_remote:
+        index = _of_remote(subject, scan, rebuild)
     index = index or _in_memory(subject, scan)
     if subject.location.stamp()[:2] != subject.stamp[:2]:
         raise CorruptRecordError("the file changed while it was indexed", subject.location.name)
@@ -57,10 +63,38 @@ def store_index(path: str, subject: Subject, scan: Scan) -> None:
             os.unlink(partial)
 
 
-def _cached(path: str, subject: Subject, scan: Scan, rebuild: bool) -> FileIndex | None:
-    # Named by path alone, so that a changed file's new index replaces its old one.
-    name = hashlib.sha256(os.fsencode(os.path.realpath(path))).hexdigest()[:40] + SUFFIX
-    store = LocalFile(os.path.join(cache_folder(), name))
+def _of_remote(subject: Subject, scan: Scan, rebuild: bool) -> FileIndex:
+    """Look in the cache first, and keep there what lies beside the object, to save requests."""
+    file = cast("RemoteFile", subject.location)
+    # The name has no query, which may be all that tells two objects apart.
+    key = f"{file.name} {subject.stamp} {subject.fingerprint}"
+    if not rebuild:
+        if file.tag and (index := read_index(_cache_entry(key), subject, any_time=False)):
+            return index
+        if shipped := read_index(file.sibling(file.file_name + SUFFIX), subject, any_time=True):
+            if not subject.width:
+                return shipped
+            if (rows := shipped.read_rows()) is not None:
+                items: list[Array | Damage] = [rows, *shipped.damage]
+                scan = items.copy
+    if file.tag:  # Without one, nothing would show that the object has changed.
+        try:
+            if index := _cached(key, subject, scan, rebuild):
+                return index
+        except OSError as error:
+            if error.filename == file.name:  # The store failed, and not the cache.
+                raise
+    return _in_memory(subject, scan)
+
+
+def _cache_entry(key: str) -> LocalFile:
+    name = hashlib.sha256(os.fsencode(key)).hexdigest()[:40] + SUFFIX
+    return LocalFile(os.path.join(cache_folder(), name))
+
+
+def _cached(key: str, subject: Subject, scan: Scan, rebuild: bool) -> FileIndex | None:
+    # A local file's key is its path alone, so that its new index replaces its old one.
+    store = _cache_entry(key)
     if not rebuild and (index := read_index(store, subject, any_time=False)):
         return index
     os.makedirs(cache_folder(), exist_ok=True)

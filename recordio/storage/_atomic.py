@@ -162,6 +162,10 @@ class AtomicFile:
                 _inherit(self.fileno(), older)
                 self.close()
 
+    def replaces(self) -> bool:
+        """Whether publishing would replace an older file."""
+        return os.path.lexists(self.path)
+
     def publish(self) -> None:
         """Move the file into place, once. An open descriptor stays usable."""
         if not self.published:

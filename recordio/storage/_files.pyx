@@ -77,9 +77,10 @@ cdef class OpenFiles:
         """
         cdef Py_ssize_t first = 0, stop, i
         cdef Extent run
-        cdef bint announced = False
+        cdef bint announced = False, all_local = True
         while first < count:
             run = extents[first]
+            all_local = all_local and self.slots[run.file].path != NULL
             stop = first + 1
             while (
                 stop < count
@@ -98,12 +99,18 @@ cdef class OpenFiles:
                 extents[i].got = min(extents[i].size, run.got)
                 run.got -= extents[i].got
             first = stop
+        if not all_local:
+            with gil:
+                read_remote(self, extents, count)
         return 0
 
     cdef int read_run(self, Extent* run, bint may_wait) except -1 nogil:
         """Return False, with nothing read, if that would wait for the disk and may not."""
         if self.slots[run.file].path == NULL:
             with gil:
+                if self.locations[run.file].is_remote:  # These are read together afterwards.
+                    run.got = 0
+                    return True
                 data = <bytes?>self.locations[run.file].read_at(run.offset, run.size)
                 run.got = min(<size_t>len(data), run.size)
                 memcpy(run.into, PyBytes_AS_STRING(data), run.got)
@@ -196,3 +203,36 @@ cdef class OpenFiles:
         finally:
             free(extents)
         return rows
+
+
+cdef int read_remote(OpenFiles files, Extent* extents, Py_ssize_t count) except -1:
+    """Fill the extents that lie in remote files."""
+    wanted = np.empty((count, 4), np.int64)
+    cdef int64_t[:, ::1] rows = wanted
+    cdef Py_ssize_t found = 0, i
+    cdef Extent* extent
+    for i in range(count):
+        extent = &extents[i]
+        if extent.size and files.locations[extent.file].is_remote:
+            rows[found, 0], rows[found, 1] = extent.file, extent.offset
+            rows[found, 2], rows[found, 3] = extent.size, i
+            found += 1
+    if not found:
+        return 0
+    from recordio.storage._remote_spans import read_spans
+
+    cdef int64_t file, start, skip
+    for file in np.unique(wanted[:found, 0]):
+        size, modified_ns, _ = files.locations[file].stamp()
+        if size != files.slots[file].size or modified_ns != files.slots[file].modified_ns:
+            files.confirm(file, size, modified_ns)
+    cdef const int64_t[::1] covered
+    cdef bytes data
+    for covered, start, data in read_spans(files.locations, wanted[:found, :3]):
+        for i in range(covered.shape[0]):
+            extent = &extents[rows[covered[i], 3]]
+            skip = extent.offset - start
+            if skip < len(data):
+                extent.got = min(extent.size, <size_t>(len(data) - skip))
+                memcpy(extent.into, PyBytes_AS_STRING(data) + skip, extent.got)
+    return 0

@@ -7,7 +7,7 @@ import io
 import os
 import stat
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from recordio._cancel import check_cancelled
@@ -36,11 +36,13 @@ class Location(abc.ABC):
         name: What errors call it.
         listed: Whether a folder or glob brought it in, so that the user never named it.
         local_path: Its absolute path, if it is a regular file on this machine.
+        is_remote: Whether each read is a request to a store, so that many should be sent at once.
     """
 
     name: str
     listed = False
     local_path: bytes | None = None
+    is_remote = False
 
     @abc.abstractmethod
     def open(self) -> FileInput | ChunkInput:
@@ -62,6 +64,10 @@ class SeekableLocation(Location):
     def read_at(self, offset: int, size: int) -> bytes:
         """Read `size` bytes, or fewer at the end."""
 
+    def read_each(self, ranges: Sequence[tuple[int, int]]) -> list[bytes]:
+        """Read at each offset and size."""
+        return [self.read_at(offset, size) for offset, size in ranges]
+
     def fingerprint(self, size: int) -> str:
         """Identify the content by its size and samples, whatever its path and times."""
         import hashlib
@@ -70,9 +76,8 @@ class SeekableLocation(Location):
         if size <= _SAMPLES * _SAMPLE_SIZE:
             digest.update(self.read_at(0, size))
         else:
-            for sample in range(_SAMPLES):
-                offset = (size - _SAMPLE_SIZE) * sample // (_SAMPLES - 1)
-                digest.update(self.read_at(offset, _SAMPLE_SIZE))
+            offsets = [(size - _SAMPLE_SIZE) * each // (_SAMPLES - 1) for each in range(_SAMPLES)]
+            digest.update(b"".join(self.read_each([(at, _SAMPLE_SIZE) for at in offsets])))
         return digest.hexdigest()[:32]
 
 

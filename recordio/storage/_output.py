@@ -13,6 +13,7 @@ import stat
 from typing import Any, Protocol, TypeAlias
 
 from recordio.storage._atomic import AtomicFile, blaming, sync, sync_name, write_all
+from recordio.storage._remote_url import is_url, public_name, without_file_scheme
 
 
 class Writable(Protocol):
@@ -21,7 +22,6 @@ class Writable(Protocol):
 
 Target: TypeAlias = "str | os.PathLike[str] | Writable"
 
-_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+://")
 _OWN_DESCRIPTOR = re.compile(r"/(?:dev|proc/self)/fd/([0-9]+)")
 _MOST_LINKS = 40
 
@@ -66,8 +66,8 @@ class NewFile(Output):
     """
 
     def __init__(self, path: str, *, fsync: bool, keep_open: bool = True) -> None:
-        self.name = path
-        self._file = AtomicFile(path, fsync=fsync)
+        self.name = public_name(path)
+        self._file = atomic_file(path, fsync=fsync)
         self._keep_open = keep_open
         self._rest()
 
@@ -224,13 +224,34 @@ class _FileObject(Output):
         pass
 
 
-def local_path(target: object) -> str:
-    """The path that `target` names on this machine."""
+def atomic_file(path: str, *, fsync: bool = False) -> AtomicFile:
+    """Start a file that will appear at a local path or a URL."""
+    if not is_url(path):
+        return AtomicFile(path, fsync=fsync)
+    from recordio.storage._remote_output import AtomicUpload
+
+    return AtomicUpload(path)
+
+
+def names_beside(path: str) -> list[str]:
+    """The names in the folder of an absolute path or a URL."""
+    if not is_url(path):
+        return os.listdir(os.path.dirname(path))
+    from recordio.storage import _remote_output
+
+    return _remote_output.names_beside(path)
+
+
+def path_or_url(target: object) -> str:
     if not isinstance(target, (str, bytes, os.PathLike)):
         raise TypeError(f"expected a path or a binary file object, found {type(target).__name__}")
-    path = os.fsdecode(target)
-    if _URL.match(path):
-        raise ValueError(f"cannot write to the URL {path!r}; pass a local path or an open file")
+    return without_file_scheme(os.fsdecode(target))
+
+
+def local_path(target: object) -> str:
+    """The path that `target` names on this machine."""
+    if is_url(path := path_or_url(target)):
+        raise ValueError(f"cannot write to the URL {public_name(path)!r}; pass a local path")
     return path
 
 
@@ -251,7 +272,10 @@ def open_output(target: Target, *, append: bool = False, fsync: bool = False) ->
         if append:
             raise ValueError("append needs a path, so that the file's records can be checked")
         return _FileObject(target, fsync)
-    path = local_path(target)
+    if is_url(path := path_or_url(target)):
+        if append:
+            raise ValueError(f"cannot append to the URL {public_name(path)!r}; write a new object")
+        return NewFile(path, fsync=fsync)
     if (descriptor := _own_descriptor(path)) is not None:
         with blaming(path):
             return _Direct(path, os.dup(descriptor), fsync)

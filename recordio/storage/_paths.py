@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Any, NamedTuple, TypeAlias
 
 from recordio.storage._location import LocalFile, Location, location_of_object, location_of_path
+from recordio.storage._remote_url import is_url, without_file_scheme
 
 PathLike: TypeAlias = "str | os.PathLike[str] | IO[bytes]"
 Paths: TypeAlias = "PathLike | Iterable[PathLike]"
@@ -30,7 +31,7 @@ class Listing(NamedTuple):
     side_suffixes: tuple[str, ...]
     is_data: Callable[[bytes], bool]
 
-    def leaves_out(self, file: LocalFile) -> bool:
+    def leaves_out(self, file: Location) -> bool:
         name = os.path.basename(file.name)
         by_name = name.endswith(self.side_suffixes) or re.match(_NOT_DATA, name)
         return bool(by_name) and not self.is_data(file.head)
@@ -41,7 +42,7 @@ def is_single(paths: Any) -> bool:
 
 
 def expand_paths(paths: Paths, listing: Listing) -> list[Location]:
-    """Resolve files, globs, folders and file objects, in the order given.
+    """Resolve files, globs, folders, URLs and file objects, in the order given.
 
     Raises:
         FileNotFoundError: A path, glob or folder gives no file.
@@ -52,10 +53,25 @@ def expand_paths(paths: Paths, listing: Listing) -> list[Location]:
         raise TypeError(f"expected a path, a file object or a list of them, found {paths!r}")
     if isinstance(items, (set, frozenset)):  # Their order differs from one process to the next.
         items = sorted(items, key=str)
-    locations = [location for item in items for location in _expand(item, listing)]
+    items = [_as_text(item) for item in items]
+    remote: dict[str, list[Location]] = {}
+    if urls := [item for item in items if isinstance(item, str) and is_url(item)]:
+        from recordio.storage._remote_listing import expand_urls
+
+        remote = expand_urls(urls, listing)
+    locations = [
+        location
+        for item in items
+        for location in (isinstance(item, str) and remote.get(item)) or _expand(item, listing)
+    ]
     if not locations:
         raise FileNotFoundError(errno.ENOENT, "the list of paths is empty")
     return locations
+
+
+def _as_text(item: Any) -> Any:
+    is_path = isinstance(item, (str, bytes, os.PathLike))
+    return without_file_scheme(os.fsdecode(item)) if is_path else item
 
 
 def _expand(item: Any, listing: Listing) -> list[Location]:
@@ -68,10 +84,8 @@ def _expand(item: Any, listing: Listing) -> list[Location]:
         matches = [os.path.join(path, name) for name in os.listdir(path) if name[0] != "."]
         absent = "the folder holds no record file"
     elif os.path.lexists(path) or not glob.has_magic(path):
-        _refuse_url(path)
         return [location_of_path(path)]
     else:
-        _refuse_url(path)
         matches = glob.glob(path, recursive=True)
         if "**" in path:  # It matches the folders on the way too.
             matches = [match for match in matches if not os.path.isdir(match)]
@@ -92,10 +106,3 @@ def _listed(paths: list[str], listing: Listing) -> Iterator[LocalFile]:
         file = LocalFile(path, listed=True)
         if not listing.leaves_out(file):
             yield file
-
-
-def _refuse_url(path: str) -> None:
-    if re.match(r"[a-zA-Z][\w+]+://", path) and not os.path.lexists(path):
-        raise FileNotFoundError(
-            errno.ENOENT, "URLs are not supported; pass a local path or a file object", path
-        )

@@ -144,7 +144,7 @@ class Session:
                 self._finish()
                 if crashing or _failing_in_multiprocessing():
                     outcome = ", as the process was failing"
-                elif any(os.path.lexists(file.path) for file in self._files.hidden_files()):
+                elif any(file.replaces() for file in self._files.hidden_files()):
                     outcome = ", so the older file stays"
                 else:
                     self._files.publish()

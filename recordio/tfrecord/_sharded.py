@@ -13,7 +13,8 @@ from recordio.example._block import Block
 from recordio.storage._atomic import AtomicFile
 from recordio.storage._compression import compression_named
 from recordio.storage._deflate import Deflated, checked_level
-from recordio.storage._output import NewFile, Output, local_path
+from recordio.storage._output import NewFile, Output, names_beside, path_or_url
+from recordio.storage._remote_url import is_url, public_name
 from recordio.tfrecord._frame_writer import OVERHEAD, fitting
 from recordio.tfrecord._writer import BUFFER_SIZE, RecordFile, Writer, compression_for
 
@@ -31,10 +32,12 @@ class _Shards:
     """The files of a set, which appear together."""
 
     def __init__(self, prefix: str, suffix: str, wrap: Callable[[Output], Output], fsync: bool):
-        self.name = f"{prefix}-?????-of-?????{suffix}"
+        self.name = f"{public_name(prefix)}-?????-of-?????{suffix}"
         self.count = 0
         self._prefix = prefix
-        self._anchor = os.path.join(os.getcwd(), prefix) if not os.path.isabs(prefix) else prefix
+        self._anchor = (
+            prefix if os.path.isabs(prefix) or is_url(prefix) else f"{os.getcwd()}/{prefix}"
+        )
         self._suffix = suffix
         self._wrap = wrap
         self._fsync = fsync
@@ -55,13 +58,13 @@ class _Shards:
     def _refuse_other_sets(self, remedy: str) -> None:
         folder, stem = os.path.split(self._anchor)
         pattern = re.compile(re.escape(stem) + r"-[0-9]{5,}-of-([0-9]{5,})")
-        for name in sorted(os.listdir(folder)):
+        for name in sorted(names_beside(self._anchor + self._ending(0))):
             if (match := pattern.match(name)) and int(match[1]) != self.count:
                 raise FileExistsError(
                     errno.EEXIST,
                     f"A glob would mix these {self.count} shards with a set of {int(match[1])};"
                     f" remove that set {remedy}",
-                    os.path.join(folder, name),
+                    public_name(os.path.join(folder, name)),
                 )
 
     def offer(self, payload: bytes) -> bool:
@@ -221,10 +224,10 @@ class ShardedWriter(Writer):
 
         self._shards: _ByCount | _BySize
         if shards is not None:
-            self._shards = _ByCount(local_path(prefix), suffix, wrap, fsync)
+            self._shards = _ByCount(path_or_url(prefix), suffix, wrap, fsync)
             self._shards.open(_whole(shards, "shards", MAX_SHARDS))
         else:
-            self._shards = _BySize(local_path(prefix), suffix, wrap, fsync)
+            self._shards = _BySize(path_or_url(prefix), suffix, wrap, fsync)
             self._shards.open(_whole(max_bytes, "max_bytes", 2**63 - 1))
         self._open(self._shards)
 

@@ -58,9 +58,9 @@ def test_bad_options_create_nothing(tmp_path, options):
     assert not os.listdir(tmp_path)
 
 
-def test_a_url_is_refused():
+def test_appending_to_a_url_is_refused():
     with pytest.raises(ValueError, match="URL"):
-        rio.TFRecordWriter("memory://bucket/data")
+        rio.TFRecordWriter("memory://bucket/data", append=True)
 
 
 def test_kinds_of_record(tmp_path):

@@ -1,0 +1,156 @@
+"""From a URL to its store.
+
+HTTP and S3 are asked one level below fsspec's `cat_file`, which drops an answer's headers and the
+part of a broken body that did arrive.
+"""
+
+from __future__ import annotations
+
+import errno
+import functools
+from typing import Any
+from urllib.parse import quote, unquote
+
+from recordio._platform import import_extra
+from recordio.storage._remote_retry import StatusError, as_os_error
+from recordio.storage._remote_store import Reply, Store, Version, parse_content_range, reply_of
+from recordio.storage._remote_url import is_http, public_name, scrubbed
+
+_CONNECT_SECONDS = 30
+SILENCE_SECONDS = 60.0
+_S3_CONNECTIONS = 64
+_PIECE_SIZE = 1 << 20
+
+
+class HttpStore(Store):
+    async def get(self, path: str, start: int, stop: int | None, known: Version | None) -> Reply:
+        import aiohttp
+
+        filesystem = self._async_filesystem
+        options = {**filesystem.kwargs, "auto_decompress": False}
+        options["headers"] = {**options.get("headers", {}), "Accept-Encoding": "identity"}
+        if start or stop is not None:
+            options["headers"]["Range"] = f"bytes={start}-{'' if stop is None else stop - 1}"
+        if "timeout" not in options and "timeout" not in filesystem.client_kwargs:
+            options["timeout"] = aiohttp.ClientTimeout(
+                total=None, sock_connect=_CONNECT_SECONDS, sock_read=SILENCE_SECONDS
+            )
+        session = await filesystem.set_session()
+        response = await session.get(filesystem.encode_url(path), **options)
+        try:
+            return _http_reply(response, start, known)
+        except BaseException:
+            response.release()
+            raise
+
+    async def entries(self, folder: str) -> list[tuple[str, bool]]:
+        """The links of an index page that lead one level down."""
+        folder = folder.rstrip("/") + "/"
+        found = set()
+        for link in await self.call("ls", folder, detail=False):
+            rest = link.removeprefix(folder).removeprefix("./")
+            name = unquote(rest.removesuffix("/"))
+            if name and "/" not in name and not set(rest) & set("?#"):
+                found.add((name, rest.endswith("/")))
+        return sorted(found)
+
+    def join(self, folder: str, name: str) -> str:
+        return super().join(folder, quote(name))
+
+    def split(self, path: str) -> tuple[str, str]:
+        folder, name = super().split(path)
+        return folder, unquote(name)
+
+
+def _http_reply(response: Any, asked_start: int, known: Version | None) -> Reply:
+    headers, length = response.headers, response.content_length
+    tag = headers.get("ETag") or headers.get("Last-Modified", "")
+    if response.status == 416:  # The object ends before the range starts.
+        response.release()
+        return reply_of(b"", Version(None if asked_start else 0, tag), asked_start)
+    if response.status not in (200, 206):
+        raise StatusError(response.status, response.reason)
+    if known is None and response.url.path.endswith("/") and response.content_type == "text/html":
+        raise IsADirectoryError
+    # Stores label gzip files so, and those bytes are recognised by their content.
+    if (encoding := headers.get("Content-Encoding", "").lower()) not in ("", "identity", "gzip"):
+        raise OSError(errno.ENOTSUP, f"The server insists on the Content-Encoding {encoding!r}")
+    if response.status == 206:
+        start, stop, size = parse_content_range(headers.get("Content-Range"))
+        if length not in (None, stop - start):
+            raise OSError(errno.EIO, f"The server sent {length} bytes as a range of {stop - start}")
+        if encoding == "gzip" and length is None:
+            raise OSError(errno.ENOTSUP, "The server applies a Content-Encoding to each range")
+        version = Version(size, tag)
+        return Reply(version, start, stop, True, response.content.readany, response.release)
+    if length is None and "chunked" not in headers.get("Transfer-Encoding", "").lower():
+        raise OSError(errno.ENOTSUP, "The server gives no size, so a cut would go unnoticed")
+    return Reply(Version(length, tag), 0, length, False, response.content.readany, response.release)
+
+
+class S3Store(Store):
+    def __init__(self, filesystem: Any) -> None:
+        super().__init__(filesystem)
+        chosen = self._options.get("config_kwargs") or {}
+        self._options["config_kwargs"] = {"max_pool_connections": _S3_CONNECTIONS, **chosen}
+
+    async def get(self, path: str, start: int, stop: int | None, known: Version | None) -> Reply:
+        filesystem = self._async_filesystem
+        bucket, key, version_id = filesystem.split_path(path)
+        if not key:
+            raise IsADirectoryError
+        options = {**filesystem.req_kw, **({"VersionId": version_id} if version_id else {})}
+        options["Range"] = f"bytes={start}-{'' if stop is None else stop - 1}"
+        try:
+            answer = await filesystem._call_s3("get_object", Bucket=bucket, Key=key, **options)
+        except OSError as error:
+            if error.errno == errno.EINVAL or "InvalidRange" in str(error.__cause__):
+                version = await self.version(path)
+                if start >= (version.size or 0):
+                    return reply_of(b"", version, start)
+            raise
+        body, tag, length = answer["Body"], answer.get("ETag", ""), answer["ContentLength"]
+        ranged = "ContentRange" in answer
+        first, end, size = (
+            parse_content_range(answer["ContentRange"]) if ranged else (0, length, length)
+        )
+        read = functools.partial(body.read, _PIECE_SIZE)
+        return Reply(Version(size, tag.strip('"')), first, end, ranged, read, body.close)
+
+
+class Stores:
+    """Finds the stores of URLs. URLs of one backend and one set of options share a store."""
+
+    def __init__(self) -> None:
+        self._known: dict[int, tuple[Any, Store]] = {}
+
+    def resolve(self, url: str) -> tuple[Store, str]:
+        """The store, and the path within it."""
+        filesystem, path = _filesystem_of(url)
+        if id(filesystem) not in self._known:
+            package = type(filesystem).__module__.partition(".")[0]
+            kind = HttpStore if is_http(url) else S3Store if package == "s3fs" else Store
+            self._known[id(filesystem)] = filesystem, kind(filesystem)
+        return self._known[id(filesystem)][1], path
+
+
+def _filesystem_of(url: str) -> tuple[Any, str]:
+    fsspec = import_extra("fsspec", "remote")
+    failure: Exception
+    try:
+        if is_http(url):  # fsspec would take the "::" of an IPv6 address for a chain of URLs.
+            return fsspec.filesystem(url.partition(":")[0].lower()), url
+        filesystem, path = fsspec.core.url_to_fs(url)
+        return filesystem, path
+    except ImportError as error:
+        missing = getattr(error.__cause__ or error, "name", None)
+        failure = ModuleNotFoundError(
+            f"{public_name(url)!r} needs an fsspec backend that is not installed"
+            f"{f' ({missing})' if missing else ''}: {scrubbed(str(error), url)}",
+            name=missing,
+        )
+    except ValueError as error:
+        failure = ValueError(f"cannot open {public_name(url)!r}: {scrubbed(str(error), url)}")
+    except Exception as error:  # Some backends connect at once.
+        failure = as_os_error(error, url)
+    raise failure

@@ -1,0 +1,142 @@
+"""From URLs of files, folders and globs to inputs, by the rules for local paths."""
+
+from __future__ import annotations
+
+import errno
+import fnmatch
+import functools
+import glob
+from collections.abc import Iterable, Sequence
+
+from recordio.storage._location import Location
+from recordio.storage._paths import GLOB_HINT, Listing
+from recordio.storage._remote_backends import Stores
+from recordio.storage._remote_download import Address
+from recordio.storage._remote_file import RemoteFile, Sighting, sight, url_of
+from recordio.storage._remote_jobs import in_order
+from recordio.storage._remote_retry import retrying
+from recordio.storage._remote_url import has_query, is_http, public_name
+
+# A link to a parent folder would make `**` endless.
+_DEEPEST = 64
+
+
+def expand_urls(urls: Sequence[str], listing: Listing) -> dict[str, list[Location]]:
+    """The files that each URL stands for. All their first bytes are fetched side by side."""
+    stores = Stores()
+    addresses = [Address(*stores.resolve(url), url) for url in dict.fromkeys(urls)]
+    jobs = (each.store.start(functools.partial(_sight_if_file, each)) for each in addresses)
+    return {
+        address.url: (
+            [RemoteFile(address, seen)]
+            if isinstance(seen, Sighting)
+            else _expand(address, seen, listing)
+        )
+        for address, seen in zip(addresses, list(in_order(jobs)), strict=True)
+    }
+
+
+async def _sight_if_file(address: Address) -> Sighting | OSError:
+    try:
+        return await sight(address)
+    except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
+        return error
+    except OSError as error:
+        if error.errno == errno.EINVAL and _split_pattern(address)[1]:
+            return error
+        raise
+
+
+def _split_pattern(address: Address) -> tuple[str, list[str]]:
+    """The folder above the first wildcard, and the parts of the pattern below it."""
+    parts = address.path.split("/")
+    if not has_query(address.url):
+        for at in range(3 if is_http(address.url) else 0, len(parts)):
+            if glob.has_magic(parts[at]):
+                root = "/".join(parts[:at]) or ("/" if at else "")
+                return root, [address.store.split(part)[1] for part in parts[at:] if part]
+    return address.path, []
+
+
+def _expand(address: Address, failure: OSError, listing: Listing) -> list[Location]:
+    root, pattern = _split_pattern(address)
+    is_folder = isinstance(failure, IsADirectoryError)
+    matches: list[tuple[str, bool]] = []
+    # To an object store a folder is only a missing object, until it is listed.
+    if is_folder or not is_http(address.url):
+        try:
+            matches = _matches(address, address.path, ["*"])
+        except OSError:
+            if is_folder:
+                raise
+    absent = "the folder holds no record file"
+    if pattern and not (matches or is_folder):
+        matches, absent = _matches(address, root, pattern), "no record file matches the pattern"
+    elif not (matches or is_folder):
+        raise failure
+    found = [Address(address.store, path, _url(address, path)) for path, _ in matches]
+    for each, (_, is_subfolder) in zip(found, matches, strict=True):
+        if is_subfolder:
+            raise OSError(errno.EISDIR, f"found a folder; {GLOB_HINT}", public_name(each.url))
+    seen = list(in_order(each.store.start(functools.partial(sight, each)) for each in found))
+    files = [RemoteFile(*pair, listed=True) for pair in zip(found, seen, strict=True)]
+    kept: list[Location] = [file for file in files if not listing.leaves_out(file)]
+    if not kept:
+        raise FileNotFoundError(errno.ENOENT, absent, public_name(address.url))
+    return kept
+
+
+def _url(address: Address, path: str) -> str:
+    return url_of(path, address.path, address.url)
+
+
+async def entries_of(address: Address, folder: str) -> list[tuple[str, bool]]:
+    """The names in a folder of the address's store. A missing folder has none."""
+    store = address.store
+    try:
+        return await retrying(lambda: store.entries(folder), _url(address, folder), store.sleep)
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+def _matches(address: Address, root: str, pattern: list[str]) -> list[tuple[str, bool]]:
+    """Match as `glob` does, which fsspec's own does not. Each level is listed side by side."""
+    store = address.store
+    if pattern[-1] == "**":
+        pattern = [*pattern, "*"]
+    # Each folder has its name below the root, and the places in the pattern that it has reached.
+    level = [(root, "", _past_stars(pattern, [0]))]
+    found = []
+    for _ in range(_DEEPEST):
+        jobs = (store.start(functools.partial(entries_of, address, each[0])) for each in level)
+        below = []
+        for (folder, stem, places), entries in zip(level, list(in_order(jobs)), strict=True):
+            for name, is_folder in entries:
+                path, reached = store.join(folder, name), _step(pattern, places, name)
+                if len(pattern) in reached and not (is_folder and "**" in pattern):
+                    found.append((stem + name, path, is_folder))
+                if is_folder and (open_places := reached - {len(pattern)}):
+                    below.append((path, f"{stem}{name}/", open_places))
+        if not (level := below):
+            return [(path, is_folder) for _, path, is_folder in sorted(found)]
+    raise OSError(errno.ELOOP, f"Folders nest more than {_DEEPEST} deep", public_name(address.url))
+
+
+def _step(pattern: list[str], places: set[int], name: str) -> set[int]:
+    return _past_stars(
+        pattern,
+        (
+            at if pattern[at] == "**" else at + 1
+            for at in places
+            if fnmatch.fnmatchcase(name, pattern[at]) and (name[0] != "." or pattern[at][0] == ".")
+        ),
+    )
+
+
+def _past_stars(pattern: list[str], places: Iterable[int]) -> set[int]:
+    """Add the places that are reached when `**` stands for no folder."""
+    reached = set(places)
+    for at, part in enumerate(pattern):
+        if part == "**" and at in reached:
+            reached.add(at + 1)
+    return reached

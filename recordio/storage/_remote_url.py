@@ -1,0 +1,53 @@
+"""Telling URLs from paths, and naming them without their credentials."""
+
+from __future__ import annotations
+
+import os
+import re
+
+_URL = r"(?:[a-z]+::)*[A-Za-z][A-Za-z0-9+._-]+://"
+# A password may hold a slash, but digits after the colon are a port. Azure's URLs have the name
+# of the container before the "@".
+_USER = r"(?<!abfs)(?<!abfss)://([^/\s]*|[^/:\s\[]+:(?![0-9]*/|:)[^@\s]*)@"
+# Outside HTTP, a question mark is a wildcard unless parameters follow it.
+_QUERY = r"(?i)(https?://[^?#]*)[?#](.*)|\?([^/?]*=.*)"
+
+
+def is_url(path: str) -> bool:
+    return "://" in path and bool(re.match(_URL, path)) and not os.path.lexists(path)
+
+
+def is_http(url: str) -> bool:
+    return url.lower().startswith(("http://", "https://"))
+
+
+def without_file_scheme(path: str) -> str:
+    """Turn a file:// URL into the path that it stands for, and leave anything else alone."""
+    if not path.lower().startswith("file://"):
+        return path
+    from urllib.parse import unquote
+
+    path = re.sub(r"(?i)^file://(localhost(?=/))?", "", path)
+    # `Path.as_uri` escapes characters, and fsspec does not.
+    return path if os.path.lexists(path) else unquote(path, errors="surrogateescape")
+
+
+def has_query(url: str) -> bool:
+    return bool(re.search(_QUERY, url))
+
+
+def public_name(path: str) -> str:
+    """A URL without its user, password and query. A local path stays as it is."""
+    if not is_url(path):
+        return path
+    return re.sub(_QUERY, lambda match: match[1] or "", re.sub(_USER, "://", path))
+
+
+def scrubbed(text: str, url: str) -> str:
+    """Take the credentials of `url`, and of any URL that it led to, out of a library's message."""
+    secrets = [part for user in re.findall(_USER, url) for part in (user, user.partition(":")[2])]
+    if query := re.search(_QUERY, url):
+        secrets.append(query[2] or query[3])
+    for secret in filter(None, secrets):
+        text = re.sub(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", "***", text)
+    return re.sub(r"\?[^\s'\"]*=[^\s'\"]*", "", re.sub(_USER, "://", text))
