@@ -10,6 +10,7 @@ bench-$(1): build $(VENVS)/peer-$(2)/ready
 endef
 
 $(eval $(call bench_section,reading,with_tensorflow))
+$(eval $(call bench_section,training,with_tensorflow))
 
 .PHONY: bench $(BENCH_SECTIONS)
 bench: $(BENCH_SECTIONS)

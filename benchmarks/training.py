@@ -138,7 +138,11 @@ def main() -> None:
         os.environ["RECORDIO_CACHE"] = str(cache := folder / "cache")
         # Before TensorFlow has started threads, which would make each fork slow.
         header = ["Workers", "Records", "Ratio"]
-        table("A pure-Python transform", header, transforms(numbered_file(folder / "few", 60_000), 60_000))
+        table(
+            "A pure-Python transform",
+            header,
+            transforms(numbered_file(folder / "few", 60_000), 60_000),
+        )
         header = ["Workload", "TensorFlow", "recordio", "Ratio"]
         table(
             "A fully shuffled epoch, beside a 10,000-record buffer",
