@@ -4,16 +4,23 @@ PYTHON ?= python3
 VENVS := .venvs
 DEV := $(VENVS)/dev/bin
 PYTEST_ARGS ?=
+PIP_INSTALL := pip install --quiet --disable-pip-version-check
+CYTHON := $(shell find recordio -name '*.pyx' -o -name '*.pxd')
 
 .PHONY: build demo test lint proto clean
 
+# Installing builds the extensions too.
 $(VENVS)/dev/ready: pyproject.toml
 	$(PYTHON) -m venv $(VENVS)/dev
-	$(DEV)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	$(DEV)/python -m $(PIP_INSTALL) --editable '.[dev]'
+	touch $@ $(VENVS)/dev/built
+
+$(VENVS)/dev/built: setup.py $(CYTHON) $(shell find recordio -name '*.h') | $(VENVS)/dev/ready
+	$(DEV)/python setup.py --quiet build_ext --inplace
 	touch $@
 
 build: $(VENVS)/dev/ready
-	$(DEV)/python setup.py --quiet build_ext --inplace
+	@$(MAKE) --no-print-directory --silent $(VENVS)/dev/built
 
 demo: build
 	$(DEV)/python examples/demo.py
@@ -24,13 +31,14 @@ test: build
 lint: build
 	$(DEV)/ruff check .
 	$(DEV)/ruff format --check .
-	$(DEV)/cython-lint $$(find recordio -name '*.pyx' -o -name '*.pxd')
+	@$(DEV)/cython-lint $(CYTHON)
 	$(DEV)/mypy
+	$(DEV)/python tools/check_imports.py
 
 # This release of protoc gives code that runs on protobuf 3.20 and everything later.
 proto:
 	$(PYTHON) -m venv $(VENVS)/proto
-	$(VENVS)/proto/bin/python -m pip install --quiet grpcio-tools==1.62.3 'setuptools<80'
+	$(VENVS)/proto/bin/python -m $(PIP_INSTALL) grpcio-tools==1.62.3 'setuptools<80'
 	$(VENVS)/proto/bin/python -m grpc_tools.protoc -Irecordio/proto=proto --python_out=. --pyi_out=. \
 		recordio/proto/feature.proto recordio/proto/example.proto
 

@@ -18,7 +18,7 @@ def extension(source: Path) -> Extension:
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
         # No -march: the processor's instructions are chosen at run time.
         extra_compile_args=os.environ.get("RECORDIO_CFLAGS", "-O3 -g0").split(),
-        depends=[header for header in HEADERS if Path(header).parent == source.parent],
+        depends=HEADERS,
     )
 
 

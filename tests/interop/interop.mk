@@ -4,15 +4,17 @@
 PEERS := $(patsubst tests/interop/%/requirements.txt,%,$(wildcard tests/interop/*/requirements.txt))
 RECORDIO_CORPUS ?= $(abspath ../shared/corpus)
 
-.PHONY: test-interop
+.PHONY: peers test-interop
 .PRECIOUS: $(VENVS)/peer-%/ready
 
 $(VENVS)/peer-%/ready: tests/interop/%/requirements.txt tests/interop/requirements.txt
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check $(addprefix -r ,$^)
+	$(@D)/bin/python -m $(PIP_INSTALL) $(addprefix -r ,$^)
 	$(@D)/bin/python -c 'import site; print(site.getsitepackages()[0])' > $(@D)/site
 	echo '$(CURDIR)' > "$$(cat $(@D)/site)/recordio.pth"
 	touch $@
+
+peers: $(PEERS:%=$(VENVS)/peer-%/ready)
 
 test-interop-%: build $(VENVS)/peer-%/ready
 	RECORDIO_CORPUS='$(RECORDIO_CORPUS)' $(VENVS)/peer-$*/bin/python -m pytest -q \

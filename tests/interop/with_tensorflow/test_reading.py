@@ -80,6 +80,7 @@ def test_examples_load_into_tensorflows_batches(corpus, pattern, spec):
         (name, spec)
         for name in ("tfx_sequence", "torchdata_sequence", "gdmix_sequence")
         for spec in (io.VarLenFeature, io.RaggedFeature, padded)
+        if (name, spec) != ("gdmix_sequence", padded)  # Its steps all differ in length.
     ],
 )
 def test_sequence_examples_load_into_tensorflows_batches(corpus, name, spec):

@@ -1,0 +1,8 @@
+# Installs the last commit into clean environments, for example:
+#   make test-install PYTHON=python3.10 INSTALL_ARGS='--numpy 1.26 wheel sdist git'
+
+INSTALL_ARGS ?= wheel
+
+.PHONY: test-install
+test-install:
+	$(PYTHON) tests/packaging/install.py $(INSTALL_ARGS)
