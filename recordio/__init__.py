@@ -45,6 +45,7 @@ _NAMES_BY_MODULE = {
     ),
     "example._tensor": ("parse_tensor", "serialize_tensor"),
     "loading._dataset": ("Dataset",),
+    "loading._infer": ("infer_schema",),
     "loading._loader": ("Loader",),
     "proto.example_pb2": ("Example", "SequenceExample"),
     "proto.feature_pb2": (

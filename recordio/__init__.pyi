@@ -36,6 +36,7 @@ from recordio.example._specs import VarLenFeature as VarLenFeature
 from recordio.example._tensor import parse_tensor as parse_tensor
 from recordio.example._tensor import serialize_tensor as serialize_tensor
 from recordio.loading._dataset import Dataset as Dataset
+from recordio.loading._infer import infer_schema as infer_schema
 from recordio.loading._loader import Loader as Loader
 from recordio.proto.example_pb2 import Example as Example
 from recordio.proto.example_pb2 import SequenceExample as SequenceExample

@@ -15,7 +15,7 @@ from recordio.example._block import Block
 from recordio.example._decoding import Decoder, Features
 from recordio.example._specs import ImageFeature
 from recordio.loading._batching import Batcher
-from recordio.loading._formats import Format, Loaded, Records, find_files, format_of
+from recordio.loading._formats import Format, Loaded, Records, decoder_of, find_files, format_of
 from recordio.loading._index import Index
 from recordio.loading._remote import for_each_file, refresh_remote
 from recordio.loading._source import Source
@@ -34,6 +34,7 @@ class FileSource(Source):
     ) -> None:
         self._compression = compression_named(compression)
         self._features = features
+        self._skips = skips
         self._index: Index | None = None
         self.locations = find_files(paths)
         self.has_pipe = not all(isinstance(each, SeekableLocation) for each in self.locations)
@@ -48,7 +49,8 @@ class FileSource(Source):
         """The same files and index, decoded in another way."""
         other = copy.copy(self)
         other._features = features
-        other.decoder = self.format.decoder(features)
+        other.format = self.format
+        other.decoder = decoder_of(self.format, features, self._skips)
         return other
 
     @lazy
@@ -57,7 +59,7 @@ class FileSource(Source):
 
     @lazy
     def decoder(self) -> Decoder:
-        return self.format.decoder(self._features)
+        return decoder_of(self.format, self._features, self._skips)
 
     @property
     def features(self) -> Any:

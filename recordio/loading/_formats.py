@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterator, Sequence
-from typing import ClassVar, Protocol, TypeAlias
+from collections.abc import Callable, Iterator, Sequence
+from typing import ClassVar, Protocol, TypeAlias, runtime_checkable
 
 from recordio.errors import CorruptRecordError
 from recordio.example._block import Block
@@ -18,6 +18,8 @@ from recordio.storage._paths import GLOB_HINT, Listing, Paths, expand_paths, is_
 
 Loaded: TypeAlias = tuple[Block, Sequence[tuple[int, Damage]]]
 """A block, and the rows of it that turned out to be damaged and must not be used."""
+
+SAMPLE_BYTES = 2**26
 
 
 class Records(Protocol):
@@ -75,6 +77,32 @@ class Format(Protocol):
         """Read records by position. A row of `wanted` is file, number, and what `scan` gave."""
 
     def decoder(self, features: Features) -> Decoder: ...
+
+
+@runtime_checkable
+class Inferring(Protocol):
+    """What a format also offers if its files do not say what their records hold."""
+
+    def infer(
+        self,
+        keys: Sequence[str] | None,
+        max_bytes: int | None,
+        salvage: bool,
+        on_damage: Callable[[Damage], None] | None,
+    ) -> Decoder:
+        """Decode `keys`, or everything, by a sample. Damage is left to the pass, or `on_damage`."""
+
+
+def decoder_of(
+    format: Format,
+    features: Features,
+    salvage: bool,
+    max_bytes: int | None = SAMPLE_BYTES,
+    on_damage: Callable[[Damage], None] | None = None,
+) -> Decoder:
+    if isinstance(format, Inferring) and (features is None or isinstance(features, (list, tuple))):
+        return format.infer(features, max_bytes, salvage, on_damage)
+    return format.decoder(features)
 
 
 @functools.cache

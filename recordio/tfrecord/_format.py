@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import ClassVar
 
 from recordio.errors import SchemaError
@@ -15,13 +15,13 @@ from recordio.storage._damage import Damage
 from recordio.storage._files import OpenFiles
 from recordio.storage._location import Location
 from recordio.tfrecord._fetch import Unchecked, fetch
+from recordio.tfrecord._sampling import Sampler
 from recordio.tfrecord._stream import (
     SIDE_SUFFIXES,
     compression_of,
     looks_like_tfrecord,
     refuse_foreign,
     refuse_other_compression,
-    stream_file,
 )
 
 
@@ -42,6 +42,7 @@ class TFRecordFiles:
     def __init__(self, locations: Sequence[Location], compression: Compression) -> None:
         self._locations = locations
         self._compression = compression
+        self._sampler = Sampler(locations, compression)
 
     def check(self, file: int, salvage: bool) -> None:
         location = self._locations[file]
@@ -52,9 +53,7 @@ class TFRecordFiles:
         return compression_of(self._locations[file].head) == "none"
 
     def stream(self, file: int, salvage: bool, lazy: bool) -> Iterator[Block | Unchecked | Damage]:
-        return stream_file(
-            self._locations[file], file, self._compression, salvage=salvage, lazy=lazy
-        )
+        return self._sampler.stream(file, salvage, lazy)
 
     def scan(self, file: int) -> Iterator[Array | Damage]:
         for item in self.stream(file, salvage=True, lazy=False):
@@ -68,8 +67,24 @@ class TFRecordFiles:
             return PAYLOAD_DECODER
         if not isinstance(features, Mapping):
             raise SchemaError(
-                "a TFRecord file has no schema of its own: pass a dict of specs, a Schema or bytes"
-                f" as features, found {features!r}"
+                "features must be a dict of specs, a Schema, a list of keys, bytes or None, found"
+                f" {features!r}"
             )
         parser = Parser(features)
         return Decoder(parser.features, parser._decode)
+
+    def sample(self, max_bytes: int | None, salvage: bool) -> Iterator[Block | Damage]:
+        """Yield records from all over the files, and leave a pipe's for `stream` too."""
+        return self._sampler.sample(max_bytes, salvage)
+
+    def infer(
+        self,
+        keys: Sequence[str] | None,
+        max_bytes: int | None,
+        salvage: bool,
+        on_damage: Callable[[Damage], None] | None,
+    ) -> Decoder:
+        from recordio.tfrecord._inference import decoder_by_sample
+
+        names = [location.name for location in self._locations]
+        return decoder_by_sample(self.sample(max_bytes, salvage), keys, names, salvage, on_damage)

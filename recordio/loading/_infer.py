@@ -1,0 +1,42 @@
+"""The schema of files that the user has no specs for."""
+
+from __future__ import annotations
+
+from recordio.example._schema import Schema
+from recordio.loading._formats import SAMPLE_BYTES, decoder_of, find_files, format_of
+from recordio.loading._settings import checked_int
+from recordio.storage._compression import compression_named
+from recordio.storage._damage import DamageLog
+from recordio.storage._paths import Paths
+
+
+def infer_schema(
+    paths: Paths,
+    max_bytes: int | None = SAMPLE_BYTES,
+    *,
+    compression: str | None = "auto",
+    on_corrupt: str = "raise",
+) -> Schema:
+    """Find the specs that `Loader(paths)` would use. Their `repr` is code to paste.
+
+    A TFRecord's schema is inferred from the first records of files all over the list. The same
+    files always give the same schema. The other formats tell their own.
+
+    Args:
+        paths: A file, glob, folder or binary file object, or a list of them. A pipe is used up.
+        max_bytes: How much to look at, counted after inflating. None reads everything.
+        compression: "auto" to detect it from each file's content, None, "gzip" or "zlib".
+        on_corrupt: "raise" for damage in the sample, or "skip" to warn and go on.
+
+    Raises:
+        CorruptRecordError: A file is damaged, or of no known format.
+        ParseError: A payload is no Example, or a key changes its kind.
+        SchemaError: The records have no keys, or too many.
+    """
+    limit = None if max_bytes is None else checked_int(max_bytes, "max_bytes", 1)
+    log, chosen = DamageLog(on_corrupt), compression_named(compression)
+    locations = find_files(paths)
+    format = format_of(locations)(locations, chosen)
+    schema = decoder_of(format, None, log.skips, limit, log.report).features
+    assert isinstance(schema, Schema)
+    return schema

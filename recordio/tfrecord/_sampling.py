@@ -1,0 +1,155 @@
+"""Looks at some records of every file, the same ones on every machine and in every run."""
+
+from __future__ import annotations
+
+import collections
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from recordio.errors import CorruptRecordError
+from recordio.example._block import Block
+from recordio.storage._compression import Compression
+from recordio.storage._damage import Damage
+from recordio.storage._location import Location, Pipe
+from recordio.tfrecord._fetch import Unchecked
+from recordio.tfrecord._stream import stream_file
+
+Item: TypeAlias = "Block | Unchecked | Damage"
+
+_FRAME_BYTES = 16
+# With more files than this, a share of each would be smaller than one read.
+_MOST_SHARES = 128
+
+
+class _Recording:
+    """A pipe's stream, which keeps what a sample has seen for the pass that follows."""
+
+    def __init__(self, items: Iterator[Item], salvage: bool) -> None:
+        self._items = items
+        self._salvage = salvage
+        self._kept: collections.deque[Item] = collections.deque()
+        self._error: BaseException | None = None
+
+    def look(self) -> Iterator[Item]:
+        yield from list(self._kept)
+        while self._error is None:
+            try:
+                self._kept.append(next(self._items))
+            except StopIteration:
+                return
+            except BaseException as error:  # It ends the stream, which must not pass for whole.
+                self._error = error
+            else:
+                yield self._kept[-1]
+        raise self._error
+
+    def replay(self, salvage: bool) -> Iterator[Item]:
+        while (item := self._kept.popleft() if self._kept else next(self._items, None)) is not None:
+            if isinstance(item, Damage) and salvage and not self._salvage:
+                raise item.error  # What follows it is out of reach.
+            yield item
+            if isinstance(item, Damage) and not salvage:
+                return
+        if self._error is not None:
+            raise self._error
+
+
+class Sampler:
+    """Streams a list of files, and samples them without using up a pipe."""
+
+    def __init__(self, locations: Sequence[Location], compression: Compression) -> None:
+        self._locations = locations
+        self._compression = compression
+        self._recordings: dict[int, _Recording] = {}
+        self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self._locations, self._compression)
+
+    def stream(self, file: int, salvage: bool, lazy: bool) -> Iterator[Item]:
+        if (recording := self._recordings.pop(file, None)) is not None:
+            return recording.replay(salvage)
+        location = self._locations[file]
+        return stream_file(location, file, self._compression, salvage=salvage, lazy=lazy)
+
+    def sample(self, max_bytes: int | None, salvage: bool) -> Iterator[Block | Damage]:
+        """Yield the first records of files all over the list, and the damage among them.
+
+        The record that reaches `max_bytes` is the last, so data of up to that size is read whole.
+        """
+        budget = 2**62 if max_bytes is None else max_bytes
+        least_share = budget // _MOST_SHARES + 1
+        pipes = [file for file, each in enumerate(self._locations) if isinstance(each, Pipe)]
+        waiting = collections.deque(self._spread(pipes, whole=max_bytes is None))
+        unfinished: list[_Reading] = []
+        while waiting and budget > 0:
+            share = max(budget // (len(waiting) + bool(pipes)), min(least_share, budget))
+            reading = _Reading(waiting.popleft(), self._look, salvage)
+            yield from reading.take(share)
+            budget -= reading.spent
+            unfinished += [] if reading.is_finished else [reading]
+        # Pipes take no turns: a later one may only be written once the earlier ones were read.
+        for reading in [*(_Reading(file, self._look, salvage) for file in pipes), *unfinished]:
+            if budget > 0:
+                yield from reading.take(budget)
+                budget -= reading.spent
+
+    def _spread(self, pipes: list[int], whole: bool) -> list[int]:
+        """The first file, the last, then ever closer ones, so that any start covers the list."""
+        files = sorted(set(range(len(self._locations))).difference(pipes))
+        if whole or len(files) <= 2:
+            return files
+        places = sorted(range(1, len(files) - 1), key=lambda place: f"{place:064b}"[::-1])
+        return [files[0], files[-1], *(files[place] for place in places)]
+
+    def _look(self, file: int, salvage: bool) -> Iterator[Item]:
+        if not isinstance(self._locations[file], Pipe):
+            yield from self.stream(file, salvage, False)
+            return
+        with self._lock:
+            if file not in self._recordings:
+                self._recordings[file] = _Recording(self.stream(file, salvage, False), salvage)
+            yield from self._recordings[file].look()
+
+
+class _Reading:
+    """How far a sample has got in one file. It holds nothing open between its turns."""
+
+    def __init__(
+        self, file: int, look: Callable[[int, bool], Iterator[Item]], salvage: bool
+    ) -> None:
+        self._file = file
+        self._look = look
+        self._salvage = salvage
+        self._taken = 0
+        self.spent = 0
+        self.is_finished = False
+
+    def take(self, share: int) -> Iterator[Block | Damage]:
+        """Go on for `share` bytes. It counts records, since blocks vary with a pipe's timing."""
+        self.spent = 0
+        to_pass = self._taken
+        try:
+            for item in self._look(self._file, self._salvage):
+                if isinstance(item, Damage):
+                    if not to_pass:
+                        yield item
+                    continue
+                block = item.load()[0]
+                start = min(to_pass, len(block))
+                to_pass -= start
+                ends = np.cumsum(block.extents()[start:, 1] + _FRAME_BYTES)
+                if count := min(int(ends.searchsorted(share - self.spent)) + 1, len(ends)):
+                    self._taken += count
+                    self.spent += int(ends[count - 1])
+                    yield block.cut(start, start + count)
+                if self.spent >= share:
+                    return
+        except CorruptRecordError as error:
+            if self._salvage:  # A file of another kind is refused even then.
+                raise
+            yield Damage(error, None)
+        self.is_finished = True
