@@ -37,7 +37,11 @@ def check(parser, payloads):
             with pytest.raises(ParseError) as caught:
                 parser(payloads)
             assert caught.value.record == len(rows)
-            assert caught.value._malformed == isinstance(fault, DecodeError)
+            if isinstance(fault, DecodeError):
+                assert caught.value._malformed
+            elif caught.value._malformed:  # A misfit leads to a search of the whole record.
+                with pytest.raises(DecodeError):
+                    reference.decode(payload, sequential=True)
             return False
     assert reference.columns_of(parser(payloads)) == reference.expected_columns(
         parser.features, rows
@@ -58,27 +62,11 @@ def test_the_first_misfit_is_reported(schema, rng, oddness):
 
 
 @given(SCHEMAS, RANDOMS, ODDNESS)
-def test_damage_never_changes_a_requested_value_unnoticed(schema, rng, oddness):
+def test_damage_passes_only_inside_unread_features(schema, rng, oddness):
     parser = Parser(schema)
     (intact,) = payloads_for(rng, schema, oddness, 1)
     for _ in range(15):
-        payload = damaged(rng, intact)
-        try:
-            reference.decode(payload, bool(schema.sequence_features))
-        except DecodeError:
-            check_invalid(parser, intact, payload)
-        else:
-            check(parser, [intact, intact, payload])
-
-
-def check_invalid(parser, intact, payload):
-    """Damage may pass only inside a feature that is not read, which leaves the others whole."""
-    try:
-        result = parser([intact, intact, payload])
-    except ParseError as error:
-        assert error.record == 2
-    else:
-        assert plain(result) == plain(parser([intact] * 3))
+        check(parser, [intact, intact, damaged(rng, intact)])
 
 
 @given(SCHEMAS, RANDOMS, ODDNESS)

@@ -235,6 +235,8 @@ def test_parsing_and_failing_leave_nothing_behind():
                 with pytest.raises(ParseError):
                     parser([RECORD, record])
         gc.collect()
+        # The interpreter's cache of attributes keeps names that numpy makes afresh.
+        (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
         return tracemalloc.get_traced_memory()[0], sys.getrefcount(RECORD)
 
     tracemalloc.start()

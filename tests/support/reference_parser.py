@@ -25,6 +25,11 @@ _MESSAGES = {
     "FeatureLists": ["*ListEntry entry"],
     "Example": ["Features features"],
     "SequenceExample": ["Features features", "FeatureLists lists"],
+    # The same with the entries' values left as bytes.
+    "ShallowEntry": ["string key", "*bytes value"],
+    "ShallowMap": ["*ShallowEntry entry"],
+    "ShallowExample": ["ShallowMap features"],
+    "ShallowSequenceExample": ["ShallowMap features", "ShallowMap lists"],
 }
 
 
@@ -46,11 +51,13 @@ def _message_classes():
             message.oneof_decl.add(name="kind")
     pool = descriptor_pool.DescriptorPool()
     pool.Add(file)
-    names = ("Example", "SequenceExample")
-    return [message_factory.GetMessageClass(pool.FindMessageTypeByName(name)) for name in names]
+    return {
+        name: message_factory.GetMessageClass(pool.FindMessageTypeByName(name))
+        for name in _MESSAGES
+    }
 
 
-_Example, _SequenceExample = _message_classes()
+_CLASSES = _message_classes()
 
 
 class MisfitError(Exception):
@@ -69,10 +76,29 @@ def _feature(message):
 
 def decode(payload, sequential=False):
     """A payload's features and feature lists. Raises protobuf's DecodeError."""
-    message = (_SequenceExample if sequential else _Example).FromString(payload)
+    message = _CLASSES["SequenceExample" if sequential else "Example"].FromString(payload)
     features = {entry.key: _feature(entry.value) for entry in message.features.entry}
     entries = message.lists.entry if sequential else ()
     return features, {entry.key: list(map(_feature, entry.value.step)) for entry in entries}
+
+
+def _keys_read(specs):
+    for name, spec in specs.items():
+        yield getattr(spec, "value_key", None) or name
+        yield from getattr(spec, "_index_keys", ())
+        yield from (p.key for p in getattr(spec, "partitions", ()) if hasattr(p, "key"))
+
+
+def without_unread_values(schema, payload):
+    """Empty the entries that `schema` does not read, damaged or not. Raises DecodeError."""
+    name = "ShallowSequenceExample" if schema.sequence_features else "ShallowExample"
+    message = _CLASSES[name].FromString(payload)
+    for scope, entries in message.ListFields():
+        keys = set(_keys_read(schema.features if scope.number == 1 else schema.sequence_features))
+        for entry in entries.entry:
+            if entry.key not in keys:
+                entry.ClearField("value")
+    return message.SerializeToString()
 
 
 def kind_of(dtype):
@@ -185,7 +211,7 @@ def _list_row(name, spec, lists):
 def expected_row(schema, payload):
     """One record's values by key. Raises DecodeError or MisfitError."""
     sequential = bool(schema.sequence_features)
-    features, lists = decode(payload, sequential)
+    features, lists = decode(without_unread_values(schema, payload), sequential)
     row = {k: _feature_row(k, spec, features, sequential) for k, spec in schema.features.items()}
     return row | {k: _list_row(k, spec, lists) for k, spec in schema.sequence_features.items()}
 
