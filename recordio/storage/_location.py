@@ -14,6 +14,7 @@ from recordio._cancel import check_cancelled
 from recordio._lazy import lazy
 from recordio.errors import TruncatedFileError
 from recordio.storage._input import ChunkInput, FileInput
+from recordio.storage._remote_url import is_url, without_file_scheme
 
 HEAD_SIZE = 512
 _CHUNK_SIZE = 1 << 19
@@ -226,7 +227,11 @@ def _is_macos() -> bool:
 
 
 def location_of_path(path: str) -> Location:
-    """A path that exists and is no folder."""
+    """A path or URL that exists and is no folder."""
+    if is_url(path := without_file_scheme(path)):
+        from recordio.storage._remote_listing import remote_file
+
+        return remote_file(path)
     return LocalFile(path) if stat.S_ISREG(os.stat(path).st_mode) else Pipe(path, path)
 
 

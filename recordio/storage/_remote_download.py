@@ -74,7 +74,8 @@ class Download:
     async def _ask(self) -> None:
         store, path, _ = self._address
         reply = self._reply = await store.get(path, self._position, self._stop, self.version)
-        if self.version not in (None, reply.version):
+        known = self.version or reply.version
+        if known.tag != reply.version.tag or known.size not in (None, reply.version.size):
             raise OSError(errno.ESTALE, "The object has changed since it was opened; open it again")
         self.version, self.ranged, self._reply_position = reply.version, reply.ranged, reply.start
         if (size := reply.version.size) is not None and self._stop is not None:

@@ -36,6 +36,12 @@ def expand_urls(urls: Sequence[str], listing: Listing) -> dict[str, list[Locatio
     }
 
 
+def remote_file(url: str) -> RemoteFile:
+    """The one object at `url`, which is never taken for a folder or a glob."""
+    address = Address(*Stores().resolve(url), url)
+    return RemoteFile(address, address.store.start(functools.partial(sight, address)).result())
+
+
 async def _sight_if_file(address: Address) -> Sighting | OSError:
     try:
         return await sight(address)

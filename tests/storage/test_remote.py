@@ -380,3 +380,16 @@ def test_members_of_an_archive(tmp_path):
         for name in "ab":
             archive.writestr(f"d/{name}", framed(records(50)))
     assert list(rio.TFRecordReader(f"zip://d/*::file://{tmp_path}/set.zip")) == records(50) * 2
+
+
+def test_a_rec_file():
+    from recordio.mxnet import MXRecordIO
+
+    payloads = [random.Random(size).randbytes(size) for size in range(0, 9000, 500)]
+    with MXRecordIO("watched://a.rec", "w") as writer:
+        for payload in payloads:
+            writer.write(payload)
+    with MXRecordIO("watched://a.rec", "r") as reader:
+        assert list(iter(reader.read, None)) == payloads
+    data = rio.Dataset("watched://a.rec", bytes)
+    assert data[::-1]["record"].tolist() == payloads[::-1]

@@ -1,0 +1,113 @@
+import multiprocessing
+import operator
+import os
+import pickle
+import subprocess
+import sys
+
+import fsspec
+import numpy as np
+import pytest
+
+import recordio as rio
+from tests.support.framing import framed
+from tests.support.numbered import ID, WRITERS, example, flat, ids, write_numbered
+
+
+@pytest.mark.parametrize("kind", WRITERS)
+def test_every_format_gives_the_local_batches(s3, bucket, tmp_path, kind):
+    write_numbered(tmp_path, [300, 1, 200], kind, ballast=200)
+    for path in tmp_path.iterdir():
+        s3.put_file(str(path), f"{bucket}/set/{path.name}")
+    s3.call_s3("put_object", Bucket=bucket[5:], Key="set/")  # What a console makes of a folder.
+    s3.touch(f"{bucket}/set/_SUCCESS")
+    shuffled = {"shuffle": True, "shuffle_buffer": 40 if kind == "gzip" else None}
+    for options in ({}, shuffled, {"rank": 1, "world_size": 2}):
+        expected = ids(rio.Loader(tmp_path, ID, 100, **options))
+        for pattern in ("set", "set/part-0000?", "**"):
+            assert ids(rio.Loader(f"{bucket}/{pattern}", ID, 100, **options)) == expected
+
+
+def test_what_is_missing_or_a_folder(s3, bucket):
+    s3.pipe_file(f"{bucket}/a/b", framed([b"x"]))
+    for url in (f"{bucket}/none", f"{bucket}/*.none", f"{bucket}-none/a"):
+        with pytest.raises(FileNotFoundError) as caught:
+            rio.TFRecordReader(url)
+        assert caught.value.filename == url
+    with pytest.raises(IsADirectoryError):
+        rio.TFRecordReader(bucket)
+
+
+def test_listings_and_versions_are_never_stale(s3, bucket):
+    other = fsspec.filesystem("s3", skip_instance_cache=True)
+    for count in (1, 2):
+        other.pipe_file(f"{bucket}/d/e/{count}", framed([b"x"]))
+        assert len(rio.Dataset(f"{bucket}/**", bytes)) == count
+    other.pipe_file(f"{bucket}/big", framed([b"a" * 9000] * 9))
+    data = rio.Dataset(f"{bucket}/big", bytes)
+    assert len(data) == 9
+    other.pipe_file(f"{bucket}/big", framed([b"b" * 9000] * 9))
+    with pytest.raises(OSError, match="has changed"):
+        data.record(4)
+    assert rio.Dataset(f"{bucket}/big", bytes).record(4) == b"b" * 9000
+
+
+def test_a_connection_that_drops_in_mid_file(s3, web, monkeypatch):
+    records = [example(number, 1000) for number in range(6000)]
+    web.files["/bucket/data"] = framed(records)
+    web.spoil = lambda answer: len(answer.body) > 900_000 and setattr(answer, "drop_after", 900_000)
+    monkeypatch.setitem(fsspec.config.conf, "s3", {"endpoint_url": web.url})
+    assert list(rio.TFRecordReader("s3://bucket/data")) == records
+    assert sum(bool(answer.drop_after) for answer in web.answers) > 4
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_other_processes(s3, bucket, method):
+    s3.pipe_file(f"{bucket}/data", framed([example(number, 500) for number in range(1000)]))
+    data = pickle.loads(pickle.dumps(rio.Dataset(f"{bucket}/data", ID)))
+    assert data[900]["id"] == 900
+    with multiprocessing.get_context(method).Pool(1) as pool:
+        assert pool.apply(operator.getitem, (data, [3, 700]))["id"].tolist() == [3, 700]
+    assert data[800]["id"] == 800
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_worker_processes(s3, bucket, shuffle):
+    s3.pipe_file(f"{bucket}/data", framed([example(number, 500) for number in range(1000)]))
+    with rio.Loader(f"{bucket}/data", ID, shuffle=shuffle, transform=dict, processes=2) as loader:
+        for _ in range(2):
+            assert sorted(flat(ids(loader))) == list(range(1000))
+
+
+def test_writing(s3, bucket):
+    url = f"{bucket}/out/data.gz"
+    with rio.TFRecordWriter(url) as writer:
+        writer.write(b"old")
+        writer.flush()
+        assert not s3.find(bucket)
+    with pytest.raises(KeyError), rio.TFRecordWriter(url) as writer:
+        writer.write(b"new")
+        raise KeyError
+    assert list(rio.TFRecordReader(f"{bucket}/out")) == [b"old"]
+    with pytest.raises(FileNotFoundError, match="remains in"):
+        rio.TFRecordWriter(f"{bucket}-none/data").close()
+
+
+def test_shards(bucket):
+    with rio.ShardedWriter(f"{bucket}/train", max_bytes=1200) as writer:
+        writer.write_batch({"id": np.arange(100)})
+    assert flat(ids(rio.Loader(writer.paths, ID))) == list(range(100))
+    with pytest.raises(FileExistsError):
+        rio.ShardedWriter(f"{bucket}/train", shards=2)
+
+
+def test_exit_in_mid_read_is_quiet(s3, bucket, tmp_path):
+    s3.pipe_file(f"{bucket}/data", framed([bytes(100_000)] * 200))
+    code = (
+        "import recordio as r, sys; a = r.TFRecordReader(sys.argv[1]); next(a);"
+        " b = iter(r.Loader(sys.argv[1], bytes, 1)); next(b)"
+    )
+    environment = {**os.environ, "PYTHONPATH": os.path.dirname(rio.__path__[0])}
+    command = [sys.executable, "-c", code, f"{bucket}/data"]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
+    assert (done.returncode, done.stderr) == (0, "")
