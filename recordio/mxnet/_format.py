@@ -23,6 +23,9 @@ from recordio.storage._files import OpenFiles
 from recordio.storage._input import FileInput
 from recordio.storage._location import Location, Pipe
 
+# A file with no header in so many blocks was not made by `pack`.
+_PREVIEWED_BLOCKS = 8
+
 
 class RecFiles:
     name = "mxnet"
@@ -102,24 +105,25 @@ class RecFiles:
 
     def _label_shape(self) -> tuple[int, ...]:
         """As in the first record that has a header. Reading reports any that come before it."""
-        for file in range(len(self._locations)):
-            for record in self._first_block(file):
-                with contextlib.suppress(ParseError):
-                    flag = unpack(record)[0].flag
-                    return (flag,) if flag else ()
+        with self._lock:
+            items = itertools.chain.from_iterable(map(self._preview, range(len(self._locations))))
+            blocks = (item for item in items if isinstance(item, Block))
+            for block in itertools.islice(blocks, _PREVIEWED_BLOCKS):
+                for record in block:
+                    with contextlib.suppress(ParseError):
+                        flag = unpack(record)[0].flag
+                        return (flag,) if flag else ()
         return ()
 
-    def _first_block(self, file: int) -> Block:
-        location = self._locations[file]
-        with self._lock:
-            taken, rest = self._begun.get(file) or ([], self._salvaged(file))
-            if isinstance(location, Pipe):
-                self._begun[file] = taken, rest
-            while not (taken and isinstance(taken[-1], Block)):
-                if (item := next(rest, None)) is None:
-                    return Block.of(())
-                taken.append(item)
-            return taken[-1]
+    def _preview(self, file: int) -> Iterator[Item]:
+        """A file's items. Those of a pipe are kept for `stream`."""
+        taken, rest = self._begun.get(file) or ([], self._salvaged(file))
+        if isinstance(self._locations[file], Pipe):
+            self._begun[file] = taken, rest
+        yield from taken
+        for item in rest:
+            taken.append(item)
+            yield item
 
     def _salvaged(self, file: int) -> Iterator[Item]:
         location = self._locations[file]

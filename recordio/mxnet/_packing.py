@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from recordio.errors import ParseError
+from recordio.mxnet._part_writer import check_size
 
 _LAYOUT = struct.Struct("<IfQQ")
 _SIZE = _LAYOUT.size
@@ -49,9 +50,9 @@ def header_fault(record: bytes) -> str:
 
 
 def as_payload(value: Any) -> bytes:
-    """The bytes of a bytes-like object."""
+    """The bytes of a bytes-like object. One that no record could hold is not copied."""
     if isinstance(value, bytes):
-        return value
+        return value if type(value) is bytes else memoryview(value).tobytes()
     try:
         view = None if isinstance(value, np.generic) else memoryview(value)
     except (TypeError, ValueError):
@@ -59,7 +60,9 @@ def as_payload(value: Any) -> bytes:
     if view is None or view.format == "O":  # The memory of an object array holds addresses.
         hint = "; encode it first" if isinstance(value, str) else ""
         raise TypeError(f"expected bytes, found {type(value).__name__}{hint}")
-    return view.tobytes()
+    with view:
+        check_size(view.nbytes)
+        return view.tobytes()
 
 
 def pack(header: Iterable[Any], s: bytes | bytearray | memoryview) -> bytes:

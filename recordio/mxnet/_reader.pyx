@@ -21,7 +21,7 @@ from recordio.errors import CorruptRecordError, TruncatedFileError
 
 
 cdef enum:
-    LEAST_READ = 1 << 11
+    LEAST_READ = 1 << 9
     MOST_READ_AHEAD = 1 << 17
     # From this size on, a payload is read straight into its bytes object.
     LONG_RECORD = 1 << 15
@@ -45,14 +45,14 @@ cdef class Reader:
     cdef object peek, name
     cdef bytes chunk
     cdef int64_t chunk_offset
-    cdef size_t read_ahead
+    cdef size_t read_ahead, read_after_seek
     cdef public int64_t position, number
 
     def __cinit__(self, peek, name):
         self.peek = peek
         self.name = name
         self.chunk = b""
-        self.read_ahead = LEAST_READ
+        self.read_ahead = self.read_after_seek = LEAST_READ
 
     def read(self):
         """The next record, or None at the end. A damaged record raises each time it is tried."""
@@ -70,13 +70,16 @@ cdef class Reader:
     def read_at(self, int64_t offset):
         """The record at a position that an index gave. `read` goes on after it."""
         cdef int64_t end = 0
-        self.read_ahead = LEAST_READ
+        if offset != self.position:
+            self.read_ahead = self.read_after_seek
         record = self.record_at(offset, -1, &end)
         if record is None:
             raise TruncatedFileError(
                 "the index points past the end of the file", self.name, None, offset
             )
         self.position, self.number = end, -1
+        # The next record is probably of a like size, and one read is enough for it then.
+        self.read_after_seek = LEAST_READ + (2 * len(record) if len(record) < LONG_RECORD else 0)
         return record
 
     cdef bytes record_at(self, int64_t offset, int64_t number, int64_t* end):

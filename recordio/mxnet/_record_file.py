@@ -130,7 +130,7 @@ class MXRecordIO:
     def write(self, buf: bytes | bytearray | memoryview) -> None:
         """Add a record of fewer than 2**29 bytes."""
         session = self._session or self._refuse("w")
-        payload = buf if type(buf) is bytes else bytes(as_payload(buf))
+        payload = buf if type(buf) is bytes else as_payload(buf)
         with session.lock:
             if not (session.ready and session.output.parts.offer(payload)):
                 check_size(len(payload))
@@ -245,7 +245,7 @@ class MXIndexedRecordIO(MXRecordIO):
         key = self.key_type(idx)
         text = key_text(key)
         hash(key)  # Raise before anything is written.
-        payload = buf if type(buf) is bytes else bytes(as_payload(buf))
+        payload = buf if type(buf) is bytes else as_payload(buf)
         check_size(len(payload))
         with session.lock:
             offset = session.output.parts.position

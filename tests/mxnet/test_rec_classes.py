@@ -1,0 +1,223 @@
+"""MXRecordIO and MXIndexedRecordIO, and the writers for whole columns and indexes."""
+
+import concurrent.futures
+import io
+import mmap
+import multiprocessing
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from recordio import CorruptRecordError, RaggedArray, SchemaError, TruncatedFileError
+from recordio.mxnet import MXIndexedRecordIO, MXRecordIO
+from recordio.mxnet._batch_writer import BatchWriter
+from recordio.mxnet._index_text import rebuild_index
+from tests.support.rec_files import MAGIC, expected, packed, piped, rec_bytes
+
+RECORDS = [b"%d" % number * (number % 50) for number in range(2000)]
+
+
+@pytest.fixture
+def rec(tmp_path):
+    return tmp_path / "data.rec"
+
+
+@pytest.fixture
+def idx(tmp_path):
+    return tmp_path / "data.idx"
+
+
+@pytest.fixture
+def reader(rec, idx):
+    with MXIndexedRecordIO(idx, rec, "w") as writer:
+        for key, record in enumerate(RECORDS):
+            writer.write_idx(np.int64(key), record)
+    return MXIndexedRecordIO(idx, rec, "r")
+
+
+def test_reading_goes_on_after_a_key_and_starts_again_at_reset(reader):
+    assert [reader.read_idx(7), reader.read()] == RECORDS[7:9]
+    reader.seek(1998)
+    assert list(reader) == RECORDS[1998:]
+    assert reader.read() is None
+    reader.reset()
+    assert reader.read() == RECORDS[0]
+    with pytest.raises(KeyError):
+        reader.read_idx("0")
+
+
+def test_a_pickled_reader_keeps_its_place_and_its_file(reader, rec, monkeypatch):
+    monkeypatch.chdir(rec.parent)
+    relative = MXIndexedRecordIO("data.idx", "data.rec", "r")
+    relative.read_idx(3)
+    monkeypatch.chdir("/")
+    copy = pickle.loads(pickle.dumps(relative))
+    assert copy.read() == relative.read() == RECORDS[4]
+    assert copy.read_idx(49) == RECORDS[49]
+
+
+def test_a_forked_child_reads_without_moving_its_parent(reader):
+    reader.read()
+    context = multiprocessing.get_context("fork")
+    child = context.Process(target=lambda: sys.exit(list(reader) != RECORDS[1:]))
+    child.start()
+    child.join()
+    assert child.exitcode == 0
+    assert list(reader) == RECORDS[1:]
+
+
+def test_threads_share_a_reader(reader):
+    with concurrent.futures.ThreadPoolExecutor(4) as pool:
+        shares = list(pool.map(list, [reader] * 4))
+        assert sorted(record for share in shares for record in share) == sorted(RECORDS)
+        assert list(pool.map(reader.read_idx, range(2000))) == RECORDS
+
+
+def test_misuse_is_refused(reader, rec):
+    with pytest.raises(ValueError, match="flag"):
+        MXRecordIO(rec, "a")
+    with pytest.raises(FileNotFoundError):
+        MXRecordIO(rec.with_name("absent"), "r")
+    with pytest.raises(ValueError, match="two files"):
+        MXIndexedRecordIO(rec, rec, "w")
+    with pytest.raises(io.UnsupportedOperation):
+        reader.write(b"")
+    reader.close()
+    with pytest.raises(ValueError, match="closed"):
+        reader.read()
+    assert sorted(path.name for path in rec.parent.iterdir()) == ["data.idx", "data.rec"]
+
+
+def test_a_refused_record_or_key_leaves_the_writer_usable(rec, idx):
+    with MXIndexedRecordIO(idx, rec, "w", str) as writer:
+        for key in ("", " a", "a\tb", "a\n", "a\r", "a" * 70_000):
+            with pytest.raises(SchemaError):
+                writer.write_idx(key, b"x")
+        for value in ("text", 3, None, np.float32(1), np.array([b"x"], object)):
+            with pytest.raises(TypeError):
+                writer.write_idx("a", value)
+        with mmap.mmap(-1, 2**29) as huge, pytest.raises(SchemaError, match="at most"):
+            writer.write(huge)
+        with pytest.raises(TypeError, match="pickle"):
+            pickle.dumps(writer)
+        writer.write_idx("é b", bytearray(b"kept"))
+    assert (rec.read_bytes(), idx.read_bytes()) == (rec_bytes([b"kept"]), "é b\t0\n".encode())
+
+
+def test_a_failed_block_leaves_the_older_files(reader, rec, idx):
+    before = rec.read_bytes(), idx.read_bytes()
+    with pytest.raises(KeyboardInterrupt), MXIndexedRecordIO(idx, rec, "w") as writer:
+        writer.write_idx(0, bytes(1 << 20))
+        raise KeyboardInterrupt
+    assert (rec.read_bytes(), idx.read_bytes()) == before
+
+
+@pytest.mark.parametrize(("ending", "kept"), [("del w", b"new"), ("", b"new"), ("1 / 0", b"old")])
+def test_a_writer_that_is_never_closed_publishes_unless_the_program_fails(rec, ending, kept):
+    rec.write_bytes(rec_bytes([b"old"]))
+    code = "import sys, recordio.mxnet as mx; w = mx.MXRecordIO(sys.argv[1], 'w'); w.write(b'new')"
+    result = subprocess.run([sys.executable, "-c", f"{code}\n{ending}", rec], capture_output=True)
+    assert rec.read_bytes() == rec_bytes([kept])
+    assert (b"never closed" in result.stderr) == (kept == b"old")
+
+
+def test_a_reader_sees_what_this_process_is_writing(reader, rec, idx):
+    with MXIndexedRecordIO(idx, rec, "w") as writer:
+        writer.write_idx(5, b"new")
+        early = MXIndexedRecordIO(idx, rec, "r")
+        assert (early.keys, list(early)) == ([5], [b"new"])
+        writer.write(b"more")
+        writer.flush()
+        assert early.read() == b"more"
+        writer.reset()
+        writer.write_idx(6, b"anew")
+    assert (rec.read_bytes(), idx.read_text()) == (rec_bytes([b"anew"]), "6\t0\n")
+
+
+def test_damage_never_turns_into_the_end_of_the_file():
+    data = rec_bytes([b"abcd"])[:-1]
+    with piped(data) as pipe:
+        for reader in (MXRecordIO(io.BytesIO(data), "r"), MXRecordIO(pipe, "r")):
+            for _ in range(2):
+                with pytest.raises(TruncatedFileError):
+                    reader.read()
+
+
+@pytest.mark.parametrize("text", ["1\t0\r-2\t12", " 01 \t 0\textra\r\n-2\t012\n"])
+def test_the_variants_of_an_index_that_mxnet_reads(rec, idx, text):
+    rec.write_bytes(rec_bytes([b"a", b"b"]))
+    idx.write_bytes(text.encode())
+    assert MXIndexedRecordIO(idx, rec, "r").idx == {1: 0, -2: 12}
+
+
+@pytest.mark.parametrize(
+    "line",
+    [b"\n", b"1 0", b"1", b"1.0\t0", b"1\t-4", b"1\t" + b"9" * 30, b"\xff\t0", bytes(10**6)],
+    ids=lambda line: repr(line[:8]),
+)
+def test_a_bad_line_of_an_index_is_named(rec, idx, line):
+    rec.write_bytes(b"")
+    idx.write_bytes(b"0\t0\n" + line)
+    with pytest.raises(CorruptRecordError, match=r"data\.idx: line 2") as caught:
+        MXIndexedRecordIO(idx, rec, "r")
+    assert isinstance(pickle.loads(pickle.dumps(caught.value)), ValueError)
+
+
+@pytest.mark.parametrize("offset", [4, 9, 32, 40, 2**61])
+def test_a_position_where_no_record_starts_is_an_error(rec, idx, offset):
+    rec.write_bytes(rec_bytes([b"a" + MAGIC + bytes(11), MAGIC]))
+    idx.write_text(f"0\t{offset}\n")
+    reader = MXIndexedRecordIO(idx, rec, "r")
+    for use in (reader.read_idx, reader.seek):
+        with pytest.raises(CorruptRecordError, match=r"data\.rec"):
+            use(0)
+
+
+@pytest.mark.parametrize("case", ["insightface", "im2rec_lst", "images_png", "magic_aligned"])
+def test_a_rebuilt_index_is_the_one_that_mxnet_wrote(case, idx):
+    sample = expected(case)
+    assert rebuild_index(sample["rec"], idx) == sample["count"]
+    assert idx.read_bytes() == sample["idx"].read_bytes()
+
+
+def test_rebuilding_counts_where_ids_repeat_and_refuses_damage(rec, idx):
+    rec.write_bytes(rec_bytes([packed(0, 7)] * 2))
+    rebuild_index(rec, idx)
+    rec.write_bytes(rec.read_bytes()[:-1])
+    with pytest.raises(TruncatedFileError):
+        rebuild_index(rec, idx)
+    assert idx.read_text() == "0\t0\n1\t32\n"
+
+
+def test_batches_of_columns(rec, idx):
+    with BatchWriter(rec, idx) as writer:
+        writer.write_batch({"data": [b"a", MAGIC], "label": [1, 2.5], "id": [2**64 - 1, 3]})
+        writer.write_batch({"data": ["é"], "label": np.ones((1, 2), ">f8"), "id2": [9]})
+        writer.write_batch({"data": [], "label": np.empty((0, 3))})
+        writer.write_batch({"data": [b"", b""], "label": RaggedArray([1, 2, 3], [0, 1, 3])})
+        writer.write_batch({"record": [b"whole"]})
+        for bad in (
+            {"label": [1]},
+            {"data": [1]},
+            {"data": [b""], "other": [1]},
+            {"data": [b""], "label": [1, 2]},
+            {"data": [b""], "label": ["a"]},
+            {"data": [b""], "label": np.ma.masked_all(1)},
+            {"data": [b""], "id": [-1]},
+            {"data": [b""], "id": [0.5]},
+        ):
+            with pytest.raises(SchemaError):
+                writer.write_batch(bad)
+    records = {
+        2**64 - 1: packed(1, 2**64 - 1, b"a"),
+        3: packed(2.5, 3, MAGIC),
+        2: packed([1, 1], 2, "é".encode(), 9),
+    }
+    rest = [packed([1], 3), packed([2, 3], 4), b"whole"]
+    assert rec.read_bytes() == rec_bytes([*records.values(), *rest])
+    reader = MXIndexedRecordIO(idx, rec, "r")
+    assert reader.keys == [*records, 3, 4, 5]
+    assert [reader.read_idx(key) for key in (2, 5)] == [records[2], b"whole"]
