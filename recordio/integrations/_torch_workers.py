@@ -67,7 +67,7 @@ class WholeError(ExceptionWrapper):  # type: ignore[misc, unused-ignore]
 
     def reraise(self) -> None:
         # If this kept the error, the cycle through its traceback would keep the workers alive.
-        raise vars(self).pop("_error") from _WorkerTraceback(self._trace)
+        raise self.__dict__.pop("_error") from _WorkerTraceback(self._trace)
 
 
 class SeedingWorker(Worker):

@@ -146,7 +146,8 @@ class RecordDataset(Loader, IterableDataset):  # type: ignore[misc, type-arg, un
         # One thread launches a DataLoader's workers in their order, so they all find one name.
         name = self._launcher, self._launches.get(self._launcher, 0) - worker.id, self._passes
         at_launch = (self._edition, self._upcoming()) if self._passes == 1 else None
-        start = self._ledger.join(name, worker.num_workers, at_launch, resumed and resumed.epoch)
+        resumed_epoch = resumed.epoch if resumed else None
+        start = self._ledger.join(name, worker.num_workers, at_launch, resumed_epoch)
         self._end_pass()
         self._source.refresh()
         self._choose_shuffle()

@@ -1,0 +1,34 @@
+"""The example and the manual's page run as they are written."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import torch
+
+ROOT = Path(__file__).parents[3]
+
+
+def run(*arguments, cwd):
+    environment = os.environ | {"PYTHONPATH": str(ROOT), "JAX_PLATFORMS": "cpu"}
+    command = [sys.executable, *arguments]
+    return subprocess.check_output(command, cwd=cwd, env=environment, text=True)
+
+
+def test_the_example_resumes_to_the_weights_of_an_unbroken_run(tmp_path):
+    example = ROOT / "examples" / "train_pytorch.py"
+    output = run(example, "unbroken", "--workers", "0", cwd=tmp_path)
+    assert float(output.split()[-1]) > 0.95
+    run(example, "broken", "--stop-after", "25", cwd=tmp_path)
+    assert "resuming in epoch 1 after step 25" in run(example, "broken", cwd=tmp_path)
+    weights = [torch.load(tmp_path / name / "weights.pt") for name in ("unbroken", "broken")]
+    torch.testing.assert_close(*weights, rtol=0, atol=0)
+
+
+def test_the_page_on_frameworks(tmp_path):
+    page = (ROOT / "docs" / "frameworks.md").read_text()
+    blocks = re.findall(r"^```python\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
+    assert blocks
+    run("-c", "\n".join(blocks), cwd=tmp_path)
