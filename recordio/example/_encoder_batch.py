@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import functools
 from collections.abc import Callable, Generator, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from recordio._platform import usable_cores
 from recordio.errors import SchemaError
@@ -30,6 +30,8 @@ _RECORD_COST = 40
 _THREADS_FROM = 1 << 22
 _MOST_THREADS = 4
 
+_T = TypeVar("_T")
+
 
 class Column:
     """A user's column with its field, and the pieces of it that are at hand."""
@@ -47,9 +49,15 @@ class Column:
 
 
 class _Task(NamedTuple):
-    encode: Callable[[], Block]
-    first_row: int
+    rows: Rows
+    start: int
+    stop: int
+    first_row: int  # Where `rows` begins in the batch.
     spent: list[tuple[Any, int, int]]  # The pieces that only earlier tasks read.
+
+    def run(self, finish: Callable[[Block], _T]) -> _T:
+        room = (self.stop - self.start) * (self.rows.row_size * 3 // 2 + _RECORD_COST)
+        return finish(self.rows.encode(self.start, self.stop, room))
 
 
 class BatchEncoding:
@@ -124,37 +132,43 @@ class BatchEncoding:
         return bound
 
     def blocks(self) -> Generator[Block, None, None]:
-        threads = min(usable_cores(), _MOST_THREADS) if self._size >= _THREADS_FROM else 1
-        if threads > 1:
-            return self._in_parallel(threads)
-        return (self._finish(task, task.encode) for task in self._tasks(_BLOCK_SIZE))
+        return self.finished(lambda block: block, margin=0)
 
-    def _in_parallel(self, threads: int) -> Generator[Block, None, None]:
-        """Encode on other threads while the caller writes. They never touch the user's objects."""
+    def finished(self, finish: Callable[[Block], _T], margin: int) -> Generator[_T, None, None]:
+        """Give `finish` of each block, in order. It runs on the thread that encoded the block.
+
+        The blocks have `margin` free bytes around each record, for a format's framing.
+        """
+        threads = min(usable_cores(), _MOST_THREADS) if self._size >= _THREADS_FROM else 1
+        if threads == 1:
+            for task in self._tasks(_BLOCK_SIZE, margin):
+                yield self._collect(task, functools.partial(task.run, finish))
+            return
         from concurrent.futures import ThreadPoolExecutor
 
-        ahead: collections.deque[tuple[_Task, Callable[[], Block]]] = collections.deque()
+        # The threads work while the caller writes. They never touch the user's objects.
+        ahead: collections.deque[tuple[_Task, Callable[[], _T]]] = collections.deque()
         with ThreadPoolExecutor(threads, "recordio-encode") as pool:
-            for task in self._tasks(_THREADS_BLOCK_SIZE):
+            for task in self._tasks(_THREADS_BLOCK_SIZE, margin):
                 try:
-                    ahead.append((task, pool.submit(task.encode).result))
+                    ahead.append((task, pool.submit(task.run, finish).result))
                 except RuntimeError:  # No thread can start while the interpreter exits.
-                    ahead.append((task, task.encode))
+                    ahead.append((task, functools.partial(task.run, finish)))
                 if len(ahead) > threads:
-                    yield self._finish(*ahead.popleft())
+                    yield self._collect(*ahead.popleft())
             while ahead:
-                yield self._finish(*ahead.popleft())
+                yield self._collect(*ahead.popleft())
 
-    def _finish(self, task: _Task, result: Callable[[], Block]) -> Block:
+    def _collect(self, task: _Task, result: Callable[[], _T]) -> _T:
         try:
-            block = result()
+            finished = result()
         except Refused as refusal:
             raise self._error(refusal, task.first_row, None) from None
         for rows, start, stop in task.spent:
             forget_pages(rows, start, stop)
-        return block
+        return finished
 
-    def _tasks(self, block_size: int) -> Iterator[_Task]:
+    def _tasks(self, block_size: int, margin: int) -> Iterator[_Task]:
         row = 0
         for column in self._columns:
             column.start = column.stop = 0
@@ -170,11 +184,9 @@ class BatchEncoding:
                 if column.stop < stop:
                     stop = column.stop
             parts = [(column.piece[place], row - column.start) for column, place in self._order]
-            rows = Rows(parts, stop - row, self._sequences)
+            rows = Rows(parts, stop - row, self._sequences, margin)
             step = block_size // (rows.row_size + _RECORD_COST) + 1
             for start in range(0, rows.count, step):
-                count = min(step, rows.count - start)
-                room = count * rows.row_size * 3 // 2
-                yield _Task(functools.partial(rows.encode, start, start + count, room), row, spent)
+                yield _Task(rows, start, min(start + step, rows.count), row, spent)
                 spent = []
             row = stop

@@ -67,6 +67,8 @@ def as_array(value: Any) -> Array:
     """Convert an array of any library to an ndarray, which is masked where values are missing."""
     if type(value) is not np.ndarray:
         value = without_index(value)
+        if _is_instance(getattr(value, "dtype", None), "pandas", "ArrowDtype"):
+            value = value.__arrow_array__()
         if is_tensor(value):
             value = _from_torch(value)
         elif _is_instance(value, "pandas.api.extensions", "ExtensionArray"):
@@ -81,7 +83,7 @@ def as_array(value: Any) -> Array:
         ):
             value = objects(value.to_pylist())  # numpy would get NaN in place of null.
         elif _is_instance(value, "polars", "Series") and (
-            value.null_count() or value.dtype.is_nested()
+            value.null_count() or not value.dtype.is_numeric()
         ):
             value = objects(value.to_list())
         elif not is_masked_array(value):

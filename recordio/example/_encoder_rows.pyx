@@ -280,6 +280,7 @@ cdef class Rows:
         parts: Pairs of `Lists` and the first row to take from them. They are in the order of
             their keys, with those of feature lists last.
         sequences: Whether the records are SequenceExamples.
+        margin: A block leaves this many bytes free before, between and after its records.
 
     Attributes:
         row_size: About how many bytes a record takes.
@@ -289,10 +290,11 @@ cdef class Rows:
     cdef Buffer columns
     cdef Section[2] sections
     cdef int section_count
+    cdef size_t margin
     cdef readonly Py_ssize_t count
     cdef readonly size_t row_size
 
-    def __init__(self, list parts not None, Py_ssize_t count, bint sequences):
+    def __init__(self, list parts not None, Py_ssize_t count, bint sequences, size_t margin):
         if not reserve(&self.columns, len(parts) * sizeof(Column)):
             raise MemoryError
         cdef Column* columns = <Column*>self.columns.data
@@ -312,7 +314,7 @@ cdef class Rows:
         for i in range(1, len(self.parts)):
             if i != context and same_key(columns + i - 1, columns + i):
                 self.sections[i >= context].shared = True
-        self.count = count
+        self.count, self.margin = count, margin
 
     def __dealloc__(self):
         release(&self.columns)
@@ -350,6 +352,7 @@ cdef class Rows:
         cdef size_t start
         cdef Outcome outcome
         while row[0] < stop:
+            out.size += self.margin
             start = out.size
             for i in range(self.section_count):
                 outcome = put_section(out, &sections[i], row[0], culprit)
@@ -360,8 +363,10 @@ cdef class Rows:
             records[count] = Record(NULL, out.size - start, -1, -1, -1)
             count += 1
             row[0] += 1
-        start = 0
+        if not make_room(out, self.margin):
+            return NO_MEMORY
+        start = self.margin
         for i in range(count):  # Only now has the memory stopped moving.
             records[i].data = out.memory.data + start
-            start += records[i].size
+            start += records[i].size + self.margin
         return DONE

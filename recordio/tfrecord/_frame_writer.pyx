@@ -1,8 +1,8 @@
 """Puts payloads into frames, and gathers the frames into writes of a good size."""
 
-from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
+from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_FillInfo, PyBuffer_Release, PyObject_GetBuffer
 from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_FromStringAndSize
-from libc.stdint cimport uint8_t, uint32_t
+from libc.stdint cimport INT32_MAX, uint8_t, uint32_t
 from libc.string cimport memcpy
 
 from recordio.example._bits cimport store32, store64
@@ -13,6 +13,52 @@ from recordio.tfrecord._crc cimport FRAME_OVERHEAD, HEADER_SIZE, masked_crc
 cdef inline void put_header(uint8_t* at, size_t size) noexcept nogil:
     store64(at, size)
     store32(at + 8, masked_crc(at, 8))
+
+
+cdef class Frames:
+    """Makes frames in place, of a new block with `OVERHEAD` free bytes around each record."""
+
+    cdef Block block
+    cdef uint8_t* start
+    cdef size_t size
+
+    def __cinit__(self, Block block not None):
+        cdef const Record* record
+        cdef Py_ssize_t row
+        cdef uint8_t* at
+        if block.memory.capacity < FRAME_OVERHEAD:
+            raise ValueError("the block has no room for frames")
+        self.block, self.start = block, block.memory.data + FRAME_OVERHEAD - HEADER_SIZE
+        with nogil:
+            for row in range(block.count):
+                record, at = block.records + row, self.start + self.size
+                self.size += record.size + FRAME_OVERHEAD
+                if self.size + 4 > block.memory.capacity or record.data != at + HEADER_SIZE:
+                    raise ValueError("the block has no room for frames")
+                put_header(at, record.size)
+                store32(at + HEADER_SIZE + record.size, masked_crc(record.data, record.size))
+
+    def __len__(self):
+        return self.block.count
+
+    def __getbuffer__(self, Py_buffer* view, int flags):
+        PyBuffer_FillInfo(view, self, self.start, self.size, True, flags)
+
+    cdef size_t offset(self, size_t row) noexcept:
+        if row >= <size_t>self.block.count:
+            return self.size
+        return self.block.records[row].data - HEADER_SIZE - self.start
+
+    def fitting(self, size_t start, size_t room):
+        """Take frames from `start` on: those within `room` bytes, but at least one.
+
+        Returns:
+            Where they stop, and their size.
+        """
+        cdef size_t stop = start + 1, first = self.offset(start)
+        while stop < <size_t>self.block.count and self.offset(stop + 1) - first <= room:
+            stop += 1
+        return stop, self.offset(stop) - first
 
 
 cdef class FrameWriter:
@@ -86,33 +132,29 @@ cdef class FrameWriter:
         finally:
             PyBuffer_Release(&view)
 
-    def add_block(self, Block block not None, Py_ssize_t row=0, Py_ssize_t step=1):
-        """Take every `step`-th payload from `row` on."""
-        if row < 0 or step < 1:
-            raise ValueError("row must not be negative, and step must be positive")
-        cdef Record* records = block.records
-        while row < block.count:
-            with nogil:
-                while row < block.count and self.put(records[row].data, records[row].size):
-                    row += step
-            if row < block.count:
-                self.put_any(records[row].data, records[row].size)
-                row += step
+    def add_frames(self, Frames frames not None, size_t start, size_t stop, size_t step=1):
+        """Take the frames in this range."""
+        if not (start <= stop <= <size_t>len(frames) and 0 < step <= INT32_MAX):
+            raise IndexError("the frames are out of range")
+        cdef size_t first, size, run = stop - start if step == 1 else 1
+        while start < stop:
+            first = frames.offset(start)
+            size = frames.offset(start + run) - first
+            # Copying a long run would cost more than the call that it saves.
+            if size > min(self.capacity - self.used, self.capacity // 4):
+                self.drain()
+            if size > self.capacity // 4:
+                self.emit(memoryview(frames)[first:first + size])
+            else:
+                memcpy(self.start + self.used, frames.start + first, size)
+                self.used += size
+            start += max(run, step)
 
     cpdef drain(self):
         cdef size_t used = self.used
         self.used = 0
         if used:
             self.emit(self.memory[:used])
-
-
-def fitting(Block block not None, size_t row, size_t room):
-    """Count the frames from `row` on that fit into `room` bytes, and give their size too."""
-    cdef size_t stop = row, size = 0
-    while stop < <size_t>block.count and block.records[stop].size + FRAME_OVERHEAD <= room - size:
-        size += block.records[stop].size + FRAME_OVERHEAD
-        stop += 1
-    return stop - row, size
 
 
 OVERHEAD = FRAME_OVERHEAD

@@ -9,13 +9,12 @@ import re
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from recordio.example._block import Block
 from recordio.storage._atomic import AtomicFile
 from recordio.storage._compression import compression_named
 from recordio.storage._deflate import Deflated, checked_level
 from recordio.storage._output import NewFile, Output, names_beside, path_or_url
 from recordio.storage._remote_url import is_url, public_name
-from recordio.tfrecord._frame_writer import OVERHEAD, fitting
+from recordio.tfrecord._frame_writer import OVERHEAD, Frames
 from recordio.tfrecord._writer import BUFFER_SIZE, RecordFile, Writer, compression_for
 
 if TYPE_CHECKING:
@@ -121,10 +120,11 @@ class _ByCount(_Shards):
         self._open[self._turn].add(payload)
         self._turn = (self._turn + 1) % self.count
 
-    def add_block(self, block: Block) -> None:
-        for row in range(min(len(block), self.count)):
-            self._open[(self._turn + row) % self.count].add_block(block, row, self.count)
-        self._turn = (self._turn + len(block)) % self.count
+    def add_all(self, frames: Frames) -> None:
+        stop = len(frames)
+        for row in range(min(stop, self.count)):
+            self._open[(self._turn + row) % self.count].add_frames(frames, row, stop, self.count)
+        self._turn = (self._turn + stop) % self.count
 
 
 class _BySize(_Shards):
@@ -148,23 +148,21 @@ class _BySize(_Shards):
             self._room -= size
         return taken
 
-    def add(self, payload: bytes | memoryview) -> None:
-        size = len(payload) + OVERHEAD
+    def _file_for(self, size: int) -> RecordFile:
         if size > self._room and self._room < self._max_bytes:
             self._next()
-        self._open[0].add(payload)
         self._room = max(0, self._room - size)
+        return self._open[0]
 
-    def add_block(self, block: Block) -> None:
-        row = 0
-        while row < len(block):
-            count, size = fitting(block, row, self._room)
-            if count:
-                self._open[0].add_block(block.cut(row, row + count))
-                self._room -= size
-            else:
-                self.add(block[row])
-            row += count or 1
+    def add(self, payload: bytes | memoryview) -> None:
+        self._file_for(len(payload) + OVERHEAD).add(payload)
+
+    def add_all(self, frames: Frames) -> None:
+        start = 0
+        while start < len(frames):
+            stop, size = frames.fitting(start, self._room)
+            self._file_for(size).add_frames(frames, start, stop)
+            start = stop
 
     def finish(self) -> None:
         super().finish()

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import numpy as np
 
-from recordio.example._block import Block
 from recordio.example._encode import Encoder
 from recordio.example._encoder_batch import BatchEncoding
 from recordio.storage._atomic import AtomicFile
@@ -17,7 +16,7 @@ from recordio.storage._compression import Compression, compression_named
 from recordio.storage._deflate import Deflated, checked_level
 from recordio.storage._output import AppendedFile, Output, Target, open_output
 from recordio.storage._session import Files, Session
-from recordio.tfrecord._frame_writer import FrameWriter
+from recordio.tfrecord._frame_writer import OVERHEAD, Frames, FrameWriter
 
 if TYPE_CHECKING:
     from recordio.example._schema import SpecMapping
@@ -37,7 +36,7 @@ class Destination(Files, Protocol):
 
     def offer(self, payload: bytes, /) -> bool: ...
     def add(self, payload: bytes | memoryview, /) -> None: ...
-    def add_block(self, block: Block, /) -> None: ...
+    def add_all(self, frames: Frames, /) -> None: ...
     def flush(self) -> None: ...
 
 
@@ -48,6 +47,9 @@ class RecordFile(FrameWriter):
         super().__init__(output.write, buffer_size)
         self.name = output.name
         self.output = output
+
+    def add_all(self, frames: Frames) -> None:
+        self.add_frames(frames, 0, len(frames))
 
     def flush(self) -> None:
         self.drain()
@@ -127,13 +129,13 @@ class Writer:
         Raises:
             SchemaError: A row cannot be written. Then none is, and the writer stays usable.
         """
-        self._session.run(self._add_blocks, self._encoder.batch(columns, lengths))
+        self._session.run(self._add_batch, self._encoder.batch(columns, lengths))
 
-    def _add_blocks(self, batch: BatchEncoding) -> None:
+    def _add_batch(self, batch: BatchEncoding) -> None:
         # Closing stops the encoder's threads if a write fails.
-        with contextlib.closing(batch.blocks()) as stream:
-            for block in stream:
-                self._destination.add_block(block)
+        with contextlib.closing(batch.finished(Frames, OVERHEAD)) as stream:
+            for frames in stream:
+                self._destination.add_all(frames)
 
     def flush(self) -> None:
         """Hand every record so far to the system. A `TFRecordWriter`'s file appears now."""
