@@ -78,7 +78,8 @@ class OrderedThreads(Generic[Task, Result]):
                 task = next(self._tasks)
             except BaseException as error:
                 self._ended = True
-                slot.put((None, error))
+                if not self._stop.is_set():  # Its traceback would keep the open inputs alive.
+                    slot.put((None, error))
                 return False
         try:
             slot.put((runner(task), None))

@@ -17,9 +17,12 @@ import pytest
 from fsspec.implementations.memory import MemoryFileSystem
 
 import recordio as rio
+from recordio._cancel import check_cancelled
 from recordio.loading._index import subject_of
 from recordio.loading._index_cache import store_index
+from recordio.loading._threads import OrderedThreads
 from recordio.storage import _remote_file, _remote_retry
+from recordio.storage._location import location_of_path
 from recordio.storage._remote_url import public_name
 from recordio.tfrecord._format import TFRecordFiles
 from tests.support.framing import framed
@@ -297,6 +300,26 @@ def test_closing_ends_the_retries_and_every_thread(store, alter, monkeypatch):
         batches = iter(loader)
         next(batches)
         assert stuck.wait(20)
+    assert set(threading.enumerate()) <= before
+
+
+def test_a_stream_that_is_cancelled_between_reads_stops_reading_ahead(store, alter, monkeypatch):
+    monkeypatch.setattr(_remote_retry, "FIRST_PAUSE_SECONDS", 1000)
+    store.pipe_file("/a", bytes(9000))
+    alter(lambda start, data: data if start < 1024 else b"")
+    before = set(threading.enumerate())
+    reading = threading.Event()
+
+    def tasks():
+        source = location_of_path("watched://a").open()
+        yield source.take(512) + source.take(512)
+        reading.set()
+        while True:
+            check_cancelled()
+
+    threads = OrderedThreads(tasks(), [len], 2)
+    assert reading.wait(20)
+    threads.close()
     assert set(threading.enumerate()) <= before
 
 
