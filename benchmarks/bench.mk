@@ -11,6 +11,7 @@ endef
 
 $(eval $(call bench_section,reading,with_tensorflow))
 $(eval $(call bench_section,training,with_tensorflow))
+$(eval $(call bench_section,mxnet_recordio,with_mxnet))
 $(eval $(call bench_section,writing,with_tensorflow))
 
 .PHONY: bench $(BENCH_SECTIONS)

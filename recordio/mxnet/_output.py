@@ -28,7 +28,8 @@ class RecOutput:
             if idx is not None:
                 self._outputs.append(open_output(idx))
             if len({file.path for file in self.hidden_files()}) < len(self.hidden_files()):
-                raise ValueError(f"the .rec and the .idx must be two files, found {rec!r} twice")
+                name = self._outputs[0].name
+                raise ValueError(f"the .rec and the .idx must be two files, found {name!r} twice")
         except BaseException:
             self.discard()
             raise

@@ -22,6 +22,7 @@ from recordio.storage._location import (
     location_of_object,
     location_of_path,
 )
+from recordio.storage._remote_url import public_name
 
 _FileT = TypeVar("_FileT", bound="MXRecordIO")
 
@@ -58,7 +59,7 @@ class MXRecordIO:
     `close` or `flush`, or when the writer is dropped.
 
     Args:
-        uri: A path, or a binary file object, which is left open.
+        uri: A path, a URL, or a binary file object, which is left open.
         flag: "r" to read or "w" to write.
     """
 
@@ -150,14 +151,18 @@ class MXRecordIO:
     def _positional(self) -> Reader:
         reader = self._reader or self._refuse("r")
         if isinstance(reader, _PipeReader):
-            raise io.UnsupportedOperation(f"{self.uri!r} is a pipe, which has no positions")
+            raise io.UnsupportedOperation(f"{self._name!r} is a pipe, which has no positions")
         return reader
+
+    @property
+    def _name(self) -> object:
+        return public_name(self.uri) if isinstance(self.uri, str) else self.uri
 
     def _refuse(self, needed: str) -> NoReturn:
         if not self.is_open:
-            raise ValueError(f"{self.uri!r} is closed")
+            raise ValueError(f"{self._name!r} is closed")
         raise io.UnsupportedOperation(
-            f"{self.uri!r} was opened with the flag {self.flag!r}, and this needs {needed!r}"
+            f"{self._name!r} was opened with the flag {self.flag!r}, and this needs {needed!r}"
         )
 
     def __iter__(self) -> Iterator[bytes]:
@@ -175,7 +180,7 @@ class MXRecordIO:
 
     def __getstate__(self) -> dict[str, Any]:
         if self._session is not None or isinstance(self._reader, _PipeReader):
-            raise TypeError(f"cannot pickle the open writer or pipe {self.uri!r}")
+            raise TypeError(f"cannot pickle the open writer or pipe {self._name!r}")
         reader = self._reader
         return {**vars(self), "_reader": reader and (reader.position, reader.number)}
 

@@ -1,6 +1,7 @@
 """MXRecordIO and MXIndexedRecordIO, and the writers for whole columns and indexes."""
 
 import concurrent.futures
+import gzip
 import io
 import mmap
 import multiprocessing
@@ -11,7 +12,14 @@ import sys
 import numpy as np
 import pytest
 
-from recordio import CorruptRecordError, RaggedArray, SchemaError, TruncatedFileError
+from recordio import (
+    CorruptRecordError,
+    Dataset,
+    Loader,
+    RaggedArray,
+    SchemaError,
+    TruncatedFileError,
+)
 from recordio.mxnet import MXIndexedRecordIO, MXRecordIO
 from recordio.mxnet._batch_writer import BatchWriter
 from recordio.mxnet._index_text import rebuild_index
@@ -74,6 +82,22 @@ def test_threads_share_a_reader(reader):
         shares = list(pool.map(list, [reader] * 4))
         assert sorted(record for share in shares for record in share) == sorted(RECORDS)
         assert list(pool.map(reader.read_idx, range(2000))) == RECORDS
+
+
+def test_a_url():
+    with MXRecordIO("memory://rec-classes/a.rec", "w") as writer:
+        for record in RECORDS:
+            writer.write(record)
+    assert list(MXRecordIO("memory://rec-classes/a.rec", "r")) == RECORDS
+    assert Dataset("memory://rec-classes/a.rec", bytes).record(7) == RECORDS[7]
+
+
+def test_a_compressed_file_through_gzip_open(rec):
+    rec.write_bytes(gzip.compress(rec_bytes(RECORDS)))
+    with gzip.open(rec) as file:
+        assert list(MXRecordIO(file, "r")) == RECORDS
+    with gzip.open(rec) as file:
+        assert [record for batch in Loader(file, bytes) for record in batch["record"]] == RECORDS
 
 
 def test_misuse_is_refused(reader, rec):

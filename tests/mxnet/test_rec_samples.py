@@ -95,7 +95,8 @@ def test_a_folder_leaves_out_the_side_files(case, count, tmp_path):
     assert len(recordio.Dataset(tmp_path)) == count
 
 
-def test_an_empty_file_has_no_batches():
-    path, features = expected("empty_file")["rec"], {"data": recordio.ImageFeature()}
+@pytest.mark.parametrize("features", [None, ["data"], {"data": recordio.ImageFeature()}], ids=repr)
+def test_an_empty_file_has_no_batches(features):
+    path = expected("empty_file")["rec"]
     assert list(recordio.Loader(path, features)) == []
     assert len(recordio.Dataset(path, features)) == 0

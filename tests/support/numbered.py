@@ -9,6 +9,7 @@ import numpy as np
 
 import recordio as rio
 from tests.support.framing import framed
+from tests.support.rec_files import MAGIC, packed, rec_bytes
 
 ID = {"id": rio.FixedLenFeature((), "int64")}
 
@@ -25,7 +26,14 @@ def _write_tfrecord(path, numbers, compression=None, ballast=0):
     path.write_bytes(framed([example(number, ballast) for number in numbers], compression))
 
 
+def _write_rec(path, numbers, ballast=0):
+    # The magic in every third record cuts it into parts.
+    contents = (MAGIC * (number % 3 == 0) + bytes(ballast) for number in numbers)
+    path.write_bytes(rec_bytes(map(packed, numbers, numbers, contents)))
+
+
 WRITERS = {
+    "rec": _write_rec,
     "tfrecord": _write_tfrecord,
     "gzip": lambda path, numbers, **options: _write_tfrecord(path, numbers, "gzip", **options),
 }
