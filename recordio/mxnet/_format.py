@@ -28,10 +28,10 @@ _PREVIEWED_BLOCKS = 8
 
 
 class RecFiles:
-    name = "mxnet"
+    name: ClassVar[str] = "mxnet"
     side_suffixes: ClassVar[tuple[str, ...]] = (".idx", ".lst", "property")
-    index_width = 2
-    overhead = 8
+    index_width: ClassVar[int] = 2
+    overhead: ClassVar[int] = 8
 
     @staticmethod
     def recognises(head: bytes) -> bool:
