@@ -53,6 +53,12 @@ class Dataset:
         self._source = FileSource(paths, features, compression, self._log.skips)
         self._reported: object = None
 
+    @classmethod
+    def _of(cls, source: FileSource, log: DamageLog) -> Dataset:
+        dataset = cls.__new__(cls)
+        dataset._log, dataset._source, dataset._reported = log, source, None
+        return dataset
+
     @property
     def features(self) -> Any:
         """The specs of what the records hold, or `bytes`."""
@@ -66,12 +72,14 @@ class Dataset:
         return self._log.skipped
 
     def __len__(self) -> int:
-        index = self._source.index
-        if index is not self._reported:
-            for damage in index.damage:
+        source = self._source
+        if source.promised_count is not None and not self._log.skips:
+            return source.promised_count
+        if (index := source.index) is not self._reported:
+            for damage in source.known_damage():
                 self._log.report(damage)
             self._reported = index
-        return index.count
+        return source.count()
 
     @overload
     def __getitem__(self, which: int | np.integer[Any]) -> dict[str, Any]: ...

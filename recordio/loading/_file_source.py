@@ -29,6 +29,9 @@ _SEEK_BYTES = 1 << 19
 
 
 class FileSource(Source):
+    promised_count: int | None = None
+    """How many records sound files have, where that is known without an index."""
+
     def __init__(
         self, paths: Paths, features: Features, compression: str | None, skips: bool
     ) -> None:
@@ -50,7 +53,7 @@ class FileSource(Source):
         other = copy.copy(self)
         other._features = features
         other.format = self.format
-        other.decoder = decoder_of(self.format, features, self._skips)
+        other.decoder = self._decoder_for(features)
         return other
 
     @lazy
@@ -59,7 +62,10 @@ class FileSource(Source):
 
     @lazy
     def decoder(self) -> Decoder:
-        return decoder_of(self.format, self._features, self._skips)
+        return self._decoder_for(self._features)
+
+    def _decoder_for(self, features: Features) -> Decoder:
+        return decoder_of(self.format, features, self._skips)
 
     @property
     def features(self) -> Any:
@@ -99,6 +105,9 @@ class FileSource(Source):
 
     def count(self) -> int:
         return self.index.count
+
+    def count_in(self, file: int) -> int:
+        return self.index.files[file].records
 
     def mean_size(self) -> int:
         return self.index.mean_size

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import ClassVar, Protocol, TypeAlias, runtime_checkable
 
@@ -123,10 +124,23 @@ def find_files(paths: Paths) -> list[Location]:
     """Resolve `paths`, without touching a pipe."""
     suffixes = tuple(suffix for format in formats() for suffix in format.side_suffixes)
     locations = expand_paths(paths, Listing(suffixes, lambda head: bool(_recognise(head))))
+    _refuse_tfds_folder(locations)
     first = locations[0]
     if is_single(paths) and not first.listed and not isinstance(first, Pipe):
         return format_of(locations).expand(first)
     return locations
+
+
+def _refuse_tfds_folder(locations: Sequence[Location]) -> None:
+    listed = {location.name for location in locations if location.listed}
+    for name in sorted(listed):
+        folder, file = os.path.split(name)
+        if file == "features.json" and os.path.join(folder, "dataset_info.json") in listed:
+            raise CorruptRecordError(
+                "expected record files, found a TFDS folder; open it with"
+                " recordio.integrations.tfds.load(folder, split), or pass a glob of its shards",
+                folder or ".",
+            )
 
 
 def format_of(locations: Sequence[Location]) -> type[Format]:

@@ -80,7 +80,7 @@ class Streams:
     def _parts(self, epoch: int, slots: range) -> Iterator[_Part]:
         before = 0
         for file in self._files(epoch):
-            count = self._source.index.files[file].records
+            count = self._source.count_in(file)
             start, stop = max(slots.start - before, 0), min(slots.stop - before, count)
             if start < stop:
                 yield _Part(file, start, stop)
