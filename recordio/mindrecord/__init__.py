@@ -11,6 +11,7 @@ from recordio.mindrecord._errors import (
     MRMDefineCategoryError,
     MRMDefineIndexError,
     MRMFetchDataError,
+    MRMGenerateIndexError,
     MRMGetMetaError,
     MRMInvalidHeaderSizeError,
     MRMInvalidPageSizeError,
@@ -22,12 +23,15 @@ from recordio.mindrecord._errors import (
     ParamTypeError,
     ParamValueError,
 )
+from recordio.mindrecord._page import MindPage
 from recordio.mindrecord._reader import FileReader
+from recordio.mindrecord._writer import FileWriter
 
 __all__ = [
     "FAILED",
     "SUCCESS",
     "FileReader",
+    "FileWriter",
     "MRMAddIndexError",
     "MRMAddSchemaError",
     "MRMBuildSchemaError",
@@ -35,6 +39,7 @@ __all__ = [
     "MRMDefineCategoryError",
     "MRMDefineIndexError",
     "MRMFetchDataError",
+    "MRMGenerateIndexError",
     "MRMGetMetaError",
     "MRMInvalidHeaderSizeError",
     "MRMInvalidPageSizeError",
@@ -43,6 +48,7 @@ __all__ = [
     "MRMOpenForAppendError",
     "MRMReadCategoryInfoError",
     "MRMWriteDatasetError",
+    "MindPage",
     "MindRecordException",
     "ParamTypeError",
     "ParamValueError",

@@ -79,6 +79,10 @@ class MRMCommitError(MindRecordException, RuntimeError):
     """The writer cannot commit."""
 
 
+class MRMGenerateIndexError(MindRecordException, RuntimeError):
+    """SQLite cannot write the index."""
+
+
 class MRMDefineCategoryError(MindRecordException, ValueError):
     """The category field is not an index field."""
 

@@ -96,7 +96,7 @@ def _spare_copy(location: SeekableLocation, size: int) -> bytes | None:
     return text if zlib.crc32(text) == checksum else None
 
 
-def write_at(descriptor: int, data: bytes, offset: int) -> None:
+def write_at(descriptor: int, data: bytes | memoryview, offset: int) -> None:
     rest = memoryview(data)
     while rest:
         written = os.pwrite(descriptor, rest, offset)

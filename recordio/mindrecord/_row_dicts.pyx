@@ -87,7 +87,10 @@ cdef class RowMaker:
         return values
 
     def fill(self, Block block not None, list out not None, Py_ssize_t first, Py_ssize_t stride):
-        """Put the values of row `i` into `out`, from the place `first + i * stride` on."""
+        """Put the values of row `i` into `out`, from the place `first + i * stride` on.
+
+        They are meant for SQLite, which would turn NaN into NULL, so that is given as text.
+        """
         cdef Py_ssize_t row, at
         cdef Wanted wanted
         if first < 0 or first + len(self.wanted) > stride or block.count * stride > len(out):
@@ -96,7 +99,8 @@ cdef class RowMaker:
             self.split(&block.records[row])
             at = first + row * stride
             for wanted in self.wanted:
-                out[at] = self.value(wanted, &block.records[row])
+                value = self.value(wanted, &block.records[row])
+                out[at] = "NaN" if type(value) is float and value != value else value
                 at += 1
 
     cdef int split(self, const Record* record) except -1:

@@ -1,0 +1,223 @@
+"""The files that a writer fills, and how they come to be published or taken back."""
+
+from __future__ import annotations
+
+import abc
+import contextlib
+import dataclasses
+import errno
+import fcntl
+import os
+from collections.abc import Collection, Mapping, Sequence
+
+from recordio.mindrecord._encoder import Encoder
+from recordio.mindrecord._errors import ExistingFileError, MissingFileError, MRMOpenForAppendError
+from recordio.mindrecord._header import Header
+from recordio.mindrecord._header_file import (
+    finish_replacement,
+    read_header,
+    replace_header,
+    write_header,
+)
+from recordio.mindrecord._index import SUFFIX, write_index
+from recordio.mindrecord._pages import Placement, write_pages
+from recordio.mindrecord._shards import local_file, open_shards, shard_paths
+from recordio.mindrecord._stream import Shard
+from recordio.storage._atomic import AtomicFile, blaming
+from recordio.storage._location import LocalFile
+
+_MOST_HELD_OPEN = 16
+
+
+class ShardSet(abc.ABC):
+    """The `Files` of a writer's `Session`. Only a commit publishes anything.
+
+    Attributes:
+        headers: Each shard, with the rows that were written so far.
+        linked: Whether the shards form one dataset, rather than each being its own.
+        committing: Set before `finish`, which otherwise takes the rows back.
+    """
+
+    def __init__(self, name: str, paths: Sequence[str], headers: Sequence[Header]) -> None:
+        self.name = name
+        self.headers = list(headers)
+        self.linked = len(headers[0].shard_names) == len(headers)
+        self.committing = False
+        self._paths = paths
+        self._saved = headers[0].saved
+        self._indexes: list[AtomicFile] = []
+
+    @abc.abstractmethod
+    def _descriptor(self, shard: int) -> int: ...
+
+    @abc.abstractmethod
+    def _close(self, shard: int) -> None: ...
+
+    @abc.abstractmethod
+    def _commit(self, headers: list[Header]) -> None: ...
+
+    def write(self, placements: Mapping[int, Placement], encoder: Encoder) -> None:
+        self._saved += encoder.saved
+        for shard, placement in placements.items():
+            with blaming(self._paths[shard]):
+                write_pages(self._descriptor(shard), placement, encoder)
+                if len(self.headers) > _MOST_HELD_OPEN:
+                    self._close(shard)
+            header = placement.header
+            if not self.linked:
+                header = dataclasses.replace(header, saved=header.saved + encoder.saved)
+            self.headers[shard] = header
+
+    def leave_out_of_index(self, names: Collection[str]) -> None:
+        for shard, header in enumerate(self.headers):
+            kept = tuple(field for field in header.index_fields if field.name not in names)
+            self.headers[shard] = dataclasses.replace(header, index_fields=kept)
+
+    def finish(self) -> None:
+        if not self.committing:
+            raise OSError(errno.ECANCELED, "without commit(), its new rows are discarded")
+        headers = self.headers
+        if self.linked:
+            headers = [dataclasses.replace(header, saved=self._saved) for header in headers]
+        self._commit(headers)
+
+    def _prepare_index(self, shard: int, data: str, header: Header) -> None:
+        self._indexes.append(index := AtomicFile(self._paths[shard] + SUFFIX))
+        index.close()
+        write_index(index, LocalFile(data), header, header.shard_names[header.shard_id])
+
+    def publish(self) -> None:  # noqa: B027
+        """`finish` has done it, so that a failure there is undone as well."""
+
+    def undo(self) -> None:
+        for index in self._indexes:
+            index.discard()
+
+    def release(self) -> None:
+        for shard in range(len(self.headers)):
+            with contextlib.suppress(OSError):
+                self._close(shard)
+
+    def hidden_files(self) -> Sequence[AtomicFile]:
+        return ()
+
+
+class NewShards(ShardSet):
+    """Hidden files, which take their names only when all of them are complete."""
+
+    def __init__(
+        self, name: str, paths: Sequence[str], headers: Sequence[Header], overwrite: bool
+    ) -> None:
+        super().__init__(name, paths, headers)
+        self._overwrite = overwrite
+        self._files: list[AtomicFile] = []
+        if not os.path.isdir(folder := os.path.dirname(paths[0])):
+            raise MissingFileError(errno.ENOENT, "The folder does not exist", folder)
+        self._refuse_existing()
+        try:
+            for path in paths:
+                self._files.append(AtomicFile(path))
+                self._files[-1].close()
+        except BaseException:
+            self.undo()
+            raise
+
+    def _refuse_existing(self) -> None:
+        for path in () if self._overwrite else self._paths:
+            for taken in filter(os.path.exists, (path, path + SUFFIX)):
+                reason = "The file exists; pass overwrite=True, or use open_for_append"
+                raise ExistingFileError(errno.EEXIST, reason, taken)
+
+    def _descriptor(self, shard: int) -> int:
+        return self._files[shard].fileno()
+
+    def _close(self, shard: int) -> None:
+        self._files[shard].close()
+
+    def _commit(self, headers: list[Header]) -> None:
+        for shard, (file, header) in enumerate(zip(self._files, headers, strict=True)):
+            with blaming(file.path):
+                write_header(file.fileno(), header)
+            file.finish()
+            self._prepare_index(shard, file.hidden_path, header)
+        self._refuse_existing()
+        for file, index in zip(self._files, self._indexes, strict=True):
+            file.publish()
+            index.publish()
+
+    def undo(self) -> None:
+        super().undo()
+        for file in self._files:
+            file.discard()
+
+
+class AppendedShards(ShardSet):
+    """Published files. New rows go where no header points yet, until a commit replaces it."""
+
+    def __init__(self, name: str) -> None:
+        self._open: dict[int, int] = {}
+        self._pid = os.getpid()
+        self._lock = _lock(shard_paths(name, read_header(local_file(name)))[0])
+        try:
+            shards = open_shards(name)
+            paths = [os.fsdecode(file.local_path) for file, _ in shards]
+            names = tuple(os.path.basename(path) for path in paths)
+            headers = [dataclasses.replace(header, shard_names=names) for _, header in shards]
+            super().__init__(name, paths, headers)
+            for shard, (file, header) in enumerate(shards):
+                # The commit will index the old rows too, so learn now if it could not.
+                for _ in Shard(file, header, header.layout).sound_runs():
+                    pass
+                finish_replacement(self._descriptor(shard), file)
+                self._close(shard)
+            self._old_sizes = dict(enumerate(map(os.path.getsize, paths)))
+        except BaseException:
+            for descriptor in (*self._open.values(), self._lock):
+                os.close(descriptor)
+            raise
+
+    def _descriptor(self, shard: int) -> int:
+        if shard not in self._open:
+            self._open[shard] = os.open(self._paths[shard], os.O_RDWR)
+        return self._open[shard]
+
+    def _close(self, shard: int) -> None:
+        if shard in self._open:
+            os.close(self._open.pop(shard))
+
+    def _commit(self, headers: list[Header]) -> None:
+        for shard, header in enumerate(headers):
+            self._close(shard)
+            self._prepare_index(shard, self._paths[shard], header)
+        for shard, header in enumerate(headers):
+            del self._old_sizes[shard]  # From here on, the new rows may be the committed ones.
+            with blaming(self._paths[shard]):
+                replace_header(self._descriptor(shard), header)
+                self._close(shard)
+            self._indexes[shard].publish()
+
+    def undo(self) -> None:
+        super().undo()
+        for shard, size in self._old_sizes.items():
+            with contextlib.suppress(OSError):
+                if os.path.getsize(self._paths[shard]) > size:
+                    os.truncate(self._paths[shard], size)
+
+    def release(self) -> None:
+        super().release()
+        if self._pid == os.getpid():  # A forked child may still share the descriptor.
+            with contextlib.suppress(OSError):
+                fcntl.flock(self._lock, fcntl.LOCK_UN)
+        os.close(self._lock)
+
+
+def _lock(path: str) -> int:
+    descriptor = os.open(path, os.O_RDWR)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(descriptor)
+        raise MRMOpenForAppendError(f"another writer is appending to {path!r}") from None
+    except OSError:
+        pass  # Some network file systems have no locks.
+    return descriptor
