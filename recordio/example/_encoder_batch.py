@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import functools
+import threading
 from collections.abc import Callable, Generator, Iterator
 from typing import Any, NamedTuple, TypeVar
 
@@ -140,7 +141,8 @@ class BatchEncoding:
         The blocks have `margin` free bytes around each record, for a format's framing.
         """
         threads = min(usable_cores(), _MOST_THREADS) if self._size >= _THREADS_FROM else 1
-        if threads == 1:
+        # Once the main thread has ended, the interpreter is exiting and no pool can start.
+        if threads == 1 or not threading.main_thread().is_alive():
             for task in self._tasks(_BLOCK_SIZE, margin):
                 yield self._collect(task, functools.partial(task.run, finish))
             return
@@ -152,7 +154,7 @@ class BatchEncoding:
             for task in self._tasks(_THREADS_BLOCK_SIZE, margin):
                 try:
                     ahead.append((task, pool.submit(task.run, finish).result))
-                except RuntimeError:  # No thread can start while the interpreter exits.
+                except RuntimeError:  # The system has no thread to spare.
                     ahead.append((task, functools.partial(task.run, finish)))
                 if len(ahead) > threads:
                     yield self._collect(*ahead.popleft())

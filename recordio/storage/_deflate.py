@@ -13,13 +13,15 @@ import operator
 import os
 import struct
 import threading
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from recordio._platform import usable_cores
 from recordio.storage._atomic import AtomicFile
 from recordio.storage._compression import Compression
 from recordio.storage._output import Output
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future, ThreadPoolExecutor
 
 PIECE_SIZE = 1 << 18
 _WINDOW = 1 << 15
@@ -59,6 +61,8 @@ class _Threads:
         self._process = os.getpid()
 
     def join(self) -> ThreadPoolExecutor:
+        from concurrent.futures import ThreadPoolExecutor
+
         with self._lock:
             self._users += 1
             if self._pool is None:

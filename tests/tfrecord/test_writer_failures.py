@@ -212,6 +212,18 @@ def test_a_forked_child_leaves_the_file_to_its_parent(tmp_path, append):
     assert read(tmp_path / "own.gz") == [bytes(600_000)]
 
 
+def test_writing_while_the_interpreter_exits(tmp_path):
+    code = """
+        import atexit
+        @atexit.register
+        def save():
+            with rio.TFRecordWriter("data.gz") as writer:
+                writer.write_batch({"x": np.zeros((2000, 1000), np.float32)})
+    """
+    assert not run(tmp_path, code).stderr
+    assert len(read(tmp_path / "data.gz")) == 2000
+
+
 def test_standard_output(tmp_path):
     code = """
         os.dup2(os.open("data", os.O_WRONLY | os.O_APPEND), 1)
