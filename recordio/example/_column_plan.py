@@ -34,6 +34,8 @@ class ColumnPlan(NamedTuple):
     empty_if_no_kind: bool = False
     # A record's default, or the value that pads. None stands for zeros.
     fill: Array | None = None
+    # A view or ragged column then gives a pair: the above, and which records lack the key.
+    marks_absent: bool = False
 
 
 class Result(NamedTuple):

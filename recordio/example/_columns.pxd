@@ -69,6 +69,7 @@ cdef struct Column:
     bint staged       # Values pass through the scratch sink, to be converted.
     bint required     # The key must be there.
     bint empty_if_no_kind
+    bint marks_absent  # The mask has an item for each record.
     size_t count      # Values in a record, or in a step if PADDED.
     Range allowed
     const uint8_t* fill  # A record's default, or one item of padding. NULL stands for zeros.

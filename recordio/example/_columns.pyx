@@ -21,6 +21,10 @@ cdef bint open_output(Column* column, Output* output, Workspace* work) noexcept 
     """Point a column at the zeroed output of the next batch. False means that memory ran out."""
     cdef size_t rows = work.progress.rows
     column.output = output
+    if column.marks_absent:
+        output.mask = <uint8_t*>calloc(rows + 1, 1)
+        if output.mask == NULL:
+            return False
     if is_fixed(column.form):
         output.values.capacity = rows * column.count
         if not output.lent:
@@ -184,6 +188,8 @@ cdef Status fill_absent(Column* column, size_t row) noexcept nogil:
     cdef size_t size = column.count * column.item_size
     if column.required:
         return MISSING
+    if column.marks_absent:
+        output.mask[row] = 1
     if not is_fixed(column.form):
         rewind(column, row)
         output.splits[row + 1] = output.splits[row]

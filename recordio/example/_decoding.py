@@ -17,16 +17,19 @@ Features: TypeAlias = "Mapping[str, Any] | Sequence[str] | type[bytes] | None"
 
 
 class Decoder(NamedTuple):
-    """Both fields must pickle, and `decode` must be thread-safe.
+    """Every field must pickle, and decoding must be thread-safe.
 
     Attributes:
         features: The specs of what the batches hold.
         decode: Cuts a block into consecutive batches of the given sizes, which may be 0. It
             raises `ParseError` with the row in the block as `record`.
+        decode_with_nulls: Where records may lack features: like `decode`, but such a record is
+            masked, or marked by `WithNulls`. Padded and variable-length features are ragged.
     """
 
     features: Schema | type[bytes]
     decode: Callable[[Block, Sequence[int]], list[Batch]]
+    decode_with_nulls: Callable[[Block, Sequence[int]], list[Batch]] | None = None
 
 
 def _whole_payloads(block: Block, sizes: Sequence[int]) -> list[Batch]:

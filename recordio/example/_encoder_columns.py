@@ -24,6 +24,7 @@ from recordio.example._encoder_inputs import (
 from recordio.example._encoder_rule import TOO_LARGE, Refused, Rule
 from recordio.example._encoder_sparse import SparseColumn, splits_of
 from recordio.example._encoder_values import gather
+from recordio.example._nulls import WithNulls
 
 # What a value or a row counts against a piece's budget. A string is likely to take more.
 _NUMBER_COST = 8
@@ -55,7 +56,7 @@ def as_column(value: Any) -> Any:
         return value
     if isinstance(value, SparseArray):
         return SparseColumn(value)
-    if isinstance(value, RaggedArray):
+    if isinstance(value, (RaggedArray, WithNulls)):
         return value
     value = without_index(value)
     if hasattr(type(value), "iloc") or (is_tensor(value) and "strided" not in str(value.layout)):
@@ -121,6 +122,9 @@ def cut(
     column: Any, start: int, rule: Rule, depth: int, budget: int, lengths: Array | None = None
 ) -> Nest:
     """Take rows from `start` on, nested `depth` deep. `lengths` says where their padding starts."""
+    if isinstance(column, WithNulls):
+        nest = cut(column.values, start, rule, depth, budget, lengths)
+        return nest._replace(absent=column.absent[start : start + nest.rows])
     if isinstance(column, (list, tuple)) and lengths is None:
         return gathered(column, start, rule, depth, budget)
     stop = rows_within(column, start, budget)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import functools
 import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn, TypeAlias
@@ -119,7 +120,8 @@ def inferred_decoder(survey: Survey, keys: Sequence[str] | None, files: Sequence
         for is_sequence in (False, True)
     )
     known = (context, lists) if keys is None or not schema else None
-    return Decoder(schema, _InferredParser(schema, known).decode)
+    decode = _InferredParser(schema, known).decode
+    return Decoder(schema, decode, functools.partial(decode, nulls=True))
 
 
 def stranger_error(survey: Survey, files: Sequence[str]) -> ParseError:
@@ -164,20 +166,22 @@ class _InferredParser:
         self._parser = Parser(schema) if schema else None
         self._guard = Guard(known)
 
-    def decode(self, block: Block, sizes: Sequence[int]) -> list[Batch]:
+    def decode(self, block: Block, sizes: Sequence[int], nulls: bool = False) -> list[Batch]:
         row = self._guard.first_unexpected(block)
         if row == len(block):
-            return self._parse(block, sizes)
+            return self._parse(block, sizes, nulls)
         starts = itertools.accumulate(sizes, initial=0)
         earlier = [min(size, row - at) for at, size in zip(starts, sizes, strict=False) if at < row]
-        self._parse(block.cut(0, row), earlier)  # A fault in an earlier record comes first.
+        self._parse(block.cut(0, row), earlier, nulls)  # An earlier record's fault comes first.
         raise self._refusal(block[row], row)
 
-    def _parse(self, block: Block, sizes: Sequence[int]) -> list[Batch]:
+    def _parse(self, block: Block, sizes: Sequence[int], nulls: bool) -> list[Batch]:
         if self._parser is None:
             return [Batch() for _ in sizes]
         try:
-            return self._parser._decode(block, sizes)
+            return (self._parser._decode_with_nulls if nulls else self._parser._decode)(
+                block, sizes
+            )
         except ParseError as error:
             if not error._malformed:
                 error.reason += f"; {_REMEDY}"

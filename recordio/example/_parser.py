@@ -28,8 +28,10 @@ _CACHED_PER_KEY_SET = 4
 class _Compiled:
     """A schema, compiled for batches or for single records."""
 
-    def __init__(self, schema: Schema, sequential: bool, single: bool) -> None:
-        plan = Plan(schema, sequential, single)
+    def __init__(
+        self, schema: Schema, sequential: bool, single: bool, planner: type[Plan] = Plan
+    ) -> None:
+        plan = planner(schema, sequential, single)
         self.schema = schema
         self.has_lists = bool(schema.sequence_features)
         self._decoder = BlockDecoder(plan.columns, plan.results, single)
@@ -143,11 +145,12 @@ class Parser:
         SchemaError: `features` is empty, or its specs cannot be used together.
     """
 
-    __slots__ = ("_batched", "_single")
+    __slots__ = ("_batched", "_nullable", "_single")
 
     def __init__(self, features: SpecMapping) -> None:
         self._batched = _compile(Schema(features), single=False, merged=True)
         self._single: _Compiled | None = None
+        self._nullable: _Compiled | None = None
 
     @property
     def features(self) -> Schema:
@@ -172,6 +175,13 @@ class Parser:
         if self._batched.has_lists:
             return [_merge(results) for results in self._batched.decode(block, sizes, dict)]
         return self._batched.decode(block, sizes, Batch)
+
+    def _decode_with_nulls(self, block: Block, sizes: Sequence[int]) -> list[Batch]:
+        if self._nullable is None:
+            from recordio.example._nullable_plan import NullablePlan
+
+            self._nullable = _Compiled(self.features, self._batched.has_lists, False, NullablePlan)
+        return self._nullable.decode(block, sizes, Batch)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.features,)

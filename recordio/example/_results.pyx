@@ -95,6 +95,7 @@ cdef class Builder:
         column.in_lists = plan.in_lists
         column.required = plan.required
         column.empty_if_no_kind = plan.empty_if_no_kind
+        column.marks_absent = plan.marks_absent and column.form in (VIEW, RAGGED)
         column.count = math.prod(plan.shape)
         column.item_size = item_size_of(column.kind)
         column.fault.step = -1
@@ -158,10 +159,15 @@ cdef class Builder:
         cdef cnp.npy_intp shape[MAX_AXES]
         cdef Form form = self.column.form
         cdef Py_ssize_t row, steps = -1
-        if form == VIEW:
-            return view_of(<const Cursor*>output.values.data, rows, block)
-        if form == RAGGED or form == SPARSE:
-            return self.lists(output, rows, strings)
+        if form == VIEW or form == RAGGED or form == SPARSE:
+            if form == VIEW:
+                values = view_of(<const Cursor*>output.values.data, rows, block)
+            else:
+                values = self.lists(output, rows, strings)
+            if not self.column.marks_absent:
+                return values
+            shape[0] = rows.count
+            return values, adopt(<void**>&output.mask, BOOL, 1, shape)
         if form == PADDED:
             steps = output.longest_row
             if steps and not self.column.in_lists:

@@ -71,7 +71,7 @@ class TFRecordFiles:
                 f" {features!r}"
             )
         parser = Parser(features)
-        return Decoder(parser.features, parser._decode)
+        return Decoder(parser.features, parser._decode, parser._decode_with_nulls)
 
     def sample(self, max_bytes: int | None, salvage: bool) -> Iterator[Block | Damage]:
         """Yield records from all over the files, and leave a pipe's for `stream` too."""

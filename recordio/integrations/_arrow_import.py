@@ -1,0 +1,116 @@
+"""From an Arrow record batch to the columns that `write_batch` takes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from recordio.errors import SchemaError
+from recordio.example._arrays import RaggedArray
+from recordio.example._dtypes import Array
+from recordio.example._encoder_columns import row_holding
+from recordio.example._encoder_sparse import splits_of
+from recordio.example._nulls import with_nulls
+from recordio.integrations._arrow_types import is_list, stored_type, value_type
+
+Level = tuple[Array, int | None]
+"""The splits of one level of lists, and the size of each if the type fixes it."""
+
+
+def columns_of(batch: pa.RecordBatch) -> dict[str, Any]:
+    """The columns for a writer that has `features=features_of(batch.schema)`.
+
+    A null leaves the key out, and an empty list is written as one. Arrays may be sliced,
+    dictionary-encoded, large or views. Numbers without nulls are not copied.
+
+    Raises:
+        SchemaError: A list holds a null, or no record can hold a column's type.
+    """
+    return {
+        key: _column(key, *parts)
+        for name, array in zip(batch.schema.names, batch.columns, strict=True)
+        for key, *parts in flattened(name, array)
+    }
+
+
+def _stored(array: pa.Array) -> pa.Array:
+    if isinstance(array, pa.ExtensionArray):
+        return _stored(array.storage)
+    if pa.types.is_dictionary(array.type):
+        return _stored(array.dictionary_decode())
+    if pa.types.is_run_end_encoded(array.type):
+        return _stored(pc.run_end_decode(array))
+    return array
+
+
+def nulls_of(array: pa.Array) -> Array | None:
+    return array.is_null().to_numpy(zero_copy_only=False) if array.null_count else None
+
+
+def flattened(
+    key: str, array: pa.Array, levels: Sequence[Level] = (), absent: Array | None = None
+) -> Iterator[tuple[str, Any, Any, Any]]:
+    """Each key under a column, with its innermost array, the levels around it and its null rows.
+
+    Null rows are empty. The innermost array keeps its own nulls.
+    """
+    array = _stored(array)
+    if pa.types.is_struct(array.type):
+        for field, child in zip(array.type, array.flatten(), strict=True):
+            yield from flattened(f"{key}/{field.name}", child, levels, absent)
+    elif is_list(array.type):
+        if levels:
+            _refuse_nulls(key, array, levels)
+        else:
+            absent = nulls_of(array)
+        lengths = pc.list_value_length(array).fill_null(0).to_numpy()
+        level = splits_of(lengths), getattr(array.type, "list_size", None)
+        yield from flattened(key, array.flatten(), [*levels, level], absent)
+    else:
+        yield key, array, levels, absent
+
+
+def _refuse_nulls(key: str, array: pa.Array, levels: Sequence[Level]) -> None:
+    if (nulls := nulls_of(array)) is not None:
+        row = row_holding([splits for splits, _ in levels], int(nulls.argmax()))
+        raise SchemaError(f"row {row}: a list holds a null, which a record cannot", key)
+
+
+def to_numpy(key: str, array: pa.Array) -> Array:
+    """The values of a flat array, with zeros or None in place of its nulls."""
+    if (dtype := value_type(stored_type(array.type))) is None:
+        raise SchemaError(f"a record cannot hold values of type {array.type}", key)
+    if not isinstance(dtype, np.dtype) or not array.null_count:
+        values: Array = array.to_numpy(zero_copy_only=False)
+        return values
+    values = np.zeros(len(array), dtype)
+    values[array.is_valid().to_numpy(zero_copy_only=False)] = to_numpy(key, array.drop_null())
+    return values
+
+
+def _column(key: str, array: pa.Array, levels: Sequence[Level], absent: Array | None) -> Any:
+    values: Any = to_numpy(key, array)
+    if not levels:
+        absent = nulls_of(array)
+        return (
+            values if absent is None or values.dtype == object else np.ma.array(values, mask=absent)
+        )
+    _refuse_nulls(key, array, levels)
+    (splits, size), *inner = levels
+    for inner_splits, inner_size in reversed(inner):
+        if inner_size is None or isinstance(values, RaggedArray):
+            values = RaggedArray._unchecked(values, inner_splits)
+        else:
+            values = values.reshape(len(inner_splits) - 1, inner_size, *values.shape[1:])
+    if size is None or isinstance(values, RaggedArray):
+        return with_nulls(RaggedArray._unchecked(values, splits), absent)
+    shape = (len(splits) - 1, size, *values.shape[1:])
+    if absent is None:
+        return values.reshape(shape)
+    dense = np.ma.array(np.zeros(shape, values.dtype), mask=True)
+    dense[~absent] = values.reshape(int((~absent).sum()), *shape[1:])
+    return dense
