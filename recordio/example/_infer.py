@@ -99,16 +99,16 @@ def inferred_decoder(survey: Survey, keys: Sequence[str] | None, files: Sequence
         ParseError: The records are no Examples, or a key changes its kind.
         SchemaError: There are too many keys, or none, or one of `keys` was not seen.
     """
+    if keys is None and survey.too_many_keys:
+        raise SchemaError(
+            f"a schema cannot be inferred from more than {KEY_LIMITS}; pass a list of the keys that"
+            " you need as features"
+        )
     named = _named(survey.features())
     if survey.others and not named:
         raise stranger_error(survey, files)
     if keys is not None and survey.records:
         named = {key: named.get(key) or _refuse_unseen(key, named) for key in keys}
-    elif survey.too_many_keys:
-        raise SchemaError(
-            f"a schema cannot be inferred from more than {KEY_LIMITS}; pass a list of the keys that"
-            " you need as features"
-        )
     elif survey.records and not named:
         raise SchemaError(f"no schema can be inferred, since the records are empty; {_PAYLOADS}")
     for feature in named.values():

@@ -1,3 +1,5 @@
+# distutils: extra_compile_args = -fno-tree-slp-vectorize
+# Pairing the pointers of a Cursor in a vector register stalls the loads that follow.
 """Walks blocks without a schema and without the GIL, and keeps statistics for each key."""
 
 cimport cython

@@ -1,3 +1,5 @@
+# distutils: extra_compile_args = -fno-tree-slp-vectorize
+# Pairing the pointers of a Cursor in a vector register stalls the loads that follow.
 """Measures a Feature: its kind, its count, its range and what its bytes look like."""
 
 from libc.math cimport INFINITY

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import recordio as rio
 from recordio.example._block import Block
+from recordio.example._infer_guard import Guard
 from recordio.example._infer_summary import Survey
 
 FEATURES = st.one_of(
@@ -109,6 +110,20 @@ def test_a_damaged_record_counts_whole_or_not_at_all(message, data):
     else:
         found = {each.key for each in survey.features() if not each.is_sequence}
         assert found == {"a", "z", *rio.decode_example(payload)}
+
+
+@given(MESSAGES, st.sets(KEYS), st.sets(KEYS), st.data())
+def test_the_guard_lets_no_other_key_pass(message, features, lists, data):
+    guard, payload = Guard((features, lists)), bytearray(message.SerializeToString())
+    fits = (
+        set(message.context.feature) <= features
+        and set(message.feature_lists.feature_list) <= lists
+    )
+    assert guard.first_unexpected(Block.of([b"", payload])) == 1 + fits
+    payload[data.draw(st.integers(0, len(payload) - 1))] = data.draw(st.integers(0, 255))
+    if guard.first_unexpected(Block.of([payload])):
+        for each in surveyed(payload).features():
+            assert each.key in (lists if each.is_sequence else features)
 
 
 def test_threads_may_share_a_survey():

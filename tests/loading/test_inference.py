@@ -14,6 +14,7 @@ from recordio import OptionalFeature as Optional
 from recordio import RaggedFeature as Ragged
 from recordio.loading import _file_source, _formats
 from tests.support.framing import frame, framed
+from tests.support.numbered import WRITERS, write_numbered
 
 ABSENT, NULL = None, rio.Feature()
 OTHER_MESSAGE = b"\x32\x04chr1\x68\x05"
@@ -110,6 +111,16 @@ def test_a_feature_list_gets_a_sequence_spec(write, records, spec):
     path = write([sequence(steps) for steps in records])
     assert rio.infer_schema(path) == rio.Schema({}, {"x": spec})
     assert [len(batch["x"]) for batch in rio.Loader(path)] == [len(records)]
+
+
+@pytest.mark.parametrize("kind", WRITERS)
+def test_every_format_gives_the_schema_that_its_loader_uses(tmp_path, kind):
+    paths = write_numbered(tmp_path, [2, 3], kind)
+    schema = rio.infer_schema(paths)
+    assert schema == rio.Loader(paths).features
+    assert ids(
+        rio.Loader(paths, eval(repr(schema), {name: getattr(rio, name) for name in rio.__all__}))
+    ) == list(range(5))
 
 
 def test_a_missing_value_is_masked(write):
