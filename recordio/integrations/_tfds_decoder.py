@@ -267,7 +267,8 @@ class _Encoded(_Reader):
         if None in self.leaf.shape:
             result = np.full(len(column), None, object)
         else:
-            result = _filled_as_tfds(np.ma.masked_all((len(column), *found.shape[1:]), found.dtype))
+            blank = np.empty((len(column), *found.shape[1:]), found.dtype)
+            result = _filled_as_tfds(np.ma.MaskedArray(blank, np.ones(blank.shape, bool)))
         result[present] = found
         return result
 
