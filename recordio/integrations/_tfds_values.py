@@ -92,7 +92,7 @@ def _inflated(data: bytes, size: int | None) -> bytes:
     limit = _MAX_INFLATED_BYTES if size is None else min(size, _MAX_INFLATED_BYTES)
     stream = _zlib().decompressobj()
     try:
-        inflated = stream.decompress(data, limit + 1)
+        inflated: bytes = stream.decompress(data, limit + 1)
     except _zlib().error as error:
         raise _malformed(f"its zlib stream is damaged ({str(error).rpartition(': ')[2]})") from None
     if len(inflated) > limit:
