@@ -65,8 +65,103 @@ def _options(
 
 
 @command
+def inspect(
+    paths: Paths,
+    sample: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="Read at most N records, spread over the files."),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Describe the format and every feature, and print a schema to paste into Python."""
+    from recordio.cli import _inspect
+
+    _inspect.inspect(paths, sample, as_json)
+
+
+@command
+def head(
+    paths: Paths,
+    records: Annotated[
+        int, typer.Option("--records", "-n", min=0, metavar="N", help="How many to show.")
+    ] = 5,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print whole records as JSON Lines.")
+    ] = False,
+    html: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Write one page with thumbnails.")
+    ] = None,
+    force: Force = False,
+) -> None:
+    """Show the first records."""
+    from recordio.cli import _head
+
+    _head.head(paths, records, as_json, html, force)
+
+
+@command
 def count(paths: Paths) -> None:
     """Print the number of records, and nothing else."""
     from recordio.cli import _count
 
     _count.count(paths)
+
+
+@command
+def verify(
+    paths: Paths,
+    frames_only: Annotated[
+        bool,
+        typer.Option("--frames-only", help="Accept any payload in a TFRecord or .rec file."),
+    ] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Check checksums, payloads and indexes, and list every damaged range."""
+    from recordio.cli import _verify
+
+    _verify.verify(paths, frames_only, as_json)
+
+
+@command
+def repair(
+    source: Annotated[
+        str, typer.Argument(metavar="SRC", help="A damaged file, or a killed writer's hidden one.")
+    ],
+    destination: Annotated[
+        str, typer.Argument(metavar="DST", help="The file to write, in the same format.")
+    ],
+    drop_malformed: Annotated[
+        bool,
+        typer.Option(
+            "--drop-malformed",
+            help="Also leave out sound frames with no valid Example or IRHeader.",
+        ),
+    ] = False,
+    force: Force = False,
+) -> None:
+    """Copy the intact records, and report the rest. SRC is never changed."""
+    from recordio.cli import _repair
+
+    _repair.repair(source, destination, force, drop_malformed)
+
+
+@command
+def index(
+    paths: Paths,
+    output: Annotated[
+        str | None,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="Write the text index of DALI and the tfrecord package instead.",
+        ),
+    ] = None,
+    force: Annotated[
+        bool, typer.Option("--force", "-f", help="Replace FILE, or a .idx or .db that is sound.")
+    ] = False,
+) -> None:
+    """Store the index beside the data, or rebuild a .idx or .db."""
+    from recordio.cli import _index
+
+    _index.index(paths, output, force)

@@ -2,22 +2,28 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 
-from recordio.cli._inputs import Inputs, locate
+from recordio.cli._inputs import Inputs, open_inputs
 from recordio.cli._progress import Progress
 from recordio.cli._terminal import say
 from recordio.storage._damage import Damage
 
 
 def count(paths: Sequence[str]) -> None:
-    inputs = Inputs(locate(paths))
-    total = 0
+    inputs = open_inputs(paths)
     with Progress("Counting", inputs.total_bytes()) as progress:
-        for file in range(len(inputs.locations)):
-            for item in inputs.format.stream(file, False, False):
-                if isinstance(item, Damage):
-                    raise item.error
-                total += len(item)
-                progress.advance(len(item), item.nbytes)
+        total = sum(inputs.each_file(functools.partial(_count_file, inputs, progress)))
     say(str(total))
+
+
+def _count_file(inputs: Inputs, progress: Progress, file: int) -> int:
+    total = 0
+    for places in inputs.format.scan(file):
+        if isinstance(places, Damage):
+            raise places.error
+        total += len(places)
+        size = int(places[:, 1::2].sum()) + inputs.format.overhead * len(places)
+        progress.advance(len(places), size)
+    return total

@@ -2,13 +2,31 @@
 
 from __future__ import annotations
 
+import contextlib
+import errno
+import os
 import sys
-from collections.abc import Sequence
-from typing import IO
+from collections.abc import Callable, Iterator, Sequence
+from typing import IO, TYPE_CHECKING, TypeVar
 
-from recordio.cli._status import UsageError
+from recordio._lazy import lazy
+from recordio._platform import usable_cores
+from recordio.cli._status import UsageError, message_of
+from recordio.cli._terminal import note
+from recordio.errors import CorruptRecordError, RecordIOError
 from recordio.loading._formats import Format, find_files, format_of
+from recordio.loading._remote import REMOTE_THREADS
+from recordio.loading._threads import OrderedThreads
+from recordio.storage._atomic import HIDDEN_SUFFIX
 from recordio.storage._location import Location, SeekableLocation
+from recordio.storage._remote_url import public_name
+
+if TYPE_CHECKING:
+    from recordio.integrations._tfds_folder import Folder
+    from recordio.loading._upkeep import Upkeep
+
+Result = TypeVar("Result")
+OnIncomplete = Callable[[RecordIOError], None] | None
 
 
 def source_of(argument: str) -> str | IO[bytes]:
@@ -17,29 +35,123 @@ def source_of(argument: str) -> str | IO[bytes]:
         return argument
     if sys.stdin is None or sys.stdin.isatty():
         raise UsageError("'-' stands for stdin, but nothing is piped or redirected to it")
-    return sys.stdin.buffer
+    # A thread that waits inside the buffered reader would hold its lock when Python exits.
+    return getattr(sys.stdin.buffer, "raw", sys.stdin.buffer)
 
 
-def locate(arguments: Sequence[str]) -> list[Location]:
-    """Resolve files, globs, folders and "-". As in the library, one shard alone means its set."""
+def locate(arguments: Sequence[str], on_incomplete: OnIncomplete = None) -> list[Location]:
+    """Resolve files, globs, folders and "-". As in the library, one shard alone means its set.
+
+    With `on_incomplete`, a set that cannot be put together goes there, and the shard stands alone.
+    """
     if arguments.count("-") > 1:
         raise UsageError("stdin can be read only once, but '-' is given more than once")
     sources = [source_of(argument) for argument in arguments]
-    return find_files(sources if sources[1:] else sources[0])
+    try:
+        return find_files(sources if sources[1:] else sources[0])
+    except RecordIOError as error:
+        if on_incomplete is None or sources[1:] or not os.path.isfile(arguments[0]):
+            raise
+        alone = find_files(sources)
+        if getattr(error, "path", None) != alone[0].name:  # Else reading it finds the same fault.
+            on_incomplete(error)
+        return alone
+    except FileNotFoundError as error:
+        if error.filename in arguments and (partial := _partial_of(error.filename)):
+            reason = f"no such file, but a writer left {partial!r}, which `recordio repair` takes"
+            raise FileNotFoundError(errno.ENOENT, reason, error.filename) from None
+        raise
+
+
+def _partial_of(path: str) -> str | None:
+    import glob
+
+    folder, name = os.path.split(path)
+    start = glob.escape(os.path.join(folder, f".{name}."))
+    return max(glob.glob(f"{start}{'[0-9a-f]' * 12}{HIDDEN_SUFFIX}"), default=None)
 
 
 class Inputs:
-    """Files of one format."""
+    """Files of one format, each named by its place in `files`.
 
-    def __init__(self, locations: Sequence[Location]) -> None:
+    Attributes:
+        tfds: The TFDS folder whose shards they are, if one was named.
+    """
+
+    def __init__(self, locations: Sequence[Location], tfds: Folder | None = None) -> None:
         self.locations = locations
+        self.tfds = tfds
+        self.files = range(len(locations))
         self.format: Format = format_of(locations)(locations, "auto")
 
+    @lazy
+    def upkeep(self) -> Upkeep:
+        return self.format.upkeep()
+
+    @lazy
+    def sizes(self) -> list[int] | None:
+        """The size of each file, unless one is a pipe."""
+        seekable = [each for each in self.locations if isinstance(each, SeekableLocation)]
+        return (
+            [each.stamp().size for each in seekable] if len(seekable) == len(self.files) else None
+        )
+
     def total_bytes(self) -> int | None:
-        """What the records' sizes add up to, unless a file is compressed or a pipe."""
-        total = 0
-        for file, location in enumerate(self.locations):
-            if not isinstance(location, SeekableLocation) or not self.format.is_positional(file):
-                return None
-            total += location.stamp().size
-        return total
+        """What the records' sizes add up to, if that is known without a request for each file."""
+        if self.sizes is None or (
+            self.files[1:] and any(each.is_remote for each in self.locations)
+        ):
+            return None
+        return sum(self.sizes) if all(map(self.format.is_positional, self.files)) else None
+
+    def each_file(self, action: Callable[[int], Result]) -> Iterator[Result]:
+        """Yield the results in order. Files are taken on all cores, and pipes one at a time."""
+        width = REMOTE_THREADS if any(each.is_remote for each in self.locations) else usable_cores()
+        if self.sizes is None or (width := min(width, len(self.files))) == 1:
+            yield from map(action, self.files)
+            return
+        threads = OrderedThreads(iter(self.files), [action] * width, max(4 * width, 64))
+        with contextlib.closing(threads):
+            yield from threads
+
+
+def open_inputs(arguments: Sequence[str], on_incomplete: OnIncomplete = None) -> Inputs:
+    """As `locate`, but a TFDS folder, given alone, stands for the shards of all its splits."""
+    try:
+        return Inputs(locate(arguments, on_incomplete))
+    except (CorruptRecordError, FileNotFoundError, IsADirectoryError):
+        from recordio.integrations._tfds_folder import describe_folder, open_folder
+
+        try:
+            is_tfds = not arguments[1:] and describe_folder(arguments[0]) is not None
+        except OSError:
+            is_tfds = False
+        if not is_tfds:
+            raise
+    folder = open_folder(arguments[0])
+    return Inputs(_shards_of(folder, on_incomplete), folder)
+
+
+def _shards_of(folder: Folder, on_incomplete: OnIncomplete) -> list[Location]:
+    found: list[Location] = []
+    absent = []
+    for path in (path for split in folder.splits.values() for path in split.files):
+        try:
+            found += find_files([path])
+        except FileNotFoundError as error:
+            absent.append(error.filename)
+    if not found:
+        raise CorruptRecordError("the TFDS folder has none of its shards", public_name(folder.path))
+    if absent:
+        more = f", and {len(absent) - 1} more" if absent[1:] else ""
+        gap = CorruptRecordError(f"this shard of the TFDS folder is missing{more}", absent[0])
+        if on_incomplete is None:
+            raise gap
+        on_incomplete(gap)
+    return found
+
+
+def warn_of_gap(error: RecordIOError) -> None:
+    """An `on_incomplete` for commands that can go on."""
+    reason = message_of(error).partition("; ")[0]  # The library's advice is about Python.
+    note(f"warning: {reason}, so only part of the set is read", "yellow")

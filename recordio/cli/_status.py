@@ -35,6 +35,7 @@ def exit_status(command: Callable[[], object]) -> int:
     """Run `command`, and say in one line on stderr why it failed."""
     try:
         with warnings.catch_warnings():
+            warnings.simplefilter("default", UserWarning)  # They are part of the report.
             warnings.showwarning = lambda message, *_, **__: note(f"warning: {message}", "yellow")
             try:
                 command()

@@ -5,10 +5,28 @@ from __future__ import annotations
 import contextlib
 import os
 import stat
+import sys
 from collections.abc import Iterable
 
 from recordio.cli._status import UsageError
 from recordio.storage._location import Location
+from recordio.storage._output import open_output
+from recordio.storage._paths import Listing, expand_paths
+
+STDOUT = "/dev/stdout"
+
+
+def output_path(argument: str) -> str:
+    """A path as it is, and stdout for "-"."""
+    return STDOUT if argument == "-" else argument
+
+
+def is_stdout(path: str) -> bool:
+    """Whether a report on stdout would end up inside the file."""
+    try:
+        return path == STDOUT or os.path.samestat(os.stat(path), os.fstat(sys.stdout.fileno()))
+    except (OSError, ValueError, AttributeError):
+        return False
 
 
 def check_target(path: str, sources: Iterable[Location], force: bool) -> None:
@@ -16,7 +34,9 @@ def check_target(path: str, sources: Iterable[Location], force: bool) -> None:
     try:
         target = os.stat(path)
     except FileNotFoundError:
-        if not os.path.isdir(folder := os.path.dirname(path) or ".") and "://" not in path:
+        if "://" in path:
+            _check_url(path, sources, force)
+        elif not os.path.isdir(folder := os.path.dirname(path) or "."):
             raise UsageError(f"the folder {folder!r} does not exist") from None
         return
     if stat.S_ISDIR(target.st_mode):
@@ -28,5 +48,33 @@ def check_target(path: str, sources: Iterable[Location], force: bool) -> None:
             known = 0 if source.name == "<stdin>" else source.local_path
             if known is not None and os.path.samestat(target, os.stat(known)):
                 raise UsageError(f"{path!r} is the input {source.name!r}; choose another name")
-    if not force:
+    if not force and path != STDOUT:  # The shell has already emptied that one.
         raise UsageError(f"{path!r} exists; pass --force to replace it")
+
+
+def _check_url(url: str, sources: Iterable[Location], force: bool) -> None:
+    try:
+        [found, *_] = expand_paths([url], Listing((), lambda _: True))
+    except FileNotFoundError:
+        return
+    if found.local_path is not None:
+        check_target(os.fsdecode(found.local_path), sources, force)
+    elif any(source.name == found.name for source in sources):
+        raise UsageError(f"{found.name!r} is the input; choose another name")
+    elif not force:
+        raise UsageError(f"{found.name!r} exists; pass --force to replace it")
+
+
+def write_file(path: str, chunks: Iterable[bytes]) -> None:
+    """Write a file that appears whole or not at all."""
+    output = open_output(path)
+    try:
+        for chunk in chunks:
+            output.write(chunk)
+        output.finish()
+        output.publish()
+    except BaseException:
+        output.release()
+        if output.hidden:
+            output.hidden.discard()
+        raise

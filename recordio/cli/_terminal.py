@@ -73,3 +73,17 @@ def byte_size(size: int) -> str:
     while amount >= 999.95 and units[1:]:
         amount, units = amount / 1000, units[1:]
     return f"{amount:.1f} {units[0]}"
+
+
+def width_of(text: str) -> int:
+    """The columns that `say` takes for it."""
+    shown = printable(text)
+    if shown.isascii():
+        return len(shown)
+    from rich.cells import cell_len
+
+    return cell_len(shown)
+
+
+def padded(text: str, width: int) -> str:
+    return text + " " * (width - width_of(text))

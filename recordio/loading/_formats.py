@@ -11,6 +11,7 @@ from recordio.errors import CorruptRecordError
 from recordio.example._block import Block
 from recordio.example._decoding import Decoder, Features
 from recordio.example._dtypes import Array
+from recordio.loading._upkeep import Upkeep
 from recordio.storage._compression import Compression
 from recordio.storage._damage import Damage
 from recordio.storage._files import OpenFiles
@@ -60,6 +61,9 @@ class Format(Protocol):
 
     def check(self, file: int, salvage: bool) -> None:
         """Raise if a quick look shows that the file does not belong. Not called for pipes."""
+
+    def upkeep(self) -> Upkeep:
+        """What the command line needs besides. It is loaded only when it is asked for."""
 
     def is_positional(self, file: int) -> bool:
         """Whether `fetch` can read this file's records."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, ClassVar
 
 from recordio._lazy import lazy
 from recordio.errors import CorruptRecordError, NotSeekableError
@@ -21,6 +22,9 @@ from recordio.storage._compression import Compression
 from recordio.storage._damage import Damage
 from recordio.storage._files import OpenFiles
 from recordio.storage._location import LocalFile, Location, SeekableLocation
+
+if TYPE_CHECKING:
+    from recordio.mindrecord._upkeep import MindRecordUpkeep
 
 
 def _seekable(location: Location) -> SeekableLocation:
@@ -41,7 +45,7 @@ def _header_or_damage(location: SeekableLocation) -> Header | Damage:
 
 class MindRecordFiles:
     name = "mindrecord"
-    side_suffixes = (".db",)
+    side_suffixes: ClassVar[tuple[str, ...]] = (".db",)
     index_width = 4
     overhead = 0  # A row of a block keeps the lengths of its records.
 
@@ -88,6 +92,11 @@ class MindRecordFiles:
         header = self._header(file)
         if isinstance(header, Damage) and not salvage:
             raise header.error
+
+    def upkeep(self) -> MindRecordUpkeep:
+        from recordio.mindrecord._upkeep import MindRecordUpkeep
+
+        return MindRecordUpkeep(self, self._locations)
 
     def is_positional(self, file: int) -> bool:
         return True

@@ -6,7 +6,7 @@ import contextlib
 import itertools
 import threading
 from collections.abc import Iterator, Sequence
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from recordio.errors import CorruptRecordError, ParseError
 from recordio.example._block import Block
@@ -22,6 +22,9 @@ from recordio.storage._damage import Damage
 from recordio.storage._files import OpenFiles
 from recordio.storage._input import FileInput
 from recordio.storage._location import Location, Pipe
+
+if TYPE_CHECKING:
+    from recordio.mxnet._upkeep import RecUpkeep
 
 # A file with no header in so many blocks was not made by `pack`.
 _PREVIEWED_BLOCKS = 8
@@ -59,6 +62,11 @@ class RecFiles:
     def check(self, file: int, salvage: bool) -> None:
         location = self._locations[file]
         refuse_foreign(location, location.head, salvage)
+
+    def upkeep(self) -> RecUpkeep:
+        from recordio.mxnet._upkeep import RecUpkeep
+
+        return RecUpkeep(self._locations)
 
     def is_positional(self, file: int) -> bool:
         return True

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -26,8 +26,15 @@ def read_index(path: str, key_type: Callable[[Any], Any]) -> tuple[list[Any], di
     """The keys in line order, and the last position that is given for each."""
     keys: list[Any] = []
     offsets: dict[Any, int] = {}
+    for key, offset in index_entries(path, key_type):
+        keys.append(key)
+        offsets[key] = offset
+    return keys, offsets
+
+
+def index_entries(path: str, key_type: Callable[[Any], Any]) -> Iterator[tuple[Any, int]]:
     with open(path, encoding="utf-8", errors="surrogateescape") as file:
-        while line := file.readline(MAX_LINE + 1):
+        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE + 1), ""), 1):
             fields = line.strip().split("\t")
             try:
                 key, offset = key_type(fields[0]), int(fields[1])
@@ -36,13 +43,11 @@ def read_index(path: str, key_type: Callable[[Any], Any]) -> tuple[list[Any], di
             if not 0 <= offset < 2**62 or len(line) > MAX_LINE:
                 kind = getattr(key_type, "__name__", key_type)
                 raise IndexLineError(
-                    f"line {len(keys) + 1}: expected a key of type {kind}, a tab and a position,"
+                    f"line {number}: expected a key of type {kind}, a tab and a position,"
                     f" found {line[:60]!r}",
                     path,
                 )
-            keys.append(key)
-            offsets[key] = offset
-    return keys, offsets
+            yield key, offset
 
 
 def key_text(key: Any) -> bytes:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from recordio.errors import SchemaError
 from recordio.example._block import Block
@@ -23,6 +23,9 @@ from recordio.tfrecord._stream import (
     refuse_foreign,
     refuse_other_compression,
 )
+
+if TYPE_CHECKING:
+    from recordio.tfrecord._upkeep import TFRecordUpkeep
 
 
 class TFRecordFiles:
@@ -48,6 +51,11 @@ class TFRecordFiles:
         location = self._locations[file]
         refuse_foreign(location, salvage)
         refuse_other_compression(location, location.head, self._compression)
+
+    def upkeep(self) -> TFRecordUpkeep:
+        from recordio.tfrecord._upkeep import TFRecordUpkeep
+
+        return TFRecordUpkeep(self._locations)
 
     def is_positional(self, file: int) -> bool:
         return compression_of(self._locations[file].head) == "none"

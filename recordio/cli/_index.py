@@ -1,0 +1,103 @@
+"""`recordio index`."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Sequence
+
+from recordio.cli._inputs import Inputs, open_inputs, warn_of_gap
+from recordio.cli._progress import Progress
+from recordio.cli._reading import loss_text
+from recordio.cli._status import FAULT, Exit, UsageError
+from recordio.cli._targets import check_target, is_stdout, output_path, write_file
+from recordio.cli._terminal import counted, note, say
+from recordio.errors import CorruptRecordError, ParseError
+from recordio.example._dtypes import Array
+from recordio.loading._index import subject_of
+from recordio.loading._index_cache import store_index
+from recordio.loading._index_file import SUFFIX
+from recordio.storage._atomic import blaming
+from recordio.storage._damage import Damage
+from recordio.storage._location import LocalFile
+
+
+def index(paths: Sequence[str], output: str | None, force: bool) -> None:
+    inputs = open_inputs(paths, warn_of_gap)
+    if output is None:
+        _store_beside(inputs, force)
+    else:
+        _write_text(inputs, output_path(output), force)
+
+
+def _store_beside(inputs: Inputs, force: bool) -> None:
+    for location in inputs.locations:
+        if not isinstance(location, LocalFile):
+            raise UsageError(f"{location.name!r} is no local file, so no index can lie beside it")
+    is_damaged = False
+    with Progress("Indexing", inputs.total_bytes()) as progress:
+        for summary, damage in inputs.each_file(
+            functools.partial(_index_file, inputs, progress, force)
+        ):
+            for each in damage:
+                is_damaged = True
+                note(f"error: {loss_text(each)}", "red")
+            say(summary)
+    if is_damaged:
+        raise Exit(FAULT)
+
+
+def _index_file(
+    inputs: Inputs, progress: Progress, force: bool, file: int
+) -> tuple[str, list[Damage]]:
+    location, upkeep = inputs.locations[file], inputs.upkeep
+    assert isinstance(location, LocalFile)
+    records = 0
+
+    def scan() -> Iterator[Array]:
+        nonlocal records
+        for places in inputs.format.scan(file):
+            if isinstance(places, Damage):
+                raise places.error
+            records += len(places)
+            size = int(places[:, 1::2].sum()) + inputs.format.overhead * len(places)
+            progress.advance(len(places), size)
+            yield places
+
+    written = []
+    try:
+        if upkeep.is_slow_to_scan:
+            written.append(location.name + SUFFIX)
+            with blaming(written[0]):
+                store_index(written[0], subject_of(inputs.format, file, location), scan)
+        else:
+            for _ in scan():
+                pass
+        written += upkeep.rebuild_index(file, force)
+    except (CorruptRecordError, ParseError) as error:
+        return f"{location.name}: not indexed, since it needs repair", [Damage(error, None)]
+    kept = [side for side in upkeep.side_files(location.name) if side not in written]
+    actions = [f"wrote {' and '.join(written)}"] if written else []
+    actions += [f"kept {side}, which is sound" for side in kept]
+    return f"{location.name}: {counted(records, 'record')}; {'; '.join(actions)}", []
+
+
+def _write_text(inputs: Inputs, target: str, force: bool) -> None:
+    chunks = inputs.upkeep.text_index(0)
+    if chunks is None:
+        raise UsageError(f"{inputs.upkeep.title} files have an index of their own; leave out -o")
+    if inputs.files[1:]:
+        raise UsageError(f"a text index goes with one file, but {len(inputs.files)} are given")
+    check_target(target, inputs.locations, force)
+    records = 0
+
+    def counting(progress: Progress) -> Iterator[bytes]:
+        nonlocal records
+        for chunk in chunks:
+            records += (lines := chunk.count(b"\n"))
+            progress.advance(lines)
+            yield chunk
+
+    with Progress("Indexing") as progress:
+        write_file(target, counting(progress))
+    if not is_stdout(target):
+        say(f"{inputs.locations[0].name}: {counted(records, 'record')}; wrote {target}")

@@ -1,0 +1,160 @@
+"""Takes one file's records through some work on several threads, past any damage."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+from collections.abc import Callable, Generator, Iterable, Iterator
+from typing import TypeAlias, TypeVar
+
+from recordio._cancel import check_cancelled
+from recordio._platform import usable_cores
+from recordio.cli._inputs import Inputs
+from recordio.cli._progress import Progress
+from recordio.errors import CorruptRecordError, ParseError
+from recordio.example._block import Block
+from recordio.loading._formats import Records
+from recordio.loading._threads import OrderedThreads
+from recordio.storage._damage import Damage
+
+Result = TypeVar("Result")
+Item = TypeVar("Item", bound="Records | Damage")
+
+Work: TypeAlias = Callable[[Block, bool], Result]
+"""Takes records, and whether their file holds the format's usual payloads. It changes nothing."""
+
+_SAMPLE_RECORDS = 256
+_SAMPLE_BYTES = 1 << 22
+_MOST_HELD = 4096
+_LEAST_SHARED_BYTES = 1 << 21
+
+
+def examine(
+    inputs: Inputs, file: int, work: Work[Result], progress: Progress, limit: int | None = None
+) -> Iterator[Result | Damage]:
+    """Yield the results for up to `limit` intact records, and all damage among them, in order."""
+    threads, done = _threads_for(inputs, file), 0
+
+    def results(
+        items: Iterator[Records | Damage], start: int
+    ) -> Generator[tuple[int, int, Result] | Damage, None, None]:
+        is_usual, items = judged(inputs, items)
+
+        def run(item: Records | Damage) -> tuple[int, int, Result] | Damage:
+            if isinstance(item, Damage):
+                return item
+            block, damage = item.load()
+            size = block.nbytes + inputs.format.overhead * len(block)
+            return damage[0][1] if damage else (len(block), size, work(block, is_usual))
+
+        return _mapped(run, _between(items, start, limit), threads)
+
+    # A lazy stream leaves reading and checksums to the threads, but cannot get past damage.
+    can_be_lazy = threads > 1 and inputs.sizes is not None and inputs.format.is_positional(file)
+    for lazy in (True, False) if can_be_lazy else (False,):
+        stream = _stream(inputs, file, lazy)
+        with contextlib.closing(results(stream, done)) as outcomes:
+            for outcome in outcomes:
+                if not isinstance(outcome, Damage):
+                    done += outcome[0]
+                    progress.advance(*outcome[:2])
+                    yield outcome[2]
+                elif lazy:
+                    break
+                else:
+                    yield outcome
+            else:
+                return
+
+
+def _stream(inputs: Inputs, file: int, lazy: bool) -> Iterator[Records | Damage]:
+    return with_refusal(lambda: inputs.format.stream(file, not lazy, lazy))
+
+
+def with_refusal(stream: Callable[[], Iterator[Item]]) -> Iterator[Item | Damage]:
+    """Make a file of another kind one more loss, so that the other files are still read."""
+    try:
+        yield from stream()
+    except CorruptRecordError as error:
+        yield Damage(error.with_traceback(None), None)
+
+
+def judged(inputs: Inputs, items: Iterator[Item]) -> tuple[bool, Iterator[Item]]:
+    """Tell from a file's first items whether it holds usual payloads, and give all items back."""
+    held, sample = [], []
+    records = size = 0
+    for item in items:
+        held.append(item)
+        if not isinstance(item, Damage):
+            block, damage = item.cut(0, min(len(item), _SAMPLE_RECORDS - records)).load()
+            sample.append(block.cut(0, damage[0][0]) if damage else block)
+            records, size = records + len(block), size + block.nbytes
+        if records == _SAMPLE_RECORDS or size >= _SAMPLE_BYTES or len(held) == _MOST_HELD:
+            break
+    is_usual = inputs.upkeep.holds_usual_payloads(Block.join(sample))
+    return is_usual, itertools.chain(held, items)
+
+
+def _between(
+    items: Iterable[Records | Damage], start: int, stop: int | None
+) -> Iterator[Records | Damage]:
+    seen = 0
+    for item in items:
+        if isinstance(item, Damage):
+            yield item
+            continue
+        first, last = (
+            max(start - seen, 0),
+            len(item) if stop is None else min(len(item), stop - seen),
+        )
+        if first < last:
+            yield item if last - first == len(item) else item.cut(first, last)
+        seen += len(item)
+        if stop is not None and seen >= stop:
+            return
+
+
+def _threads_for(inputs: Inputs, file: int) -> int:
+    """Each file gets the cores by its share of the bytes."""
+    if inputs.sizes is None:
+        return usable_cores()
+    size = inputs.sizes[file]
+    return -(-usable_cores() * size // sum(inputs.sizes)) if size >= _LEAST_SHARED_BYTES else 1
+
+
+def _mapped(
+    run: Callable[[Item], Result], items: Iterator[Item], threads: int
+) -> Generator[Result, None, None]:
+    if threads == 1:
+        yield from map(run, items)
+        return
+    with contextlib.closing(OrderedThreads(items, [run] * threads, 3 * threads)) as results:
+        for result in results:
+            check_cancelled()
+            yield result
+
+
+def malformed(inputs: Inputs, block: Block, first_row: int = 0) -> Iterator[tuple[int, Damage]]:
+    """The rows whose payloads are not sound, found by halving the block."""
+    if (reason := inputs.upkeep.payload_fault(block)) is None:
+        return
+    if len(block) == 1:
+        file, record, offset = block.origin(0)
+        error = ParseError(reason, inputs.locations[file].name, record, offset=offset)
+        yield first_row, Damage(error, block.nbytes + inputs.format.overhead)
+        return
+    half = len(block) // 2
+    yield from malformed(inputs, block.cut(0, half), first_row)
+    yield from malformed(inputs, block.cut(half, len(block)), first_row + half)
+
+
+def without(block: Block, rows: Iterable[int]) -> Block:
+    dropped = set(rows)
+    return (
+        block.select(row for row in range(len(block)) if row not in dropped) if dropped else block
+    )
+
+
+def loss_text(damage: Damage) -> str:
+    size = "" if damage.size is None else f" [{damage.size} byte{'s' * (damage.size != 1)}]"
+    return f"{damage.error}{size}"

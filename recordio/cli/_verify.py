@@ -1,0 +1,161 @@
+"""`recordio verify`."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import os
+import re
+import zlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from recordio.cli._inputs import Inputs, open_inputs
+from recordio.cli._json_values import json_line
+from recordio.cli._progress import Progress
+from recordio.cli._reading import examine, loss_text, malformed
+from recordio.cli._status import FAULT, Exit
+from recordio.cli._terminal import counted, note, say
+from recordio.errors import CorruptRecordError, ParseError, RecordIOError
+from recordio.example._block import Block
+from recordio.loading._index import subject_of
+from recordio.loading._index_file import SUFFIX, read_index
+from recordio.storage._damage import Damage, warn_user
+from recordio.storage._location import LocalFile
+from recordio.storage._remote_url import public_name
+
+
+def verify(paths: Sequence[str], frames_only: bool, as_json: bool) -> None:
+    gaps: list[RecordIOError] = []
+    inputs = open_inputs(paths, gaps.append)
+    _warn_of_absent_shards(inputs)
+    faults: list[Damage] = []
+
+    def report(found: list[Damage]) -> None:
+        faults.extend(found)
+        for fault in () if as_json else found:
+            say((loss_text(fault), "red"))
+
+    report([_as_fault(gap) for gap in gaps])
+    records = 0
+    with Progress("Verifying", inputs.total_bytes()) as progress:
+        check = functools.partial(_check_file, inputs, progress, frames_only)
+        promised = _promised_counts(inputs)
+        for location, (intact, found) in zip(
+            inputs.locations, inputs.each_file(check), strict=True
+        ):
+            records += intact
+            if not found and (count := promised.get(location.name, intact)) != intact:
+                reason = f"expected {count} records, as dataset_info.json says, found {intact}"
+                found = [Damage(CorruptRecordError(reason, location.name), None)]
+            report(found)
+    if as_json:
+        listed = [_fault_json(fault) for fault in faults]
+        print(json_line({"files": len(inputs.files), "records": records, "faults": listed}, 2))
+    else:
+        _conclude(inputs, records, faults)
+    if faults:
+        raise Exit(FAULT)
+
+
+def _promised_counts(inputs: Inputs) -> dict[str, int]:
+    """They show even a cut that falls between two records."""
+    splits = inputs.tfds.splits.values() if inputs.tfds else ()
+    pairs = (pair for split in splits for pair in zip(split.files, split.counts, strict=True))
+    return {public_name(path): count for path, count in pairs}
+
+
+def _as_fault(error: RecordIOError) -> Damage:
+    if isinstance(error, OSError):
+        error = CorruptRecordError(str(error.strerror), error.filename)
+    return Damage(
+        error if isinstance(error, CorruptRecordError) else CorruptRecordError(str(error)), None
+    )
+
+
+def _check_file(
+    inputs: Inputs, progress: Progress, frames_only: bool, file: int
+) -> tuple[int, list[Damage]]:
+    def check(block: Block, is_usual: bool) -> tuple[int, list[Damage]]:
+        checks = is_usual and not (frames_only and inputs.upkeep.allows_any_payload)
+        found = [damage for _, damage in malformed(inputs, block)] if checks else []
+        return len(block) - len(found), found
+
+    records, faults = 0, []
+    for result in examine(inputs, file, check, progress):
+        if isinstance(result, Damage):
+            faults.append(result)
+        else:
+            records += result[0]
+            faults += result[1]
+    location = inputs.locations[file]
+    if not faults and isinstance(location, LocalFile):
+        errors = [*inputs.upkeep.index_faults(file), *_own_index_faults(inputs, file, location)]
+        faults = [Damage(error, None) for error in errors]
+    return records, faults
+
+
+def _own_index_faults(
+    inputs: Inputs, file: int, location: LocalFile
+) -> Iterator[CorruptRecordError]:
+    """A shipped index knows its data only by samples, so it can be out of date unnoticed."""
+    if not os.path.isfile(path := location.name + SUFFIX):
+        return
+    subject = subject_of(inputs.format, file, location)
+    remedy = "`recordio index` rebuilds it"
+    if (index := read_index(LocalFile(path), subject, any_time=True)) is None:
+        yield CorruptRecordError(f"the index is damaged, or of other data; {remedy}", path)
+        return
+    records = checksum = 0
+    for places in inputs.format.scan(file):
+        if isinstance(places, Damage):
+            raise places.error
+        records += len(places)
+        if subject.width:
+            checksum = zlib.crc32(places.astype("<i8", copy=False).tobytes(), checksum)
+    agrees = (index.records, index.rows_crc, index.damage) == (records, checksum, [])
+    if not agrees or index.read_rows() is None:
+        yield CorruptRecordError(f"the index does not agree with the data; {remedy}", path)
+
+
+def _warn_of_absent_shards(inputs: Inputs) -> None:
+    """Part of a set may be just what was meant, so this is no fault."""
+    sets = collections.defaultdict(set)
+    for location in inputs.locations:
+        if location.listed and (match := re.fullmatch(r"(.*)-(\d+)-of-(\d+)(.*)", location.name)):
+            sets[match[1], match[3], match[4]].add(int(match[2]))
+    for (start, total, end), found in sets.items():
+        if len(found) < int(total):
+            name = f"{start}-*-of-{total}{end}"
+            warn_user(f"only {len(found)} of the {int(total)} shards {name!r} are among the files")
+    if (first := inputs.locations[0]).listed:
+        try:
+            inputs.format.expand(first)
+        except FileNotFoundError as error:
+            warn_user(f"the set of {first.name!r} cannot be put together: see {error.filename!r}")
+        except CorruptRecordError:
+            pass  # Reading the file reports it.
+
+
+def _fault_json(fault: Damage) -> dict[str, Any]:
+    error = fault.error
+    place = {"path": error.path, "record": error.record, "offset": error.offset}
+    return {**place, "size": fault.size, "reason": error.reason}
+
+
+def _conclude(inputs: Inputs, records: int, faults: list[Damage]) -> None:
+    upkeep = inputs.upkeep
+    files = counted(len(inputs.files), f"{upkeep.title} file")
+    if not faults:
+        say(("OK", "bold green"), f": {counted(records, 'record')} in {files}")
+        if not upkeep.has_checksums:
+            note("The format has no checksums, so a changed byte inside a value may not show.")
+        return
+    say(
+        ("FAILED", "bold red"),
+        f": {counted(len(faults), 'fault')} and {counted(records, 'intact record')} in {files}",
+    )
+    if upkeep.allows_any_payload and any(isinstance(each.error, ParseError) for each in faults):
+        note("`recordio repair --drop-malformed SRC DST` copies the intact records.")
+    elif records and any(each.error.offset is not None for each in faults):
+        note("`recordio repair SRC DST` copies the intact records.")

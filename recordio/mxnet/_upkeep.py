@@ -1,0 +1,179 @@
+"""Looking into, checking and copying .rec files. See `recordio.loading._upkeep`."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from recordio.errors import CorruptRecordError, ParseError
+from recordio.example._block import Block
+from recordio.example._decoding import Decoder
+from recordio.example._dtypes import Array
+from recordio.example._specs import FixedLenFeature, RaggedFeature
+from recordio.mxnet._decoder import decoder_for
+from recordio.mxnet._fields import Fields
+from recordio.mxnet._index_text import index_entries, rebuild_index
+from recordio.mxnet._output import RecOutput
+from recordio.mxnet._packing import header_fault, unpack
+from recordio.mxnet._stream import intact_blocks, stream_file
+from recordio.storage._atomic import AtomicFile
+from recordio.storage._compression import Compression
+from recordio.storage._damage import Damage, warn_user
+from recordio.storage._location import Location
+
+_HEADER_SIZE = 24
+
+
+def _idx_of(path: str) -> str:
+    return path.removesuffix(".rec") + ".idx"
+
+
+def _readable_entries(idx: str) -> Iterator[tuple[str, int]]:
+    """The lines of a .idx up to the first damaged one."""
+    with contextlib.suppress(FileNotFoundError, CorruptRecordError):
+        yield from index_entries(idx, str)
+
+
+class RecUpkeep:
+    title = "MXNet RecordIO"
+    payload = "IRHeader"
+    allows_any_payload = True
+    has_checksums = False
+    is_slow_to_scan = True
+
+    def __init__(self, locations: Sequence[Location]) -> None:
+        self._locations = locations
+
+    def compression(self, file: int) -> Compression:
+        return "none"
+
+    def stored(self, file: int) -> Iterator[Block | Damage]:
+        location = self._locations[file]
+        return stream_file(location, location.open(), file, salvage=True)
+
+    def holds_usual_payloads(self, sample: Block) -> bool:
+        """Nothing in a file says so, and any payload that starts with a small number may pass."""
+        rows = (sample.cut(row, row + 1) for row in range(len(sample)))
+        headers = [row[0][:_HEADER_SIZE] for row in rows if not self.payload_fault(row)]
+        if len(headers) >= 0.9 * len(sample) and len(set(headers)) > 1:
+            return True
+        flags = collections.Counter(header[:4] for header in set(headers))
+        return len(headers) == len(sample) or max(flags.values(), default=0) > len(sample) / 2
+
+    def payload_fault(self, block: Block) -> str | None:
+        sound = len(Fields(block).data)
+        return header_fault(block[sound]) if sound < len(block) else None
+
+    def values(self, record: Block) -> dict[str, Any]:
+        try:
+            header, data = unpack(record[0])
+        except ParseError:
+            return {"record": record[0]}
+        return {"data": data, "label": np.float32(header.label), "id": header.id, "id2": header.id2}
+
+    def columns(self) -> Decoder:
+        specs = {
+            "data": FixedLenFeature((), bytes),
+            "label": RaggedFeature(np.float32),
+            "id": FixedLenFeature((), np.uint64),
+            "id2": FixedLenFeature((), np.uint64),
+        }
+        return decoder_for(specs, tuple)
+
+    def side_files(self, path: str) -> list[str]:
+        return [_idx_of(path)]
+
+    def text_index(self, file: int) -> None:
+        return None
+
+    def index_faults(self, file: int) -> Iterator[CorruptRecordError]:
+        idx = _idx_of(self._locations[file].name)
+        if os.path.isfile(idx) and (reason := self._disagreement(file, idx)):
+            yield CorruptRecordError(f"{reason}; `recordio index` rebuilds it", idx)
+
+    def _disagreement(self, file: int, idx: str) -> str | None:
+        try:
+            listed = np.fromiter((offset for _, offset in index_entries(idx, str)), np.int64)
+        except CorruptRecordError as error:
+            return error.reason
+        starts = self._starts(file)
+        if len(wrong := np.flatnonzero(~np.isin(listed, starts))):
+            return (
+                f"line {wrong[0] + 1} gives the position {listed[wrong[0]]}, where no record starts"
+                f" ({len(wrong)} of its {len(listed)} positions are wrong)"
+            )
+        if len(absent := np.flatnonzero(~np.isin(starts, listed))):
+            return (
+                f"it leaves out {len(absent)} of {len(starts)} records, first the one at byte"
+                f" {starts[absent[0]]}"
+            )
+        return None
+
+    def _starts(self, file: int) -> Array:
+        starts = [block.extents()[:, 0].copy() for block in intact_blocks(self._locations[file])]
+        return np.concatenate([np.empty(0, np.int64), *starts])
+
+    def rebuild_index(self, file: int, force: bool) -> list[str]:
+        rec = self._locations[file].name
+        idx = _idx_of(rec)
+        if not os.path.isfile(idx):
+            rebuild_index(rec, idx)
+        elif force or self._disagreement(file, idx):
+            self._replace_index(rec, idx)
+        else:
+            return []
+        return [idx]
+
+    def _replace_index(self, rec: str, idx: str) -> None:
+        """Only a .idx knows keys that are not the records' ids, so such a one is kept."""
+        with open(idx, "rb") as text:
+            older = text.read()
+        keys = {key for key, _ in _readable_entries(idx)}
+        rebuild_index(rec, idx)
+        if keys.difference(key for key, _ in _readable_entries(idx)):
+            folder, name = os.path.split(idx)
+            with AtomicFile(kept := os.path.join(folder, f".{name}.old")) as backup:
+                backup.write(older)
+            warn_user(f"{idx!r} had keys that the records do not tell; it is kept as {kept!r}")
+
+    def copy(self, blocks: Iterable[Block], target: str) -> None:
+        """The keys are those of the source's .idx. Without any, they are made as by `index`."""
+        is_file = os.path.isfile(target) or not (os.path.exists(target) or "://" in target)
+        has_idx = is_file and not target.startswith("/dev/")
+        keys = self._keys() if has_idx else {}
+        output = RecOutput(target, _idx_of(target) if keys else None)
+        keyless = 0
+        try:
+            for block in blocks:
+                for offset, payload in zip(block.extents()[:, 0].tolist(), block, strict=True):
+                    if offset in keys:
+                        output.add_indexed(keys[offset], payload)
+                    else:
+                        output.parts.add(payload)
+                        keyless += 1
+            output.finish()
+            output.publish()
+        except BaseException:
+            output.discard()
+            raise
+        if has_idx and not keys:
+            rebuild_index(target, _idx_of(target))
+        elif has_idx and keyless:
+            warn_user(
+                f"{keyless} of the records have no key in the source's .idx, and so none in"
+                f" {_idx_of(target)!r}; `recordio index` gives new keys to all"
+            )
+
+    def _keys(self) -> dict[int, bytes]:
+        if self._locations[0].local_path is None:
+            return {}
+        if len(self._locations) > 1:
+            warn_user("the keys of several .idx files may clash, so the records get new ones")
+            return {}
+        entries = _readable_entries(_idx_of(self._locations[0].name))
+        return {offset: key.encode(errors="surrogateescape") for key, offset in entries}
