@@ -153,7 +153,7 @@ def _dense(rows: Array, type: pa.DataType | None, mask: Array | None) -> pa.Arra
     inner_shape = (count * size, *rows.shape[2:])
     absent = None
     if mask is not None and rows.size:
-        absent = mask.reshape(count, -1).all(axis=1)
+        absent = np.asarray(mask.reshape(count, -1).all(axis=1))
         mask = mask.reshape(inner_shape) if mask[~absent].any() else None
     values = _dense(rows.reshape(inner_shape), _inside(type), mask if rows.size else None)
     if type is not None and pa.types.is_list(type):
@@ -179,7 +179,7 @@ def _flat(values: Array, type: pa.DataType | None, mask: Array | None) -> pa.Arr
 def _objects(values: Array, type: pa.DataType | None, mask: Array | None) -> pa.Array:
     first = next((value for value in values if value is not None), None)
     if isinstance(first, np.ndarray) and first.ndim:
-        return _arrays(values if mask is None else np.where(mask, None, values), first, type)
+        return _arrays(values if mask is None else np.where(mask, np.array(None), values), first, type)
     if first is None:
         return pa.nulls(len(values), pa.binary() if type is None else type)
     if not isinstance(first, (bytes, str)):

@@ -85,7 +85,8 @@ def _type_of(spec: Spec, is_sequence: bool, fixed: bool) -> pa.DataType:
         shape = [None, *spec.shape]
     elif isinstance(spec, (RaggedFeature, VarLenFeature)):
         levels = getattr(spec, "partitions", ())
-        shape = [None] * (1 + is_sequence) + [getattr(level, "length", None) for level in levels]
+        shape = [None, None] if is_sequence else [None]
+        shape += [getattr(level, "length", None) for level in levels]
     else:
         shape = list(getattr(spec, "shape"))  # noqa: B009
     return _nested(leaf, shape, fixed)

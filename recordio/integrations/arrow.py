@@ -26,7 +26,7 @@ __all__ = ["read_table", "to_record_batch"]
 
 
 def to_record_batch(
-    batch: Mapping[str, Any], features: Mapping[str, Any] | None = None
+    batch: Mapping[str, Any], features: Mapping[str, Any] | type[bytes] | None = None
 ) -> pa.RecordBatch:
     """Convert a batch, or any dict of columns. Numbers share their memory with it.
 
@@ -43,7 +43,7 @@ def to_record_batch(
     """
     if not isinstance(batch, Mapping):
         raise TypeError(f"batch must be a dict of arrays, found {type(batch).__name__}")
-    specs = features if features is None or isinstance(features, type) else Schema(features)
+    specs = Schema(features) if isinstance(features, Mapping) else features
     return record_batch(batch, None if specs is None else arrow_schema(specs))
 
 
