@@ -56,6 +56,17 @@ cdef Py_ssize_t find_slot(const Slot* slots, size_t count, const Cell* key) noex
     return -1
 
 
+cdef inline bint take_key(Cursor* rest, const Slot* slot) noexcept nogil:
+    """Step over the slot's name, if it comes next in its usual spelling."""
+    # The blob record's length follows the raw record, so a word can always be loaded.
+    if size_of(rest[0]) <= slot.name_size or load64(rest.at) & slot.key_mask != slot.key:
+        return False
+    if slot.name_size > 7 and memcmp(rest.at + 8, slot.name + 7, slot.name_size - 7) != 0:
+        return False
+    rest.at += 1 + slot.name_size
+    return True
+
+
 cdef inline bint split_raw(
     const Slot* slots, size_t count, Cursor rest, Cell* cells, Fault* fault
 ) noexcept nogil:
@@ -69,10 +80,10 @@ cdef inline bint split_raw(
     for i in range(count):
         cells[i].data = NULL
     for entry in range(entries):
-        if take_value(&rest, &key) != TEXT:
-            return fail(fault, BAD_MAP, -1)
         field = entry
-        if unlikely(entry >= count or compare_name(&slots[entry], &key) != 0):
+        if unlikely(entry >= count or not take_key(&rest, &slots[entry])):
+            if take_value(&rest, &key) != TEXT:
+                return fail(fault, BAD_MAP, -1)
             field = find_slot(slots, count, &key)
             if field < 0:
                 if take_value(&rest, &ignored) > TEXT:

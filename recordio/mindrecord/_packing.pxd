@@ -6,6 +6,18 @@ from recordio.example._bits cimport load32, load64, store32, store64
 from recordio.mindrecord._msgpack cimport signed_width_code, swap32
 
 
+cdef extern from * nogil:
+    """
+    /* Looking these up is faster than shifting by an amount that varies. */
+    static const uint64_t rio_width_masks[4] = {0xff, 0xffff, 0xffffffff, UINT64_MAX};
+    static const uint64_t rio_width_signs[4] = {0x80, 0x8000, 0x80000000, 0};
+    static const uint64_t rio_widths[4] = {1, 2, 4, 8};
+    """
+    const uint64_t* MASKS "rio_width_masks"
+    const uint64_t* SIGNS "rio_width_signs"
+    const uint64_t* WIDTHS "rio_widths"
+
+
 cdef struct Unpacker:
     const uint8_t* codes
     const uint8_t* at
@@ -18,8 +30,7 @@ cdef inline Unpacker start_unpacking(const uint8_t* data, size_t size, size_t co
 
 
 cdef inline int64_t widened(uint64_t word, unsigned int code) noexcept nogil:
-    cdef unsigned int spare = 64 - (8 << code)
-    return <int64_t>(word << spare) >> spare
+    return <int64_t>((word & MASKS[code]) ^ SIGNS[code]) - <int64_t>SIGNS[code]
 
 
 cdef inline bint unpack(Unpacker* source, int64_t* out, size_t count) noexcept nogil:
@@ -35,7 +46,7 @@ cdef inline bint unpack(Unpacker* source, int64_t* out, size_t count) noexcept n
         for k in range(4):
             code = four >> (6 - 2 * k) & 3
             out[i + k] = widened(load64(at), code)
-            at += 1 << code
+            at += WIDTHS[code]
         i += 4
     while i < count:
         code = codes[i // 4] >> (6 - 2 * (i % 4)) & 3

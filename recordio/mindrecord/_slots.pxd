@@ -1,4 +1,4 @@
-from libc.stdint cimport uint8_t
+from libc.stdint cimport uint8_t, uint64_t
 
 
 cdef enum Kind:
@@ -11,6 +11,9 @@ cdef enum Kind:
 cdef struct Slot:
     const uint8_t* name
     size_t name_size
+    # The first bytes of the name as a raw record spells it, to be compared in one step.
+    uint64_t key
+    uint64_t key_mask
     Kind kind
     size_t item_size  # 4 or 8 for numbers.
     bint is_array

@@ -2,6 +2,8 @@
 
 from libc.stdlib cimport free, malloc
 
+from recordio.mindrecord._msgpack cimport FIXSTR
+
 
 cdef dict KINDS = {
     "int32": INTEGERS,
@@ -29,6 +31,10 @@ cdef class Slots:
         for field, name in zip(self.fields, self.names):
             slot.name = name
             slot.name_size = len(name)
+            start = (bytes([FIXSTR | len(name) % 32]) + name)[:8]
+            slot.key = int.from_bytes(start, "little")
+            # A long name is spelt in another way. No key equals this one under an empty mask.
+            slot.key_mask = int.from_bytes(b"\xff" * len(start), "little") if len(name) < 32 else 0
             slot.kind = KINDS[field.type]
             slot.item_size = 4 if field.type.endswith("32") else 8
             slot.is_array = field.shape is not None

@@ -6,7 +6,7 @@ import pytest
 
 import recordio
 from recordio import mindrecord as mr
-from tests.support.mindrecord import header_of, put_header, read_rows, write_dataset
+from tests.support.mindrecord import header_of, overwrite, put_header, read_rows, write_dataset
 
 SCHEMA = {"id": {"type": "int32"}, "kind": {"type": "string"}, "data": {"type": "bytes"}}
 KINDS = ["cat", "d'o\0g", "é"]
@@ -161,3 +161,12 @@ def test_mind_page_on_a_cut_data_file(path):
     os.truncate(path, (1 << 16) + 100)
     with pytest.raises(recordio.TruncatedFileError, match="set0"):
         read_cats(path)
+
+
+def test_names_of_any_length_and_keys_in_any_order(tmp_path):
+    row = {"n" * size: size for size in (1, 6, 7, 8, 9, 31, 32, 300)} | {"a": 1, "b": 2}
+    path = write_dataset(tmp_path / "data", {name: {"type": "int32"} for name in row}, [row])
+    assert read_rows(path) == [row]
+    with open(path, "rb") as file:
+        overwrite(path, file.read().index(b"\xa1a\x01\xa1b\x02"), b"\xa1b\x03\xa1a\x04")
+    assert read_rows(path) == [row | {"a": 4, "b": 3}]
