@@ -75,7 +75,7 @@ def rebuild_index(file_name: FileName) -> int:
     file = local_file(path_of(file_name))
     header = read_header(file)
     with AtomicFile(file.name + SUFFIX) as index:
-        write_index(index, file, header, os.path.basename(os.path.realpath(file.name)))
+        write_index(index, file, header, os.path.basename(file.name))
     return header.rows
 
 

@@ -157,7 +157,10 @@ class AppendedShards(ShardSet):
     def __init__(self, name: str) -> None:
         self._open: dict[int, int] = {}
         self._pid = os.getpid()
-        self._lock = _lock(shard_paths(name, read_header(local_file(name)))[0])
+        opened = read_header(local_file(name))
+        if os.path.basename(name) != opened.shard_names[opened.shard_id]:
+            name = os.path.realpath(name)  # The index lies beside the file, and not beside a link.
+        self._lock = _lock(shard_paths(name, opened)[0])
         try:
             shards = open_shards(name)
             paths = [os.fsdecode(file.local_path) for file, _ in shards]

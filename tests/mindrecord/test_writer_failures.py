@@ -10,7 +10,7 @@ import pytest
 
 import recordio
 from recordio import mindrecord as mr
-from tests.support.mindrecord import read_rows, write_dataset
+from tests.support.mindrecord import index_rows, read_rows, write_dataset
 
 SCHEMA = {"text": {"type": "string"}, "data": {"type": "bytes"}}
 
@@ -132,3 +132,11 @@ def test_an_append_that_is_killed_at_any_write(tmp_path, old):
         if not died:
             break
     assert fatal_call > 8
+
+
+def test_appending_through_a_link_keeps_the_real_index_current(tmp_path):
+    path = write_dataset(tmp_path / "data", SCHEMA, rows(0, 2))
+    os.symlink(path, tmp_path / "link")
+    append(tmp_path / "link", rows(2, 3))
+    assert sorted(contents(tmp_path)) == ["data", "data.db", "link"]
+    assert len(index_rows(path)[1]) == 3

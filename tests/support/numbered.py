@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 import recordio as rio
+from recordio.mindrecord import FileWriter
 from tests.support.framing import framed
 from tests.support.rec_files import MAGIC, packed, rec_bytes
 
@@ -32,7 +33,16 @@ def _write_rec(path, numbers, ballast=0):
     path.write_bytes(rec_bytes(map(packed, numbers, numbers, contents)))
 
 
+def _write_mindrecord(path, numbers, ballast=0):
+    with FileWriter(path, overwrite=True) as writer:
+        writer.set_header_size(1 << 16)
+        writer.set_page_size(1 << 15 if ballast < 1 << 14 else 1 << 25)
+        writer.add_schema({"id": {"type": "int64"}, "ballast": {"type": "bytes"}})
+        writer.write_batch({"id": list(numbers), "ballast": [bytes(ballast)] * len(numbers)})
+
+
 WRITERS = {
+    "mindrecord": _write_mindrecord,
     "rec": _write_rec,
     "tfrecord": _write_tfrecord,
     "gzip": lambda path, numbers, **options: _write_tfrecord(path, numbers, "gzip", **options),
