@@ -44,10 +44,10 @@ def _header_or_damage(location: SeekableLocation) -> Header | Damage:
 
 
 class MindRecordFiles:
-    name = "mindrecord"
+    name: ClassVar[str] = "mindrecord"
     side_suffixes: ClassVar[tuple[str, ...]] = (".db",)
-    index_width = 4
-    overhead = 0  # A row of a block keeps the lengths of its records.
+    index_width: ClassVar[int] = 4
+    overhead: ClassVar[int] = 0  # A row of a block keeps the lengths of its records.
 
     @staticmethod
     def recognises(head: bytes) -> bool:
