@@ -18,7 +18,7 @@ app = typer.Typer(
 
 Paths = Annotated[
     list[str],
-    typer.Argument(metavar="PATH...", help="Files, folders or globs, or - for stdin."),
+    typer.Argument(metavar="PATH", help="Files, folders or globs, or - for stdin."),
 ]
 Force = Annotated[bool, typer.Option("--force", "-f", help="Replace a file that exists.")]
 

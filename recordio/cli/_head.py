@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from recordio.cli._inputs import Inputs, open_inputs, warn_of_gap
 from recordio.cli._json_values import json_line, to_json
 from recordio.cli._readable import readable
+from recordio.cli._reading import judged
 from recordio.cli._status import UsageError
 from recordio.cli._targets import check_target, is_stdout, output_path, write_file
 from recordio.cli._terminal import counted, is_terminal, note, padded, say, width_of
@@ -48,10 +49,12 @@ def _first_records(inputs: Inputs, count: int) -> Iterator[Shown]:
             if isinstance(item, Damage):
                 raise item.error
             block = item.load()[0]
+            is_usual, _ = judged(inputs, iter([block]))
             for row in range(min(count, len(block))):
                 _, number, offset = block.origin(row)
                 try:
-                    values = inputs.upkeep.values(block.cut(row, row + 1))
+                    record = block.cut(row, row + 1)
+                    values = inputs.upkeep.values(record) if is_usual else {"record": record[0]}
                 except ParseError as error:
                     error.path, error.record, error.offset = path, number, offset
                     raise

@@ -21,7 +21,7 @@ from recordio.storage._damage import warn_user
 THUMBNAIL_SIDE = 192
 MOST_THUMBNAILS = 16
 _SMALLEST_SIDE = 64
-_TEXT_WIDTH = 400
+_TEXT_WIDTH = 240
 _IMAGE_STARTS = (b"\x89PNG\r\n\x1a\n", b"\xff\xd8\xff")
 
 _START = """<!DOCTYPE html>

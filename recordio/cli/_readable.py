@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from recordio.cli._terminal import byte_size, counted
+from recordio.cli._terminal import byte_size, counted, width_of
 from recordio.errors import ParseError
 from recordio.example._image_formats import open_image
 from recordio.example._tensor import parse_tensor
@@ -55,11 +55,11 @@ def _listed(values: Any, width: int, total: str, describe: Callable[[Any, int], 
 
 
 def _text(text: str, width: int) -> str:
-    if len(text) <= width and len(whole := repr(text)) <= max(width, _SHORTEST_TEXT):
+    if len(text) <= width and width_of(whole := repr(text)) <= max(width, _SHORTEST_TEXT):
         return whole
     total = f"... ({counted(len(text), 'character')})"
     shown = max(width - len(total) - 2, _SHORTEST_TEXT)
-    while shown > _SHORTEST_TEXT and len(repr(text[:shown])) + len(total) > width:
+    while shown > _SHORTEST_TEXT and width_of(repr(text[:shown])) + len(total) > width:
         shown -= 1
     return repr(text) if shown >= len(text) else repr(text[:shown]) + total
 

@@ -15,11 +15,12 @@ from recordio.cli._terminal import counted, note, say
 from recordio.example._block import Block
 from recordio.storage._damage import Damage
 from recordio.storage._location import LocalFile
+from recordio.storage._remote_url import public_name
 
 
 def repair(source: str, destination: str, force: bool, drop_malformed: bool) -> None:
     inputs = Inputs(locate([source], warn_of_gap))
-    target = output_path(destination)
+    target, destination = output_path(destination), public_name(destination)
     _check_targets(inputs, target, force)
     report: Callable[[str], None] = note if is_stdout(target) else say
     with Progress("Repairing", inputs.total_bytes()) as progress:

@@ -89,6 +89,8 @@ def _check_file(
             records += result[0]
             faults += result[1]
     location = inputs.locations[file]
+    if not (records or faults):
+        warn_user(f"{location.name!r} holds no record")
     if not faults and isinstance(location, LocalFile):
         errors = [*inputs.upkeep.index_faults(file), *_own_index_faults(inputs, file, location)]
         faults = [Damage(error, None) for error in errors]

@@ -175,5 +175,8 @@ class RecUpkeep:
         if len(self._locations) > 1:
             warn_user("the keys of several .idx files may clash, so the records get new ones")
             return {}
-        entries = _readable_entries(_idx_of(self._locations[0].name))
-        return {offset: key.encode(errors="surrogateescape") for key, offset in entries}
+        idx = _idx_of(self._locations[0].name)
+        keys = {at: key.encode(errors="surrogateescape") for key, at in _readable_entries(idx)}
+        if not keys and os.path.isfile(idx) and os.path.getsize(idx):
+            warn_user(f"{idx!r} cannot be read, so the records get new keys")
+        return keys

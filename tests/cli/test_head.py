@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import recordio
+from recordio import mxnet
 from recordio.cli._json_values import from_json, json_line, to_json
 from recordio.cli._readable import readable
 from tests.support.command import FORMATS, content, run, strict_json, write_rows
@@ -153,3 +154,12 @@ def test_the_page_replaces_a_file_only_by_force(tmp_path):
     assert page.read_text() == "older"
     assert run("head", path, "--html", page, "--force").status == 0
     assert "row 00004" in Page(page).text
+
+
+def test_plain_rec_payloads_are_not_taken_for_headers(tmp_path):
+    payloads = ["some plain text, long enough for a header", "\0" * 30, "short"]
+    writer = mxnet.MXRecordIO(str(path := tmp_path / "data.rec"), "w")
+    for payload in payloads:
+        writer.write(payload.encode())
+    writer.close()
+    assert run("head", path, "--json").json_lines() == [{"record": each} for each in payloads]

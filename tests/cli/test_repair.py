@@ -173,3 +173,13 @@ def test_a_set_of_shards_becomes_one_file(tmp_path, out):
     (tmp_path / "data.mindrecord1").unlink()
     assert "only part of the set" in run("repair", first, out / "one").err
     assert labels_in(out / "one") == [*range(10)]
+
+
+def test_urls_as_source_and_target(tmp_path):
+    url = f"memory://{tmp_path.name}/data"
+    assert run("repair", write_rows(tmp_path, "tfrecord"), url).status == 0
+    assert (run("count", url).out, run("verify", url).status) == ("20\n", 0)
+    assert run("inspect", url, "--json").json()["records"] == 20
+    assert "--force" in run("repair", tmp_path / "data.tfrecord", url).err
+    assert "is the input" in run("repair", url, url, "--force").err
+    assert run("index", url).status == 2

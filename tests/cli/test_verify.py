@@ -1,5 +1,6 @@
 import contextlib
 import os
+import random
 import sqlite3
 from pathlib import Path
 
@@ -168,3 +169,22 @@ def test_missing_shards(tmp_path):
     (tmp_path / "x-00001-of-00002").write_bytes(b"")
     status, _, err = run("verify", tmp_path / "x-*")
     assert (status, "only 1 of the 2 shards" in err) == (0, True)
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_the_findings_do_not_depend_on_the_cores(tmp_path, monkeypatch, format):
+    monkeypatch.setattr(_reading, "_LEAST_SHARED_BYTES", 0)
+    path = write_rows(tmp_path, format, 12, 2)
+    sound, rng = path.read_bytes(), random.Random(3)
+    starts = [sound.index(b"row %05d" % row) for row in range(12)]
+    for _ in range(int(os.environ.get("RECORDIO_EXAMPLES", "40"))):
+        path.write_bytes(sound)
+        # Small numbers make lengths that end on a later record.
+        overwrite(
+            path, rng.choice(starts) - rng.randrange(0, 33, 4), bytes([4 * rng.randrange(64)])
+        )
+        outcomes = []
+        for cores in (1, 3):
+            monkeypatch.setattr(_reading, "usable_cores", lambda cores=cores: cores)
+            outcomes.append(run("verify", path))
+        assert outcomes[0] == outcomes[1]
