@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import os
 import sys
 from collections.abc import Sequence
 
@@ -11,6 +12,8 @@ from recordio.cli._status import exit_status
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command line, and return its exit status."""
+    if "numpy" not in sys.modules:  # Its BLAS would start a thread for each core, for nothing.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # The locale may lack a record's characters.
             stream.reconfigure(errors="backslashreplace")

@@ -49,29 +49,34 @@ def examine(
 
         return _mapped(run, _between(items, start, limit), threads)
 
+    def settle(records: int, size: int, result: Result) -> Result:
+        nonlocal done
+        done += records
+        progress.advance(records, size)
+        return result
+
     # A lazy stream leaves reading and checksums to the threads, but cannot get past damage.
-    can_be_lazy = threads > 1 and inputs.sizes is not None and inputs.format.is_positional(file)
-    for lazy in (True, False) if can_be_lazy else (False,):
-        stream = _stream(inputs, file, lazy)
-        with contextlib.closing(results(stream, done)) as outcomes:
-            for outcome in outcomes:
-                if not isinstance(outcome, Damage):
-                    done += outcome[0]
-                    progress.advance(*outcome[:2])
-                    yield outcome[2]
-                elif lazy:
+    if threads > 1 and inputs.sizes is not None and inputs.format.is_positional(file):
+        held = None  # Damage may show that the length of the record before it was wrong.
+        with contextlib.closing(results(_stream(inputs, file, lazy=True), 0)) as outcomes:
+            for outcome in itertools.chain(outcomes, [None]):
+                if isinstance(outcome, Damage):
                     break
-                else:
-                    yield outcome
+                if held is not None:
+                    yield settle(*held)
+                held = outcome
             else:
                 return
+    with contextlib.closing(results(_stream(inputs, file, lazy=False), done)) as outcomes:
+        for outcome in outcomes:
+            yield outcome if isinstance(outcome, Damage) else settle(*outcome)
 
 
 def _stream(inputs: Inputs, file: int, lazy: bool) -> Iterator[Records | Damage]:
-    return with_refusal(lambda: inputs.format.stream(file, not lazy, lazy))
+    return _with_refusal(lambda: inputs.format.stream(file, not lazy, lazy))
 
 
-def with_refusal(stream: Callable[[], Iterator[Item]]) -> Iterator[Item | Damage]:
+def _with_refusal(stream: Callable[[], Iterator[Item]]) -> Iterator[Item | Damage]:
     """Make a file of another kind one more loss, so that the other files are still read."""
     try:
         yield from stream()

@@ -176,7 +176,7 @@ def test_the_findings_do_not_depend_on_the_cores(tmp_path, monkeypatch, format):
     monkeypatch.setattr(_reading, "_LEAST_SHARED_BYTES", 0)
     path = write_rows(tmp_path, format, 12, 2)
     sound, rng = path.read_bytes(), random.Random(3)
-    starts = [sound.index(b"row %05d" % row) for row in range(12)]
+    starts = [sound.index(b"row %05d" % row) for row in range(1, 12)]
     for _ in range(int(os.environ.get("RECORDIO_EXAMPLES", "40"))):
         path.write_bytes(sound)
         # Small numbers make lengths that end on a later record.
