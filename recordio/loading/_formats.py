@@ -75,6 +75,14 @@ class Format(Protocol):
         runs on several threads at once; otherwise the records are blocks.
         """
 
+    def stream_split(
+        self, file: int, start: int, stop: int, salvage: bool
+    ) -> Iterator[Records | Damage]:
+        """Like `stream`, for a range of a positional file's bytes. Records count from its start.
+
+        Ranges that cover the file give what `stream` does, or one raises `CorruptRecordError`.
+        """
+
     def scan(self, file: int) -> Iterator[Array | Damage]:
         """Like a salvaging `stream`, but give the records as int64 `[count, index_width]`."""
 

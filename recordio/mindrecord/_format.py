@@ -43,6 +43,19 @@ def _header_or_damage(location: SeekableLocation) -> Header | Damage:
         return Damage(error.with_traceback(None), location.stamp().size)
 
 
+def _items(
+    runs: Iterator[Run | Damage], salvage: bool, lazy: bool
+) -> Iterator[Run | Block | Damage]:
+    for found in runs:
+        items: Iterator[Run | Block | Damage] = (
+            iter([found]) if lazy or isinstance(found, Damage) else found.blocks()
+        )
+        for item in items:
+            yield item
+            if isinstance(item, Damage) and not salvage:
+                return
+
+
 class MindRecordFiles:
     name: ClassVar[str] = "mindrecord"
     side_suffixes: ClassVar[tuple[str, ...]] = (".db",)
@@ -101,21 +114,20 @@ class MindRecordFiles:
     def is_positional(self, file: int) -> bool:
         return True
 
-    def _runs(self, file: int) -> Iterator[Run | Damage]:
+    def _runs(self, file: int, start: int = 0, stop: int | None = None) -> Iterator[Run | Damage]:
         header = self._header(file)
         if isinstance(header, Damage):
-            return iter([header])
-        return Shard(self._locations[file], header, header.layout, file).runs()
+            return iter([] if start else [header])
+        shard = Shard(self._locations[file], header, header.layout, file)
+        return shard.runs(None if stop is None else shard.groups_between(start, stop))
 
     def stream(self, file: int, salvage: bool, lazy: bool) -> Iterator[Run | Block | Damage]:
-        for found in self._runs(file):
-            items: Iterator[Run | Block | Damage] = (
-                iter([found]) if lazy or isinstance(found, Damage) else found.blocks()
-            )
-            for item in items:
-                yield item
-                if isinstance(item, Damage) and not salvage:
-                    return
+        return _items(self._runs(file), salvage, lazy)
+
+    def stream_split(
+        self, file: int, start: int, stop: int, salvage: bool
+    ) -> Iterator[Run | Block | Damage]:
+        return _items(self._runs(file, start, stop), salvage, False)
 
     def scan(self, file: int) -> Iterator[Array | Damage]:
         for item in self._runs(file):

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -104,10 +105,17 @@ class Shard:
         layout = self._layout
         return fetch(self._files, table, bool(layout.scalars), bool(layout.blobs), self._source)
 
-    def runs(self) -> Iterator[Run | Damage]:
+    def groups_between(self, start: int, stop: int) -> list[int]:
+        """The groups that a range of bytes gets if all are spread over the file, by their size."""
+        sizes = [group.raw_size + group.blob_size + 1 for group in self._header.groups]
+        total, befores = sum(sizes), itertools.accumulate(sizes[:-1], initial=0)
+        places = (before * self._size // total for before in befores) if sizes else ()
+        return [group for group, place in enumerate(places) if start <= place < stop]
+
+    def runs(self, groups: Iterable[int] | None = None) -> Iterator[Run | Damage]:
         """Yield the rows in runs of about half a megabyte, and the losses, in order."""
         number = 0
-        for group in range(len(self._header.groups)):
+        for group in range(len(self._header.groups)) if groups is None else groups:
             check_cancelled()
             whole, damage = self._find(group, number)
             number += len(whole)

@@ -16,7 +16,6 @@ from recordio.mxnet._census import Census, first_range, without_ranges
 from recordio.mxnet._scanner import Scanner
 from recordio.mxnet._stream import in_order
 from recordio.storage._damage import Damage
-from recordio.storage._input import ChunkInput
 from recordio.storage._location import Location, SeekableLocation
 
 Item: TypeAlias = "Block | Damage"
@@ -25,7 +24,6 @@ Gap: TypeAlias = tuple[int, int]
 
 _NO_GAP = (0, 0)
 _RANGE_SPAN = 40
-_CHUNK_SIZE = 1 << 19
 # Up to this much of a file is simply counted, and this much of a pipe waits in memory.
 _SMALL = 1 << 24
 
@@ -53,6 +51,25 @@ def images_only(items: Iterator[Item], location: Location) -> Iterator[Item]:
         waiting = _spooled(rest, census, spool)
         gap = _NO_GAP if census.is_face_set() else None
         yield from _filtered(itertools.chain(waiting, rest), gap)
+
+
+def images_in_range(items: Iterator[Item], location: SeekableLocation) -> Iterator[Item]:
+    """The same for a part of a file. Only a part that holds a range has to judge the whole."""
+    for item in items:
+        if isinstance(item, Block) and first_range(item) >= 0:
+            yield from _filtered(itertools.chain([item], items), _judge(location))
+            return
+        yield item
+
+
+def _judge(location: SeekableLocation) -> Gap | None:
+    census = Census()
+    for item in _items_from(location, 0):
+        if isinstance(item, Block) and (row := first_range(item)) >= 0:
+            census.add(item.cut(0, row))
+            return _look_ahead(location, census, item.cut(row, row + 1))
+        _count(census, item)
+    return None
 
 
 def _count(census: Census, item: Item) -> None:
@@ -107,12 +124,8 @@ def _identities_at_end(location: SeekableLocation, header: Block, size: int) -> 
 
 
 def _items_from(location: SeekableLocation, offset: int) -> Iterator[Item]:
-    def chunks(at: int) -> Iterator[bytes]:
-        while chunk := location.read_at(at, _CHUNK_SIZE):
-            yield chunk
-            at += len(chunk)
-
-    return in_order(Scanner(ChunkInput(chunks(offset)), location.name, 0, True, False, None))
+    source = location.open_at(offset, offset)
+    return in_order(Scanner(source, location.name, 0, True, False, None, offset))
 
 
 def _spooled(items: Iterator[Item], census: Census, spool: IO[bytes]) -> Iterator[Item]:

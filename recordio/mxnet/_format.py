@@ -16,12 +16,13 @@ from recordio.mxnet._decoder import decoder_for
 from recordio.mxnet._faces import Item, images_only
 from recordio.mxnet._fetch import Unread, fetch
 from recordio.mxnet._packing import unpack
+from recordio.mxnet._splits import stream_range
 from recordio.mxnet._stream import looks_like_rec, refuse_foreign, stream_file
 from recordio.storage._compression import Compression
 from recordio.storage._damage import Damage
 from recordio.storage._files import OpenFiles
 from recordio.storage._input import FileInput
-from recordio.storage._location import Location, Pipe
+from recordio.storage._location import Location, Pipe, SeekableLocation
 
 if TYPE_CHECKING:
     from recordio.mxnet._upkeep import RecUpkeep
@@ -91,6 +92,13 @@ class RecFiles:
                 yield Unread(item, source)
             else:
                 yield item
+
+    def stream_split(
+        self, file: int, start: int, stop: int, salvage: bool
+    ) -> Iterator[Block | Damage]:
+        location = self._locations[file]
+        assert isinstance(location, SeekableLocation)
+        return stream_range(location, file, start, stop, salvage)
 
     def scan(self, file: int) -> Iterator[Array | Damage]:
         location = self._locations[file]

@@ -41,7 +41,8 @@ cdef class Scanner:
 
     Without `salvage` it ends at the first damage. With `lazy` it leaves long payloads in the file,
     so that several threads can share the reading: see `Unread`. For each record of several parts,
-    `stored` gets the position and the bytes after the first header.
+    `stored` gets the position and the bytes after the first header. `position` is where in the
+    file the input starts.
     """
 
     cdef Window window
@@ -59,9 +60,17 @@ cdef class Scanner:
     cdef list damage
 
     def __cinit__(
-        self, Input input not None, str name, int64_t file, bint salvage, bint lazy, dict stored
+        self,
+        Input input not None,
+        str name,
+        int64_t file,
+        bint salvage,
+        bint lazy,
+        dict stored,
+        int64_t position=0,
     ):
         self.window = Window(input)
+        self.window.position = position
         self.name = name
         self.file = file
         self.salvage = salvage

@@ -46,7 +46,7 @@ cdef class FileInput(Input):
     A size of 0 is not trusted, since some file systems report it for every file.
     """
 
-    def __cinit__(self, bytes path not None, name):
+    def __cinit__(self, bytes path not None, name, int64_t start=0):
         cdef const char* c_path = path
         cdef int64_t modified
         cdef int code = 0
@@ -57,6 +57,7 @@ cdef class FileInput(Input):
                 code = errno
         if code:
             raise_os_error(code, name)
+        self.position = min(start, self.size)
 
     def __dealloc__(self):
         if self.name is not None and self.fd >= 0:

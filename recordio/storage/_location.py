@@ -65,6 +65,20 @@ class SeekableLocation(Location):
     def read_at(self, offset: int, size: int) -> bytes:
         """Read `size` bytes, or fewer at the end."""
 
+    @property
+    def reads_ranges(self) -> bool:
+        """Whether a part can be had without fetching the whole."""
+        return True
+
+    def open_at(self, start: int, likely_stop: int) -> FileInput | ChunkInput:
+        """Read on from `start`. Little is read ahead past `likely_stop`."""
+        return ChunkInput(self._chunks_from(start))
+
+    def _chunks_from(self, offset: int) -> Iterator[bytes]:
+        while chunk := self.read_at(offset, _CHUNK_SIZE):
+            yield chunk
+            offset += len(chunk)
+
     def read_each(self, ranges: Sequence[tuple[int, int]]) -> list[bytes]:
         """Read at each offset and size."""
         return [self.read_at(offset, size) for offset, size in ranges]
@@ -93,6 +107,9 @@ class LocalFile(SeekableLocation):
 
     def open(self) -> FileInput:
         return FileInput(self.local_path, self.name)
+
+    def open_at(self, start: int, likely_stop: int) -> FileInput:
+        return FileInput(self.local_path, self.name, start)
 
     def stamp(self) -> Stamp:
         status = os.stat(os.fsdecode(self.local_path))

@@ -169,6 +169,17 @@ class RemoteFile(SeekableLocation):
             return ChunkInput(copy.read_at(at, REQUEST_SIZE) for at in starts)
         return ChunkInput(self._in_one_request(self._seen.version))
 
+    @property
+    def reads_ranges(self) -> bool:
+        return self._seen.ranged
+
+    def open_at(self, start: int, likely_stop: int) -> ChunkInput:
+        if not self._seen.ranged:
+            return ChunkInput(self._chunks_from(start))
+        edges = [*range(start, likely_stop, REQUEST_SIZE), likely_stop]
+        ahead = self._between(self._seen, edges)
+        return ChunkInput(itertools.chain(ahead, self._chunks_from(likely_stop)))
+
     def _in_ranges(self, seen: Sighting) -> Iterator[bytes]:
         yield seen.head
         size = seen.version.size or 0
@@ -176,6 +187,9 @@ class RemoteFile(SeekableLocation):
         if first >= size:
             return
         edges = itertools.chain([first], range(FIRST_REQUEST_SIZE, size, REQUEST_SIZE), [size])
+        yield from self._between(seen, edges)
+
+    def _between(self, seen: Sighting, edges: Iterable[int]) -> Iterator[bytes]:
         jobs = (self._start_reading(seen, *pair) for pair in itertools.pairwise(edges))
         ahead = _ReadAhead()
         with contextlib.closing(in_order(jobs, ahead.window)) as chunks:

@@ -13,9 +13,10 @@ from recordio.example._parser import Parser
 from recordio.storage._compression import Compression
 from recordio.storage._damage import Damage
 from recordio.storage._files import OpenFiles
-from recordio.storage._location import Location
+from recordio.storage._location import Location, SeekableLocation
 from recordio.tfrecord._fetch import Unchecked, fetch
 from recordio.tfrecord._sampling import Sampler
+from recordio.tfrecord._splits import stream_range
 from recordio.tfrecord._stream import (
     SIDE_SUFFIXES,
     compression_of,
@@ -62,6 +63,13 @@ class TFRecordFiles:
 
     def stream(self, file: int, salvage: bool, lazy: bool) -> Iterator[Block | Unchecked | Damage]:
         return self._sampler.stream(file, salvage, lazy)
+
+    def stream_split(
+        self, file: int, start: int, stop: int, salvage: bool
+    ) -> Iterator[Block | Damage]:
+        location = self._locations[file]
+        assert isinstance(location, SeekableLocation)
+        return stream_range(location, file, start, stop, salvage)
 
     def scan(self, file: int) -> Iterator[Array | Damage]:
         for item in self.stream(file, salvage=True, lazy=False):

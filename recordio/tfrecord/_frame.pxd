@@ -2,12 +2,16 @@
 
 from libc.stdint cimport uint8_t
 
-from recordio.example._bits cimport load32
+from recordio.example._bits cimport load16, load32
 from recordio.tfrecord._crc cimport masked_crc
 
 
 cdef inline bint is_header(const uint8_t* frame) noexcept nogil:
     return masked_crc(frame, 8) == load32(frame + 8)
+
+
+cdef inline bint could_start_frame(const uint8_t* at) noexcept nogil:
+    return load16(at + 6) == 0 and is_header(at)  # No record has 2**48 bytes.
 
 
 cdef inline bint is_intact(const uint8_t* payload, size_t size) noexcept nogil:

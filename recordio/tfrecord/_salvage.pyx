@@ -8,10 +8,10 @@ frame or on the end of the file, which nested frames never do: the outer CRC fol
 
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 
-from recordio.example._bits cimport load16, load64
+from recordio.example._bits cimport load64
 from recordio.storage._window cimport Window
 from recordio.tfrecord._crc cimport FRAME_OVERHEAD, HEADER_SIZE
-from recordio.tfrecord._frame cimport is_header
+from recordio.tfrecord._frame cimport could_start_frame, is_header
 
 
 cdef enum:
@@ -50,10 +50,6 @@ cdef int pass_damage(Window window, Flaw flaw, uint64_t length, int64_t* effort)
 cdef bint spend(Window window, uint64_t amount, int64_t* effort) noexcept nogil:
     effort[0] += amount
     return effort[0] <= FREE_EFFORT + MAX_PASSES * (window.position + <int64_t>window.available())
-
-
-cdef inline bint could_start_frame(const uint8_t* at) noexcept nogil:
-    return load16(at + 6) == 0 and is_header(at)  # No record has 2**48 bytes.
 
 
 cdef int ends_at_frame(Window window, size_t size) except -1 nogil:

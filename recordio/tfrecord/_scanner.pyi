@@ -8,7 +8,14 @@ def starts_with_header(head: bytes) -> bool: ...
 
 class Scanner:
     def __init__(
-        self, input: Input, name: str, file: int, max_size: int, salvage: bool, lazy: bool
+        self,
+        input: Input,
+        name: str,
+        file: int,
+        max_size: int,
+        salvage: bool,
+        lazy: bool,
+        position: int = 0,
     ) -> None: ...
     @property
     def hop_input(self) -> FileInput | None: ...

@@ -44,6 +44,7 @@ cdef class Scanner:
 
     Without `salvage` it ends at the first damage. With `lazy` it checks only the headers, and
     leaves long payloads in the file, so that several threads can share that work: see `Unchecked`.
+    `position` is where in the file the input starts.
     """
 
     cdef Window window
@@ -67,8 +68,10 @@ cdef class Scanner:
         uint64_t max_size,
         bint salvage,
         bint lazy,
+        int64_t position=0,
     ):
         self.window = Window(input)
+        self.window.position = position
         self.name = name
         self.file = file
         self.max_size = min(max_size, <uint64_t>1 << 48)

@@ -1,0 +1,3 @@
+from collections.abc import Iterator
+
+def unbroken_chains(data: bytes, starts: int, reach: int) -> Iterator[tuple[int, int]]: ...
