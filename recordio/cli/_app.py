@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-import recordio
+from recordio import __version__
 from recordio.cli._status import USAGE, Exit, UsageError, exit_status
 from recordio.cli._terminal import say
 
@@ -47,7 +47,7 @@ def run(arguments: list[str]) -> None:
 
 def _show_version(asked: bool) -> None:
     if asked:
-        say(f"recordio {recordio.__version__}")
+        say(f"recordio {__version__}")
         raise Exit(0)
 
 
