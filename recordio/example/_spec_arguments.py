@@ -73,7 +73,7 @@ def feature_key(key: object, name: str = "a key") -> str:
         key.encode()
     except UnicodeEncodeError:
         raise SchemaError(f"{name} must be valid Unicode, found {key!r}") from None
-    return str(key)
+    return str.__str__(key)  # The str() of an enum's member is its name, not its value.
 
 
 def default_array(value: Any, shape: tuple[int, ...], dtype: ValueType) -> Array | None:

@@ -378,3 +378,13 @@ def test_a_batch_brings_its_lengths():
         encoded(batch, schema, {"x": [2, 0, 3]})
     with pytest.raises(rio.SchemaError, match="2 lengths for 3 rows"):
         encoded(batch, schema, {"x": [2, 0]})
+
+
+def test_an_enum_member_is_a_key_by_its_value():
+    features = {Colour.RED: Fixed([], "int64"), "rows": Ragged("int64", Colour.RED + "s")}
+    record = rio.encode_example({Colour.RED: 1, "rows": [2]}, features)
+    assert record == rio.encode_example({"red": 1, "reds": [2]})
+    assert rio.parse_single_example(record, features)[Colour.RED] == 1
+    assert Ragged("int64", Colour.RED, [Ragged.RowLengths(Colour.RED)]) == Ragged(
+        "int64", "red", [Ragged.RowLengths("red")]
+    )
