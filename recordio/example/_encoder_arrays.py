@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from recordio.errors import SchemaError
+from recordio.example._cast import cast, stored_bytes
 from recordio.example._dtypes import Array
 from recordio.example._encoder_inputs import as_array, is_tensor
 from recordio.example._encoder_rule import TOO_LARGE
 from recordio.example._specs import EncodedSpec, ImageFeature, RawFeature, TensorFeature
-from recordio.example._tensor import _cast, encode_tensor, shape_fits
+from recordio.example._tensor import encode_tensor, shape_fits
 
 
 def encoder_of(spec: EncodedSpec, key: str) -> Callable[[Any], bytes]:
@@ -32,13 +33,13 @@ def encoder_of(spec: EncodedSpec, key: str) -> Callable[[Any], bytes]:
 
 
 def _encode_raw(value: Any, spec: RawFeature) -> bytes:
-    if isinstance(value, (bytes, bytearray)):
+    if (data := stored_bytes(value)) is not None:
         unit = math.prod(size for size in spec.shape if size is not None) * spec.dtype.itemsize
-        if len(value) % unit if None in spec.shape else len(value) != unit:
+        if len(data) % unit if None in spec.shape else len(data) != unit:
             amount = f"a multiple of {unit}" if None in spec.shape else unit
-            raise SchemaError(f"expected {amount} bytes for shape {spec.shape}, found {len(value)}")
-        return bytes(value)
-    array = _cast(value, spec.dtype)
+            raise SchemaError(f"expected {amount} bytes for shape {spec.shape}, found {len(data)}")
+        return data
+    array = cast(value, spec.dtype)
     if not shape_fits(array.shape, spec.shape):
         raise SchemaError(f"expected shape {spec.shape}, found {array.shape}")
     if array.nbytes >= 2**31:
@@ -63,10 +64,10 @@ def encoded_rows(rows: Array, spec: EncodedSpec, encode: Callable[[Any], bytes])
         return None
     try:
         first = encode(rows[0])
-        cast = np.ascontiguousarray(_canonical(_cast(rows, spec.dtype)))
+        stored = np.ascontiguousarray(_canonical(cast(rows, spec.dtype)))
     except SchemaError:  # The slow way finds the row.
         return None
-    memory = cast.reshape(len(rows), -1).view(np.uint8)
+    memory = stored.reshape(len(rows), -1).view(np.uint8)
     # A tensor's content comes last, after a head that depends on its dtype and shape alone.
     head = len(first) - memory.shape[1]
     if not head:

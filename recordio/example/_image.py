@@ -10,6 +10,7 @@ import numpy as np
 from recordio._platform import import_extra
 from recordio.errors import ParseError, SchemaError
 from recordio.example._block import Block
+from recordio.example._cast import stored_bytes
 from recordio.example._dtypes import Array, any_type, type_name
 from recordio.example._image_formats import MAX_PIXELS, Jpeg, Png, open_image
 from recordio.example._specs import ImageFeature
@@ -57,9 +58,8 @@ def decode_images(values: Block, spec: ImageFeature, key: str) -> Array:
 def encode_image(value: Any, spec: ImageFeature, key: str) -> bytes:
     """Pass on a PNG or JPEG file that fits the spec, or make a PNG of a uint8 array."""
     try:
-        if not isinstance(value, (bytes, bytearray, memoryview)):
+        if (data := stored_bytes(value)) is None:
             return _encode_png(_as_pixels(value, spec))
-        data = bytes(value)
         _check_size(open_image(data), spec)
         return data
     except (ParseError, SchemaError) as error:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import importlib
-import operator
 from typing import Any
 
 import numpy as np
 
 from recordio.errors import ParseError, SchemaError, _malformed
 from recordio.example._block import Block
+from recordio.example._cast import as_bytes, cast, stored_bytes, whole_array
 from recordio.example._dtypes import Array, ValueType, any_type, type_name
 from recordio.example._specs import TensorFeature
 from recordio.example._tensor_wire import TensorMessage, stack_numbers
@@ -66,12 +66,12 @@ def serialize_tensor(array: Any) -> bytes:
     Raises:
         SchemaError: TensorFlow has no such dtype, or the result would reach 2 GiB.
     """
-    array = _as_array(array)
+    array = whole_array(array)
     if array.ndim > _MAX_RANK:
         raise SchemaError(f"a tensor has at most {_MAX_RANK} dimensions, found {array.ndim}")
     if array.dtype.kind in "OSUT":
         code = _STRING
-        body: list[Any] = [_delimited(b"\x42", _as_bytes(item)) for item in array.flat]
+        body: list[Any] = [_delimited(b"\x42", as_bytes(item)) for item in array.flat]
     else:
         code = _CODES.get(array.dtype.name, 0)
         if not code:
@@ -139,10 +139,10 @@ def decode_tensors(values: Block, spec: TensorFeature, key: str) -> Array:
 def encode_tensor(value: Any, spec: TensorFeature, key: str) -> bytes:
     """Serialize a value as the spec's dtype. For a numeric spec, bytes are a serialized tensor."""
     try:
-        if isinstance(spec.dtype, np.dtype) and isinstance(value, bytes):
-            decode_tensors(Block.of([value]), spec, key)
-            return bytes(value)
-        array = _cast(value, spec.dtype)
+        if isinstance(spec.dtype, np.dtype) and (data := stored_bytes(value)) is not None:
+            decode_tensors(Block.of([data]), spec, key)
+            return data
+        array = cast(value, spec.dtype)
         if not shape_fits(array.shape, spec.shape):
             raise SchemaError(f"expected shape {spec.shape}, found {array.shape}")
         return serialize_tensor(array)
@@ -240,76 +240,3 @@ def _delimited(tag: bytes, body: bytes) -> bytes:
 def _check_size(size: int) -> None:
     if size > _MAX_MESSAGE_BYTES:
         raise SchemaError(f"a serialized tensor must be under 2 GiB, found {size} bytes")
-
-
-def _as_array(value: Any) -> Array:
-    if isinstance(value, np.ndarray):
-        if hasattr(value, "mask") and np.ma.is_masked(value):
-            raise SchemaError("a tensor cannot hold masked values")
-        return np.asarray(value)
-    if isinstance(value, bytearray):
-        value = bytes(value)
-    if getattr(value, "requires_grad", False):
-        value = value.detach()
-    try:
-        array = np.asarray(value)
-        # numpy's own strings drop trailing NULs, and turn numbers among them into text.
-        return np.array(value, object) if array.dtype.kind in "SU" else array
-    except (TypeError, ValueError) as error:
-        raise SchemaError(f"cannot make an array of this {type(value).__name__}: {error}") from None
-
-
-def _as_bytes(item: object) -> bytes:
-    if isinstance(item, (bytes, bytearray, memoryview)):
-        return bytes(item)
-    if not isinstance(item, str):
-        raise SchemaError(f"expected bytes or str values, found {type(item).__name__}")
-    try:
-        return item.encode()
-    except UnicodeEncodeError:
-        raise SchemaError("a str value is not valid Unicode") from None
-
-
-def _cast(value: Any, dtype: ValueType) -> Array:
-    """Convert to `dtype`. Floats may be rounded, but no other value may change."""
-    array = _as_array(value)
-    if not isinstance(dtype, np.dtype):
-        strings = array.astype(object, copy=False)
-        if dtype is str:
-            try:
-                for item in strings.flat:
-                    _as_bytes(item).decode()
-            except UnicodeDecodeError:
-                raise SchemaError("expected str values, found bytes that are not UTF-8") from None
-        return strings
-    if array.dtype == dtype or array.size == 0:
-        return array if array.size else np.empty(array.shape, dtype)
-    if array.dtype.kind == "O":
-        value = array.tolist()
-        array = _as_array(value)
-    if dtype.kind in "biu":
-        return _cast_to_integers(value, array, dtype)
-    if not np.can_cast(array.dtype, dtype, "same_kind"):
-        raise SchemaError(f"expected {dtype} values, found {array.dtype}")
-    with np.errstate(all="ignore"):
-        rounded = array.astype(dtype)
-    if (np.isinf(rounded) & np.isfinite(array)).any():
-        raise SchemaError(f"a value is too large for {dtype}")
-    return rounded
-
-
-def _cast_to_integers(value: Any, array: Array, dtype: np.dtype[Any]) -> Array:
-    if array.dtype.kind in "biu":
-        extremes = [int(array.min()), int(array.max())]
-    else:  # numpy makes floats or objects of Python integers that no one dtype holds.
-        exact = np.array(value, object) if isinstance(value, (list, tuple, int)) else array
-        try:
-            extremes = [operator.index(item) for item in exact.flat]
-        except TypeError:
-            raise SchemaError(f"expected {dtype} values, found {array.dtype}") from None
-        array = exact
-    low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-    for number in extremes:
-        if not low <= number <= high:
-            raise SchemaError(f"{number} does not fit {dtype}")
-    return array.astype(dtype)
