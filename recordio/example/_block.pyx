@@ -9,6 +9,8 @@ from recordio.example._buffer cimport release, resize
 
 import numpy as np
 
+from recordio.example._payloads import memory_of
+
 
 cdef class Block:
     """An immutable run of payloads, which stay valid for as long as the block lives."""
@@ -194,10 +196,9 @@ cdef const Record* record_at(Block block, Py_ssize_t row) except NULL:
 
 
 cdef bytes as_bytes(payload, Py_ssize_t row):
-    try:
-        view = memoryview(payload)
-    except TypeError:
-        view = None
-    if view is None or view.format == "O":  # The memory of an object array is only pointers.
+    if type(payload) is bytearray or (type(payload) is memoryview and payload.format == "B"):
+        return bytes(payload)
+    view = memory_of(payload)
+    if view is None:
         raise TypeError(f"record {row}: expected bytes, found {type(payload).__name__}")
     return view.tobytes()

@@ -22,7 +22,7 @@ from recordio.example._schema import Schema, SpecMapping
 def _items(values: Any, name: str) -> dict[str, Any]:
     if type(values) is dict:
         return values
-    if isinstance(values, np.ndarray) and values.dtype.names:
+    if isinstance(values, (np.ndarray, np.void)) and values.dtype.names:
         return {key: values[key] for key in values.dtype.names}
     if not (isinstance(values, Mapping) or (hasattr(values, "items") and hasattr(values, "keys"))):
         raise TypeError(f"{name} must be a dict, found {type(values).__name__}")

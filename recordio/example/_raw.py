@@ -86,7 +86,11 @@ def decode_raw(values: Any, dtype: Any, little_endian: bool = True) -> Array:
 
 
 def _flattened(values: Any) -> tuple[tuple[int, ...], list[Any]]:
+    if hasattr(type(values), "iloc"):  # A pandas column.
+        values = np.asarray(values)
     if isinstance(values, np.ndarray):
+        if values.dtype == np.uint8 and values.ndim == 1:
+            return (), [values]
         if values.dtype.kind == "S":  # Its items would lose their trailing NULs.
             values = values.view(f"V{values.itemsize}")
         return values.shape, values.reshape(-1).tolist()

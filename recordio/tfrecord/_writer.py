@@ -11,6 +11,7 @@ import numpy as np
 
 from recordio.example._encode import Encoder
 from recordio.example._encoder_batch import BatchEncoding
+from recordio.example._payloads import memory_of
 from recordio.storage._atomic import AtomicFile
 from recordio.storage._compression import Compression, compression_named
 from recordio.storage._deflate import Deflated, checked_level
@@ -73,16 +74,17 @@ class RecordFile(FrameWriter):
         return [file] if (file := self.output.hidden) else []
 
 
+def _has_keys(record: Any) -> bool:
+    """Whether this is a mapping, or one row of a structured array."""
+    return isinstance(record, Mapping) or (isinstance(record, np.void) and bool(record.dtype.names))
+
+
 def _bytes_of(record: Any) -> bytes | memoryview:
     if hasattr(record, "SerializeToString") and not isinstance(record, type):
         record = record.SerializeToString()
     if type(record) is bytes:
         return record
-    try:
-        view = None if isinstance(record, (str, np.number, np.bool_)) else memoryview(record)
-    except (TypeError, ValueError):
-        view = None
-    if view is None or view.format == "O":  # The memory of an object array holds addresses.
+    if (view := memory_of(record)) is None:
         hint = "; encode it first" if isinstance(record, str) else ""
         raise TypeError(
             "a record is bytes, a protobuf message or a dict of values,"
@@ -111,7 +113,7 @@ class Writer:
         """
         session = self._session
         if type(record) is not bytes:
-            is_dict = type(record) is dict or isinstance(record, Mapping)
+            is_dict = type(record) is dict or _has_keys(record)
             record = self._encoder.record(record) if is_dict else _bytes_of(record)
         with session.lock:
             if not (session.ready and type(record) is bytes and self._destination.offer(record)):

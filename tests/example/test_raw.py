@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 from recordio import ParseError, RawFeature, SchemaError, decode_raw, parse_example
@@ -95,3 +96,8 @@ def test_decode_raw_of_big_endian_values():
 def test_decode_raw_refuses(values, dtype, error, reason):
     with pytest.raises(error, match=reason):
         decode_raw(values, dtype)
+
+
+def test_decode_raw_of_a_uint8_array_and_of_a_pandas_column():
+    assert decode_raw(np.uint8([1, 0, 2, 0]), "int16").tolist() == [1, 2]
+    assert decode_raw(pd.Series([b"\1\0", b"\2\0"], [5, 3]), "int16").tolist() == [[1], [2]]

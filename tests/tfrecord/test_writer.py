@@ -277,3 +277,31 @@ def test_a_loaders_batches_can_be_written_back(tmp_path):
     with rio.TFRecordWriter(tmp_path / "second", features=schema) as writer:
         writer.write_batch(rio.Parser(schema)(read(tmp_path / "first")))
     assert (tmp_path / "second").read_bytes() == (tmp_path / "first").read_bytes()
+
+
+def test_a_row_of_a_structured_array_is_written_as_its_values(tmp_path):
+    table = np.array([(1, "a"), (2, "b")], [("id", "i2"), ("name", "O")])
+    write(tmp_path / "rows", table)
+    with rio.TFRecordWriter(tmp_path / "batch") as writer:
+        writer.write_batch(table)
+    assert read(tmp_path / "rows") == read(tmp_path / "batch")
+    assert read(tmp_path / "rows")[1] == rio.encode_example({"id": 2, "name": "b"})
+
+
+@pytest.mark.parametrize(
+    "record", [np.zeros(1, [("a", "O")]), np.array("text"), np.str_("a"), np.datetime64("2020")]
+)
+def test_addresses_text_and_dates_are_not_bytes(record):
+    with rio.TFRecordWriter(io.BytesIO()) as writer, pytest.raises(TypeError, match="is bytes"):
+        writer.write(record)
+    with pytest.raises(TypeError, match="record 0: expected bytes"):
+        rio.parse_example([record], {"x": rio.RaggedFeature("int64")})
+
+
+def test_a_scalar_array_is_the_record_that_it_holds(tmp_path):
+    record = rio.encode_example({"x": 0})
+    scalar = np.array(record, object)
+    write(tmp_path / "data", [scalar])
+    assert read(tmp_path / "data") == [record]
+    assert rio.decode_example(scalar)["x"].tolist() == [0]
+    assert rio.parse_example([scalar], {"x": rio.RaggedFeature("int64")})["x"].to_list() == [[0]]

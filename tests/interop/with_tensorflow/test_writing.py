@@ -162,3 +162,15 @@ def test_both_import_in_either_order(order):
         "assert str(Example.FromString(record)) == str(tf.train.Example.FromString(record))",
     ]
     subprocess.run([sys.executable, "-c", "\n".join(lines)], check=True)
+
+
+def test_eager_string_tensors_are_records_and_encoded_values(tmp_path):
+    features = {"x": rio.TensorFeature([2], tf.float32)}
+    record = rio.encode_example({"x": tf.io.serialize_tensor(tf.zeros(2))}, features)
+    with rio.TFRecordWriter(tmp_path / "data") as writer:
+        writer.write(tf.constant(record))
+        with pytest.raises(TypeError, match="a record is bytes"):
+            writer.write(tf.constant(3))
+    tensors = list(tf.data.TFRecordDataset(str(tmp_path / "data")))
+    assert rio.parse_example(tensors, features)["x"].tolist() == [[0, 0]]
+    assert list(rio.decode_example(tensors[0])) == ["x"]
