@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import array
+import math
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -36,7 +37,18 @@ def without_index(value: Any) -> Any:
     """The values of a pandas column, so that rows go by position. Others stay as they are."""
     if not _is_instance(value, "pandas", "Series", "Index"):
         return value
-    return value.to_numpy() if isinstance(value.dtype, np.dtype) else value.array
+    if not isinstance(value.dtype, np.dtype):
+        return value.array
+    values = value.to_numpy()
+    return value.array if values.dtype == object and _nan_is_a_gap(values) else values
+
+
+def _nan_is_a_gap(items: Array) -> bool:
+    """Among strings and lists, pandas marks a gap with NaN. Among numbers it may be a value."""
+    for item in items:
+        if not (_is_none(item) or (isinstance(item, float) and math.isnan(item))):
+            return isinstance(item, (str, bytes, list, tuple, np.ndarray))
+    return False
 
 
 def _from_torch(tensor: Any) -> Array:
@@ -113,6 +125,10 @@ def unmasked(values: Array) -> Array | None:
 def is_missing(value: object) -> bool:
     if is_masked_array(value):
         return unmasked(as_array(value)) is None
+    return _is_none(value)
+
+
+def _is_none(value: object) -> bool:
     return value is None or value is getattr(sys.modules.get("pandas"), "NA", None)
 
 

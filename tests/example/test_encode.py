@@ -388,3 +388,15 @@ def test_an_enum_member_is_a_key_by_its_value():
     assert Ragged("int64", Colour.RED, [Ragged.RowLengths(Colour.RED)]) == Ragged(
         "int64", "red", [Ragged.RowLengths("red")]
     )
+
+
+@pytest.mark.parametrize("present", ["a", b"a", [0.5], np.array([1, 2])])
+def test_nan_among_the_strings_or_lists_of_a_pandas_column_is_a_gap(present):
+    column = pd.Series([np.nan, None, present, np.nan, pd.NA], dtype=object)
+    records = [record for block in Encoder().batch({"x": column}).blocks() for record in block]
+    assert records == [ABSENT, ABSENT, rio.encode_example({"x": present}), ABSENT, ABSENT]
+
+
+def test_nan_among_the_numbers_of_a_pandas_column_is_a_value():
+    (block,) = Encoder().batch({"x": pd.Series([np.nan, None, 0.5], dtype=object)}).blocks()
+    assert list(block) == [one([np.nan], "float32"), ABSENT, one([0.5], "float32")]
