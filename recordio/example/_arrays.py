@@ -13,8 +13,21 @@ from recordio.example._dtypes import Array
 from recordio.example._pytrees import register_fields
 
 
+def _check_whole(fill: Any, dtype: np.dtype[Any]) -> None:
+    """numpy would cut a fraction off, and wrap some integers around."""
+    low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    for item in (fill,) if type(fill) is int else np.ravel(fill).tolist():
+        if not (isinstance(item, (int, float)) and low <= item <= high and item == int(item)):
+            raise ValueError(f"fill must fit {dtype}, found {item!r}")
+
+
 def _filled(shape: Sequence[int], fill: Any, values: Array) -> Array:
-    dense = np.zeros(shape, values.dtype)
+    dtype = values.dtype
+    if fill is not None and dtype.kind in "SU":  # The fill may be longer than any value.
+        dtype = np.promote_types(dtype, np.array(fill, dtype.kind).dtype)
+    elif fill is not None and dtype.kind in "biu":
+        _check_whole(fill, dtype)
+    dense = np.zeros(shape, dtype)
     if fill is None and values.dtype == object:
         fill = "" if values.size and isinstance(values.flat[0], str) else b""
     if fill is not None:

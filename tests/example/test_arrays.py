@@ -102,3 +102,19 @@ def test_a_batch_keeps_its_arrays_and_attributes():
         assert (type(twin), plain(twin), twin.pad) == (Batch, plain(batch), 2)
         assert plain(twin.lengths) == plain(batch.lengths)
     assert (Batch().pad, Batch().lengths) == (0, {})
+
+
+@pytest.mark.parametrize(
+    ("dtype", "fill"),
+    [("int64", 0.5), ("int64", np.nan), ("uint8", np.int64(-1)), ("int8", 128), ("bool", -1)],
+)
+def test_a_fill_that_would_change_is_refused(dtype, fill):
+    values = np.ones(1, dtype)
+    for array in (RaggedArray(values, [0, 0, 1]), SparseArray([[0]], values, [2])):
+        with pytest.raises(ValueError, match=f"fill must fit {dtype}"):
+            array.to_dense(fill)
+        assert array.to_dense(0.0).sum() == array.to_dense(np.False_).sum() == 1
+
+
+def test_a_fill_may_be_longer_than_numpys_strings():
+    assert RaggedArray(np.array(["a"]), [0, 0, 1]).to_dense("<pad>").tolist() == [["<pad>"], ["a"]]
