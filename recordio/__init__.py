@@ -1,6 +1,7 @@
 """Fast, checked reading and writing of record files, straight to and from numpy."""
 
 import importlib as _importlib
+import sys as _sys
 
 __version__ = "0.1.0"
 
@@ -72,7 +73,11 @@ def __getattr__(name: str) -> object:
         return _importlib.import_module(f"recordio.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'recordio' has no attribute {name!r}")
-    value = globals()[name] = getattr(_importlib.import_module(f"recordio.{_HOMES[name]}"), name)
+    value = getattr(_importlib.import_module(f"recordio.{_HOMES[name]}"), name)
+    # Bind all that is loaded by now, so that `eval(repr(schema), vars(recordio))` finds its specs.
+    for other, home in _HOMES.items():
+        if found := getattr(_sys.modules.get(f"recordio.{home}"), other, None):
+            globals().setdefault(other, found)
     return value
 
 

@@ -37,3 +37,14 @@ def test_reading_and_writing_load_no_other_package_than_numpy(tmp_path):
     """
     output = run_script(tmp_path, code, tmp_path / "data", env={"RECORDIO_PORTABLE": "0"})
     assert output in ("['recordio']\n", "['numpy', 'recordio']\n")
+
+
+def test_the_packages_namespace_rebuilds_a_schema_that_it_inferred(tmp_path):
+    code = (
+        "import recordio\n"
+        "with recordio.TFRecordWriter('data') as writer:\n"
+        "    writer.write_batch({'a': [1, None], 'b': [[1], [2, 3]]})\n"
+        "schema = recordio.infer_schema('data')\n"
+        "assert eval(repr(schema), vars(recordio)) == schema"
+    )
+    run_script(tmp_path, code)
