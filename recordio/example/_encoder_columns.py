@@ -7,7 +7,7 @@ import contextlib
 import math
 import mmap
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence, ValuesView
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -70,9 +70,11 @@ def as_column(value: Any) -> Any:
             with contextlib.suppress(TypeError):  # A scalar has no length.
                 len(value)
                 return value
+    found = f"a single {type(value).__name__}"
+    if isinstance(value, (Iterator, ValuesView)):
+        found = f"a {type(value).__name__}; rows are read twice, so make it a list"
     raise Refused(
-        "a column is an array, a list or a RaggedArray with one row for each record,"
-        f" found a single {type(value).__name__}"
+        f"a column is an array, a list or a RaggedArray with one row for each record, found {found}"
     )
 
 

@@ -400,3 +400,8 @@ def test_nan_among_the_strings_or_lists_of_a_pandas_column_is_a_gap(present):
 def test_nan_among_the_numbers_of_a_pandas_column_is_a_value():
     (block,) = Encoder().batch({"x": pd.Series([np.nan, None, 0.5], dtype=object)}).blocks()
     assert list(block) == [one([np.nan], "float32"), ABSENT, one([0.5], "float32")]
+
+
+def test_a_column_that_can_be_read_only_once_is_refused_with_the_remedy():
+    with pytest.raises(rio.SchemaError, match=r"found a generator; .* make it a list"):
+        Encoder().batch({"x": (row for row in range(3))})
