@@ -45,7 +45,7 @@ def _as_numpy_would(value: Any) -> Array:
         array = np.asarray(value)
         # numpy's own strings drop trailing NULs, and turn numbers among them into text.
         return np.array(value, object) if array.dtype.kind in "SU" else array
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, RuntimeError) as error:
         raise SchemaError(f"cannot make an array of this {type(value).__name__}: {error}") from None
 
 

@@ -87,3 +87,12 @@ def test_every_run_of_bytes_is_taken_as_encoded(wrap):
         (rio.serialize_tensor(array), rio.TensorFeature([None], "float32")),
     ):
         assert round_trip(wrap(data), spec).tolist() == [1.5, 0]
+
+
+def test_an_array_that_cannot_be_read_is_a_schema_error():
+    class OnAnotherDevice:
+        def __array__(self, dtype=None, copy=None):
+            raise RuntimeError("copy it to the host first")
+
+    with pytest.raises(rio.SchemaError, match=r"'x': .*copy it to the host first"):
+        round_trip(OnAnotherDevice(), rio.TensorFeature([1], "float32"))
