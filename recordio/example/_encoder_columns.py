@@ -7,7 +7,7 @@ import contextlib
 import math
 import mmap
 import sys
-from collections.abc import Callable, Iterator, Sequence, ValuesView
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set, ValuesView
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -144,12 +144,22 @@ def cut(
     return from_array(rows, rule, depth, budget)
 
 
+def _step_count(row: Any) -> int:
+    """A row that is missing, or no list of steps, has none."""
+    if isinstance(row, (Mapping, Set)):
+        return 0
+    try:
+        return len(row)
+    except TypeError:  # A masked value, like any 0-d array, has a `__len__` that raises.
+        return 0
+
+
 def _unpadded(rows: Any, lengths: Array) -> Any:
     if isinstance(rows, np.ndarray) and rows.ndim > 1:
         steps = np.full(len(rows), rows.shape[1])
     else:
         rows = list(rows)
-        steps = np.array([len(row) if hasattr(row, "__len__") else 0 for row in rows])
+        steps = np.array([_step_count(row) for row in rows])
     if (wrong := (lengths < 0) | (lengths > steps)).any():
         row = int(wrong.argmax())
         raise Refused(f"its length is given as {lengths[row]}, but it has {steps[row]} steps", row)

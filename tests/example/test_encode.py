@@ -405,3 +405,13 @@ def test_nan_among_the_numbers_of_a_pandas_column_is_a_value():
 def test_a_column_that_can_be_read_only_once_is_refused_with_the_remedy():
     with pytest.raises(rio.SchemaError, match=r"found a generator; .* make it a list"):
         Encoder().batch({"x": (row for row in range(3))})
+
+
+def test_rows_without_steps_beside_lengths():
+    schema = rio.Schema({}, {"x": rio.FixedLenSequenceFeature([], "int64", allow_missing=True)})
+    column = pd.Series([[1, 2], None, [3, 0], np.nan])
+    (block,) = Encoder(schema).batch({"x": column}, {"x": [2, 0, 1, 0]}).blocks()
+    assert rio.parse_example(list(block), schema).lengths["x"].tolist() == [2, 0, 1, 0]
+    for row in (np.array(1), {1, 2}, {"a": 1, "b": 2}):
+        with pytest.raises(rio.SchemaError, match="row 0: "):
+            Encoder(schema).batch({"x": [row]}, {"x": [0]})
