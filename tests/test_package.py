@@ -47,4 +47,4 @@ def test_the_packages_namespace_rebuilds_a_schema_that_it_inferred(tmp_path):
         "schema = recordio.infer_schema('data')\n"
         "assert eval(repr(schema), vars(recordio)) == schema"
     )
-    run_script(tmp_path, code)
+    run_script(tmp_path, code, cwd=tmp_path)
