@@ -16,7 +16,7 @@ from recordio.mindrecord._fields import Layout
 from recordio.mindrecord._header import Header
 from recordio.mindrecord._header_file import looks_like_mindrecord, read_header, refuse_foreign
 from recordio.mindrecord._plan import schema_for
-from recordio.mindrecord._shards import check_layout, check_member, shard_paths
+from recordio.mindrecord._shards import check_layout, check_member, remote_shards, shard_paths
 from recordio.mindrecord._stream import Run, Shard
 from recordio.storage._compression import Compression
 from recordio.storage._damage import Damage
@@ -68,10 +68,14 @@ class MindRecordFiles:
 
     @staticmethod
     def expand(location: Location) -> list[Location]:
-        if not isinstance(location, LocalFile):
+        if not (isinstance(location, LocalFile) or location.is_remote):
             return [location]
-        opened = read_header(location)
-        shards = [LocalFile(path) for path in shard_paths(location.name, opened)]
+        opened = read_header(_seekable(location))
+        shards: Sequence[SeekableLocation]
+        if location.is_remote:
+            shards = remote_shards(location, opened)
+        else:
+            shards = [LocalFile(path) for path in shard_paths(location.name, opened)]
         for number, shard in enumerate(shards if shards[1:] else ()):
             if isinstance(header := _header_or_damage(shard), Header):
                 check_member(header, shard.name, number, opened)

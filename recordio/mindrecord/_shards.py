@@ -11,7 +11,7 @@ from recordio.mindrecord._errors import MissingFileError
 from recordio.mindrecord._fields import Layout
 from recordio.mindrecord._header import Header
 from recordio.mindrecord._header_file import read_header
-from recordio.storage._location import LocalFile
+from recordio.storage._location import LocalFile, Location, SeekableLocation
 
 _LIST_HINT = "to read only some shards, pass a list of them"
 
@@ -50,11 +50,33 @@ def shard_paths(path: str, header: Header) -> list[str]:
     if missing:
         reason = f"A shard of the set of {path!r} is missing; {_LIST_HINT}"
         raise MissingFileError(errno.ENOENT, reason, missing)
+    raise _renamed(path, header)
+
+
+def remote_shards(file: Location, header: Header) -> Sequence[SeekableLocation]:
+    """Like `shard_paths`, for the file behind a URL."""
+    from recordio.storage._remote_file import RemoteFile, look_again
+
+    assert isinstance(file, RemoteFile)
+    if len(header.shard_names) == 1:
+        return [file]
+    if (names := _beside(file.file_name, header)) is None:
+        raise _renamed(file.name, header)
+    shards = [file.sibling(name) for name in names]
+    try:
+        look_again(shards)
+    except FileNotFoundError as error:
+        reason = f"A shard of the set of {file.name!r} is missing; {_LIST_HINT}"
+        raise MissingFileError(errno.ENOENT, reason, error.filename) from None
+    return shards
+
+
+def _renamed(path: str, header: Header) -> MissingFileError:
     reason = (
         f"This is shard {header.shard_id} of {len(header.shard_names)}, and was renamed from"
         f" {header.shard_names[header.shard_id]!r}, so the others cannot be found; {_LIST_HINT}"
     )
-    raise MissingFileError(errno.ENOENT, reason, path)
+    return MissingFileError(errno.ENOENT, reason, path)
 
 
 def _beside(path: str, header: Header) -> list[str] | None:

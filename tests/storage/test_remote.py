@@ -416,3 +416,18 @@ def test_a_rec_file():
         assert list(iter(reader.read, None)) == payloads
     data = rio.Dataset("watched://a.rec", bytes)
     assert data[::-1]["record"].tolist() == payloads[::-1]
+
+
+def test_one_mindrecord_url_opens_its_set(store, tmp_path):
+    from tests.support.mindrecord import unpack_case
+
+    unpack_case("multi_page_shards", tmp_path)
+    (first,) = tmp_path.rglob("data.mindrecord1")
+    mirror(store, first.parent)
+    for shuffle in (False, True):
+        expected = repr(list(rio.Loader(first, batch_size=2, shuffle=shuffle)))
+        for url in ("watched://d/data.mindrecord1", "watched://d/data.*"):
+            assert repr(list(rio.Loader(url, batch_size=2, shuffle=shuffle))) == expected
+    store.rm_file("/d/data.mindrecord2")
+    with pytest.raises(FileNotFoundError, match="mindrecord2"):
+        rio.Dataset("watched://d/data.mindrecord1")
