@@ -113,8 +113,9 @@ class Dataset:
 
     def record(self, number: int) -> bytes:
         """One record's whole payload."""
+        numbers = self._number(number)  # First, so that the copy below shares the index.
         source = self._source.with_features(bytes)
-        payload: bytes = self._read(source, self._number(number), [1], skips=False)[0]["record"][0]
+        payload: bytes = self._read(source, numbers, [1], skips=False)[0]["record"][0]
         return payload
 
     def _count(self) -> int:
@@ -137,6 +138,8 @@ class Dataset:
         numbers, count = np.asarray(which), self._count()
         if numbers.dtype == bool and numbers.shape == (count,):
             return np.flatnonzero(numbers)
+        if numbers.dtype == object and numbers.ndim == 1:  # Integers beyond 64 bits.
+            return np.array([self._number(each)[0] for each in numbers], np.int64)
         if numbers.ndim != 1 or (numbers.size and numbers.dtype.kind not in "iu"):
             raise TypeError("expected a flat list of positions, or a mask of every record")
         for extreme in (numbers.min(), numbers.max()) if numbers.size else ():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import hashlib
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -22,7 +23,7 @@ from recordio.loading._source import Source
 from recordio.loading._task import Outcome, Rows, Task
 from recordio.storage._compression import compression_named
 from recordio.storage._damage import Damage
-from recordio.storage._location import SeekableLocation
+from recordio.storage._location import SeekableLocation, Stamp
 from recordio.storage._paths import Paths
 
 _SEEK_BYTES = 1 << 19
@@ -39,6 +40,7 @@ class FileSource(Source):
         self._features = features
         self._skips = skips
         self._index: Index | None = None
+        self._stamps: list[Stamp] | None = None
         self.locations = find_files(paths)
         self.has_pipe = not all(isinstance(each, SeekableLocation) for each in self.locations)
         if not self.has_pipe:  # A pipe may have no writer yet.
@@ -75,6 +77,10 @@ class FileSource(Source):
     def runs_python(self) -> bool:  # type: ignore[override]
         specs = () if self.features is bytes else self.features.values()
         return any(isinstance(spec, ImageFeature) for spec in specs)
+
+    def decoded_size(self) -> int:
+        specs = () if self.features is bytes else self.features.values()
+        return sum(map(_dense_size, specs))
 
     @lazy
     def first_unseekable(self) -> str | None:
@@ -131,11 +137,16 @@ class FileSource(Source):
 
     def refresh(self) -> None:
         refresh_remote(self.locations)
-        if self._index is not None and not self._index.is_current():
+        known = self._stamps if self._index is None else self._index.stamps
+        # Asking a file object for its size may inflate all of it, so only an index is worth that.
+        is_cheap = all(each.local_path or each.is_remote for each in self.locations)
+        if is_cheap or self._index is not None:
+            self._stamps = [each.stamp() for each in self._seekable_locations("size")]
+        if known is not None and known != self._stamps:
             self._index = None
             for location in self.locations:
                 location.__dict__.pop("head", None)
-            for stale in ("format", "first_unseekable"):
+            for stale in ("format", "decoder", "first_unseekable"):
                 self.__dict__.pop(stale, None)
         self.__dict__.pop("_fingerprint", None)
 
@@ -167,12 +178,12 @@ class FileSource(Source):
         if start and self.format.is_positional(file):
             yield from self._seek_range(file, start, stop)
             return
-        known = {damage.as_skipped() for damage in self.index.files[file].damage}
+        known = {(each.error.offset, each.size) for each in self.index.files[file].damage}
         total = self.index.files[file].records
         seen = 0
         for item in self.format.stream(file, skips, False):
             if isinstance(item, Damage):
-                if item.as_skipped() not in known:  # It would shift every later record.
+                if (item.error.offset, item.size) not in known:  # It would shift later records.
                     raise item.error
                 continue
             block, _ = item.load()
@@ -220,3 +231,9 @@ class FileSource(Source):
 
     def make_batches(self, task: Task, batch_size: int, skips: bool) -> Outcome:
         return Batcher(self.load, self.decoder.decode, self.place, batch_size, skips).run(task)
+
+
+def _dense_size(spec: Any) -> int:
+    count: int = math.prod(size or 1 for size in getattr(spec, "shape", None) or ())
+    itemsize: int = getattr(getattr(spec, "dtype", None), "itemsize", 8)
+    return count * itemsize

@@ -15,7 +15,7 @@ from recordio.errors import CorruptRecordError
 from recordio.example._dtypes import Array
 from recordio.loading._formats import Format, Loaded
 from recordio.loading._index_cache import obtain_index
-from recordio.loading._index_file import MAGIC, FileIndex, Subject
+from recordio.loading._index_file import MAGIC, FileIndex, Subject, unsealed
 from recordio.loading._remote import REMOTE_THREADS
 from recordio.loading._threads import OrderedThreads
 from recordio.storage._files import OpenFiles
@@ -48,15 +48,15 @@ class Index:
             self.files = list(threads)
         self.starts = np.cumsum([0, *(index.records for index in self.files)], dtype=np.int64)
         self.count = int(self.starts[-1])
-        self.mean_size = sum(index.payload_bytes for index in self.files) // max(self.count, 1)
+        self.stamps = [index.subject.stamp for index in self.files]
+        # Weighted by bytes, so that a file of tiny records does not hide one of huge records.
+        weighted = sum(index.payload_bytes**2 // max(index.records, 1) for index in self.files)
+        self.mean_size = weighted // max(sum(index.payload_bytes for index in self.files), 1)
         self.damage = [damage for index in self.files for damage in index.damage]
 
     def _index_file(self, file: int, rebuild: bool = False) -> FileIndex:
         subject = subject_of(self._format, file, self._locations[file])
         return obtain_index(subject, functools.partial(self._format.scan, file), rebuild=rebuild)
-
-    def is_current(self) -> bool:
-        return all(index.subject.location.stamp() == index.subject.stamp for index in self.files)
 
     def fetch(self, numbers: Array) -> Loaded:
         """Read records of positional files. The caller has checked that the numbers exist."""
@@ -69,7 +69,13 @@ class Index:
         else:
             row_size = 8 * self._format.index_width
             rows = self._stores.gather(files, len(MAGIC) + wanted[:, 1] * row_size, row_size)
-            wanted[:, 2:] = rows.view("<i8")
+            wanted[:, 2:], is_sound = unsealed(rows.view("<i8"), wanted[:, 1])
+            if not is_sound.all():
+                index = self.files[files[is_sound.argmin()]]
+                raise CorruptRecordError(
+                    f"its index is damaged; delete {index.store.name!r}",
+                    index.subject.location.name,
+                )
         return self._format.fetch(self._data, wanted)
 
     def prepare(self) -> None:

@@ -2,6 +2,9 @@
 
 An index file is `MAGIC`, the rows as little-endian int64, a JSON summary, and then the summary's
 size and CRC-32 as two little-endian uint32. A compressed file's index has no rows.
+
+The summary has a CRC-32 of all rows. For reading in place, each row also has a seal in the high
+16 bits of its last number: a hash of the row and of the record's number.
 """
 
 from __future__ import annotations
@@ -22,6 +25,8 @@ from recordio.storage._location import SeekableLocation, Stamp
 MAGIC = b"recordio-index-1"
 SUFFIX = ".rioidx"
 _TRAILER = struct.Struct("<II")
+_UNSEALED = 2**48 - 1
+_ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Subject(NamedTuple):
@@ -52,7 +57,25 @@ class FileIndex(NamedTuple):
         data = self.store.read_at(len(MAGIC), self.rows_size)
         if len(data) != self.rows_size or zlib.crc32(data) != self.rows_crc:
             return None
-        return np.frombuffer(data, "<i8").reshape(self.records, self.subject.width)
+        rows = np.frombuffer(data, "<i8").reshape(self.records, self.subject.width).copy()
+        rows[:, -1:] &= _UNSEALED
+        return rows
+
+
+def _sealed(rows: Array, numbers: Array) -> Array:
+    sealed = rows.astype("<u8")
+    seal = numbers.astype(np.uint64) * _ODD
+    for column in sealed.T:
+        seal = (seal ^ (seal >> np.uint64(32)) ^ column) * _ODD
+    sealed[:, -1] |= seal & ~np.uint64(_UNSEALED)
+    return sealed.view("<i8")
+
+
+def unsealed(stored: Array, numbers: Array) -> tuple[Array, Array]:
+    """The rows that were read for these records, and whether each is as it was written."""
+    rows = stored.copy()
+    rows[:, -1] &= _UNSEALED
+    return rows, _sealed(rows, numbers)[:, -1] == stored[:, -1]
 
 
 def write_index(output: IO[bytes], subject: Subject, scan: Iterable[Array | Damage]) -> None:
@@ -65,12 +88,12 @@ def write_index(output: IO[bytes], subject: Subject, scan: Iterable[Array | Dama
             truncated = isinstance(error, TruncatedFileError)
             damage.append([error.record, error.offset, item.size, truncated, error.reason])
             continue
-        records += len(item)
-        payload_bytes += int(item[:, 1::2].sum())
         if subject.width:
-            rows = item.astype("<i8", copy=False).tobytes()
+            rows = _sealed(item, np.arange(records, records + len(item))).tobytes()
             rows_crc = zlib.crc32(rows, rows_crc)
             output.write(rows)
+        records += len(item)
+        payload_bytes += int(item[:, 1::2].sum())
     summary = {
         "format": subject.format,
         "width": subject.width,
@@ -89,6 +112,7 @@ def read_index(store: SeekableLocation, subject: Subject, *, any_time: bool) -> 
     """Open an index, unless it is absent, damaged, or of another file or version.
 
     With `any_time`, the file's times need not match: they change when a data set is copied.
+    They must even then if the index holds damage, since mending it may leave the samples alone.
     """
     try:
         size = store.stamp().size
@@ -96,7 +120,9 @@ def read_index(store: SeekableLocation, subject: Subject, *, any_time: bool) -> 
         if (
             [summary["format"], summary["width"]] != [subject.format, subject.width]
             or summary["fingerprint"] != subject.fingerprint
-            or not (any_time or Stamp(*summary["stamp"]) == subject.stamp)
+            or not (
+                (any_time and not summary["damage"]) or Stamp(*summary["stamp"]) == subject.stamp
+            )
         ):
             return None
         damage = [_damage(subject.location.name, *entry) for entry in summary["damage"]]

@@ -207,12 +207,12 @@ class Loader:
             ValueError: The loader has no batch at all.
         """
         if (current := self._running()) and (found := current.upcoming()):
-            return copy.deepcopy(found[0])
+            return _copy_of(found[0])
         position = self._upcoming()
         if isinstance(self._source, FileSource) and self._source.has_pipe:
             # Its bytes come only once, so the next `iter()` takes this pass over.
             self._peeked = self._peeked or Pass(self._runner(), position, self._log)
-            found = copy.deepcopy(self._peeked.upcoming())
+            found = _copy_of(self._peeked.upcoming())
         else:
             found = self._first_batch(position)
         if not found:
@@ -282,3 +282,11 @@ class Loader:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _runners=weakref.WeakSet())
+
+
+def _copy_of(batch: Any) -> Any:
+    """So that changing a peeked batch does not change the one that the loop gets."""
+    try:
+        return copy.deepcopy(batch)
+    except (TypeError, RuntimeError):  # A transform may return what cannot be copied.
+        return batch

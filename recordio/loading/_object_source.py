@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import mmap
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -19,12 +20,14 @@ from recordio.storage._paths import is_single
 def is_indexable_source(source: Any) -> bool:
     """Tell an object that gives dicts from a path or a list of paths."""
     kind = type(source)
-    if isinstance(source, (str, bytes, os.PathLike)):
+    if isinstance(source, (str, bytes, os.PathLike, mmap.mmap)):
         return False
     if not (hasattr(kind, "__len__") and hasattr(kind, "__getitem__")):
         return False
-    if isinstance(source, (list, tuple, np.ndarray)) or kind.__name__ in ("Series", "deque"):
-        return len(source) > 0 and not is_single(next(iter(source)))
+    if isinstance(source, (Sequence, np.ndarray)) or kind.__name__ == "Series":
+        if not len(source):
+            return not isinstance(source, (list, tuple))
+        return not is_single(next(iter(source)))
     return True
 
 

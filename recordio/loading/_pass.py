@@ -68,6 +68,8 @@ class Pass:
             return self._batches[-1:]
         outcome = self._ahead[-1] if self._ahead else self._current
         while not outcome.batches:
+            if outcome.damage and not self._log.skips:
+                self._log.report(outcome.damage[0])
             if outcome.error is not None:
                 raise outcome.error
             try:

@@ -79,8 +79,13 @@ class Plan:
         assert isinstance(self.source, FileSource)
         return Streams(self.source, self.settings, self.skips)
 
+    @lazy
+    def _least_row_size(self) -> int:
+        return self.source.decoded_size()
+
     def _steps_per_task(self, mean_size: int) -> int:
-        batch_bytes = self.settings.batch_size * (mean_size + _RECORD_COST)
+        row_size = max(mean_size, self._least_row_size) + _RECORD_COST
+        batch_bytes = self.settings.batch_size * row_size
         return max(1, min(round(TASK_BYTES / batch_bytes), self.max_steps))
 
     def _step_groups(self) -> Iterator[range]:

@@ -32,6 +32,10 @@ class Source(abc.ABC):
         """The bytes of a typical record."""
         return 0
 
+    def decoded_size(self) -> int:
+        """The least bytes that a row takes in a batch, which defaults can make far more."""
+        return 0
+
     def known_damage(self) -> list[Damage]:
         """What `count` has left out."""
         return []

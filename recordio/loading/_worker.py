@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import random
 import sys
@@ -16,6 +17,9 @@ from recordio.loading._source import Source
 from recordio.loading._task import Outcome, Task
 
 Transform = Callable[[Batch], Any]
+
+# Other subclasses have behaviour that a Batch would lose.
+_PLAIN_DICTS = (dict, collections.OrderedDict, collections.defaultdict)
 
 
 @dataclasses.dataclass
@@ -45,7 +49,7 @@ def _transformed(transform: Transform, batch: Batch) -> Any:
     result = transform(batch)
     if result is None:
         raise TypeError("transform returned None; it must return the batch, or what replaces it")
-    if type(result) is dict or (type(result) is Batch and "_entropy" not in vars(result)):
+    if type(result) in _PLAIN_DICTS or (type(result) is Batch and "_entropy" not in vars(result)):
         replacement = batch._with_items(result)
         vars(replacement).update(getattr(result, "__dict__", {}))
         return replacement

@@ -136,7 +136,7 @@ class SeekableObject(SeekableLocation):
         # Seeking to the end of a decompressing wrapper would inflate all of it.
         expected = self.stamp().size if _plain_descriptor(self._file) is not None else 0
         offset, size = 0, HEAD_SIZE
-        while chunk := self.read_at(offset, size):
+        while chunk := self._read_some(offset, size):
             yield chunk
             offset, size = offset + len(chunk), _CHUNK_SIZE
         if offset < expected:
@@ -146,33 +146,33 @@ class SeekableObject(SeekableLocation):
         if (descriptor := _plain_descriptor(self._file)) is not None:
             self._file.flush()
             return Stamp(max(os.fstat(descriptor).st_size - self._start, 0))
-        with self._lock:
+        with self._turn():
             self._file.seek(0, os.SEEK_END)
             return Stamp(max(self._file.tell() - self._start, 0))
 
     def read_at(self, offset: int, size: int) -> bytes:
-        offset += self._start
-        descriptor = _plain_descriptor(self._file)
         parts = []
-        with self._lock:
-            if descriptor is None:
-                self._check_process()
-                self._file.seek(offset)
-            # A descriptor's own position would be shared with forked processes.
-            while size and (
-                part := self._file.read(size)
-                if descriptor is None
-                else os.pread(descriptor, size, offset)
-            ):
-                parts.append(part)
-                offset, size = offset + len(part), size - len(part)
+        while size and (part := self._read_some(offset, size)):
+            parts.append(part)
+            offset, size = offset + len(part), size - len(part)
         return b"".join(parts)
 
-    def _check_process(self) -> None:
-        if self._pid != os.getpid() and not isinstance(self._file, io.BytesIO):
-            raise io.UnsupportedOperation(
-                f"{self.name} is a file object of another process; give a path instead"
-            )
+    def _read_some(self, offset: int, size: int) -> bytes:
+        if (descriptor := _plain_descriptor(self._file)) is not None:
+            # A descriptor's own position would be shared with forked processes.
+            return os.pread(descriptor, size, self._start + offset)
+        with self._turn():
+            self._file.seek(self._start + offset)
+            return _read_once(self._file, size) or b""
+
+    def _turn(self) -> threading.Lock:
+        if self._pid != os.getpid():
+            if not isinstance(self._file, io.BytesIO):
+                raise io.UnsupportedOperation(
+                    f"{self.name} is a file object of another process; give a path instead"
+                )
+            self._lock, self._pid = threading.Lock(), os.getpid()  # The fork may copy it held.
+        return self._lock
 
     def __reduce__(self) -> tuple[Any, ...]:
         return SeekableObject, (self._file, self.name, self._start)
@@ -216,6 +216,24 @@ def _plain_descriptor(file: Any) -> int | None:
     return raw.fileno() if type(raw) is io.FileIO else None
 
 
+def _read_once(file: Any, size: int) -> bytes | None:
+    """What is there, without waiting for `size` bytes or losing some to a later failure."""
+    has_read1 = getattr(type(file), "read1", io.BufferedIOBase.read1) is not io.BufferedIOBase.read1
+    try:
+        data: bytes | None = file.read1(size) if has_read1 else file.read(size)
+    except EOFError as error:  # How decompressing wrappers report a cut.
+        raise TruncatedFileError(f"the file object ends early ({error})") from None
+    return data
+
+
+def _can_seek(file: Any) -> bool:
+    try:
+        # A decompressing wrapper claims to seek even over a pipe.
+        return bool((getattr(file, "fileobj", None) or file).seekable())
+    except AttributeError:  # Members of a streamed tar file raise it too.
+        return False
+
+
 def _pipe_chunks(source: Any) -> Iterator[bytes]:
     import selectors
 
@@ -224,11 +242,10 @@ def _pipe_chunks(source: Any) -> Iterator[bytes]:
             yield from _pipe_chunks(file)
         return
     descriptor = _plain_descriptor(source)
-    read = source.read1 if isinstance(source, io.BufferedReader) else source.read
     with selectors.SelectSelector() if _is_macos() else selectors.PollSelector() as waiter:
         if descriptor is not None:
             waiter.register(descriptor, selectors.EVENT_READ)
-        while (chunk := read(_CHUNK_SIZE)) != b"":
+        while (chunk := _read_once(source, _CHUNK_SIZE)) != b"":
             if chunk is not None:
                 yield bytes(chunk)
             elif descriptor is None:
@@ -259,9 +276,7 @@ def location_of_object(file: Any) -> Location:
     name = name if isinstance(name, str) else f"<{type(file).__name__}>"
     descriptor = _plain_descriptor(file)
     is_device = descriptor is not None and not stat.S_ISREG(os.fstat(descriptor).st_mode)
-    # A decompressing wrapper claims to seek even over a pipe.
-    wrapped = getattr(file, "fileobj", None) or file
-    if is_device or not (hasattr(wrapped, "seekable") and wrapped.seekable()):
+    if is_device or not _can_seek(file):
         return Pipe(file, name)
     if descriptor is not None:
         file.flush()

@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Any, NamedTuple, TypeAlias
 
+from recordio.storage._foreign import PLAIN_TEXT, foreign_kind
 from recordio.storage._location import LocalFile, Location, location_of_object, location_of_path
 from recordio.storage._remote_url import is_url, without_file_scheme
 
@@ -17,7 +18,8 @@ Paths: TypeAlias = "PathLike | Iterable[PathLike]"
 
 GLOB_HINT = "to choose files, pass a glob such as 'folder/*.tfrecord' or 'folder/**/*.tfrecord'"
 
-_NOT_DATA = r"(?i)_SUCCESS$|_(started|committed)_|(README|LICEN[CS]E|COPYING|NOTICE)(\W|_|$)"
+_DOCUMENT = r"(?i:README|LICEN[CS]E|COPYING|NOTICE)"
+_NOT_DATA = rf"_SUCCESS|_(started|committed)_.*|{_DOCUMENT}(\.(md|txt|rst|html|pdf))?"
 
 
 class Listing(NamedTuple):
@@ -33,8 +35,12 @@ class Listing(NamedTuple):
 
     def leaves_out(self, file: Location) -> bool:
         name = os.path.basename(file.name)
-        by_name = name.endswith(self.side_suffixes) or re.match(_NOT_DATA, name)
-        return bool(by_name) and not self.is_data(file.head)
+        if name.endswith(self.side_suffixes) or re.fullmatch(_NOT_DATA, name):
+            return not self.is_data(file.head)
+        # LICENSE-MIT is a document, but license_plates-0.tfrecord may be a damaged shard.
+        if re.match(rf"{_DOCUMENT}[\W_]", name) and not re.search(r"(?i)rec|-of-\d", name):
+            return foreign_kind(file.head) == (PLAIN_TEXT, "")
+        return False
 
 
 def is_single(paths: Any) -> bool:
@@ -66,6 +72,9 @@ def expand_paths(paths: Paths, listing: Listing) -> list[Location]:
     ]
     if not locations:
         raise FileNotFoundError(errno.ENOENT, "the list of paths is empty")
+    for place, location in enumerate(locations if len(items) > 1 else ()):
+        if re.fullmatch(r"<\w+>", location.name):  # Errors must tell nameless objects apart.
+            location.name = f"{location.name[:-1]} {place}>"
     return locations
 
 

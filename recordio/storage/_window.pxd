@@ -18,6 +18,7 @@ cdef class Window:
     cdef size_t end
     cdef int64_t position  # Of `start`, in the input.
     cdef bint exhausted
+    cdef size_t unwatched  # Bytes read since the last look for a reason to stop.
 
     cdef inline size_t available(self) noexcept nogil:
         return self.end - self.start

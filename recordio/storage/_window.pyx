@@ -1,10 +1,24 @@
 """The part of a stream that is in memory."""
 
+from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.stdlib cimport free, malloc, realloc
 from libc.string cimport memcpy, memmove, memset
 
 from recordio.storage._input cimport Input
+
+from recordio._cancel import check_cancelled
+
+
+cdef enum:
+    # A search through gigabytes of damage is one call, which Ctrl-C must be able to end.
+    WATCH_EVERY = 1 << 24
+
+
+cdef int stop_if_asked() except -1 with gil:
+    PyErr_CheckSignals()
+    check_cancelled()
+    return 0
 
 
 cdef int out_of_memory() except -1 with gil:
@@ -41,6 +55,10 @@ cdef class Window:
             if self.end == self.capacity:
                 self.make_room(remaining if 0 < remaining < READ_SIZE else READ_SIZE)
             got = self.input.read(self.data + self.end, self.capacity - self.end)
+        self.unwatched += got
+        if self.unwatched > WATCH_EVERY:
+            self.unwatched = 0
+            stop_if_asked()
         self.end += got
         self.exhausted = got == 0 or <int64_t>got == remaining
         return got != 0

@@ -59,7 +59,9 @@ class TFRecordFiles:
         return TFRecordUpkeep(self._locations)
 
     def is_positional(self, file: int) -> bool:
-        return compression_of(self._locations[file].head) == "none"
+        location = self._locations[file]
+        refuse_other_compression(location, location.head, self._compression)
+        return compression_of(location.head) == "none"
 
     def stream(self, file: int, salvage: bool, lazy: bool) -> Iterator[Block | Unchecked | Damage]:
         return self._sampler.stream(file, salvage, lazy)

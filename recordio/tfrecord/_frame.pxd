@@ -11,7 +11,8 @@ cdef inline bint is_header(const uint8_t* frame) noexcept nogil:
 
 
 cdef inline bint could_start_frame(const uint8_t* at) noexcept nogil:
-    return load16(at + 6) == 0 and is_header(at)  # No record has 2**48 bytes.
+    # No record has 2**48 bytes, and twelve zeros are no header.
+    return load16(at + 6) == 0 and (load32(at + 8) or load32(at)) and is_header(at)
 
 
 cdef inline bint is_intact(const uint8_t* payload, size_t size) noexcept nogil:

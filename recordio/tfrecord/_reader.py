@@ -25,7 +25,8 @@ from recordio.tfrecord._stream import (
 class TFRecordReader:
     """Iterates the payloads of TFRecord files as `bytes`, with both CRCs checked.
 
-    Each `for` loop starts at the first record, or goes on where `next(reader)` has got to.
+    Each `for` loop starts at the first record. Once `next(reader)` was called, the reader has one
+    position, as a file does, which loops and further calls share.
 
     Args:
         paths: A file, glob, folder, binary file object or pipe, or a list of them.
@@ -55,9 +56,9 @@ class TFRecordReader:
         for location in self._locations:
             if location.listed:
                 refuse_foreign(location, self._log.skips)
-        self._passes: weakref.WeakSet[Generator[Block, None, None]] = weakref.WeakSet()
-        self._stepping: Iterator[bytes] | None = None
-        self._closed = False
+        self._passes = _Passes()
+        self._cursor: Iterator[bytes] | None = None
+        self._is_stepped = False
 
     @property
     def skipped(self) -> list[Skipped]:
@@ -65,38 +66,48 @@ class TFRecordReader:
         return self._log.skipped
 
     def __iter__(self) -> Iterator[bytes]:
-        # After `next(reader)`, a loop goes on from there, as it does with a file.
-        stepping, self._stepping = self._stepping, None
-        return stepping or itertools.chain.from_iterable(self._blocks())
+        if self._cursor is None or not self._is_stepped:
+            self._cursor = itertools.chain.from_iterable(self._blocks())
+        return self._cursor
 
     def __next__(self) -> bytes:
-        if self._stepping is None:
-            self._stepping = iter(self)
-        return next(self._stepping)
+        self._is_stepped = True
+        return next(self._cursor or iter(self))
 
     def _blocks(self) -> Iterator[Block]:
-        self._check_open()
         blocks = _read(self._locations, self._compression, self._log, self._max_record_size)
-        self._passes.add(blocks)
-        yield from blocks
-        self._check_open()  # A pass that `close` ended must not look complete.
-
-    def _check_open(self) -> None:
-        if self._closed:
-            raise ValueError("the reader is closed")
+        return self._passes.watch(blocks)
 
     def close(self) -> None:
         """Close the file that is being read. A file object that was given stays open."""
-        self._stepping = None
-        self._closed = True
-        for blocks in list(self._passes):
-            blocks.close()
+        self._cursor = None
+        self._passes.close()
 
     def __enter__(self) -> TFRecordReader:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+class _Passes:
+    """Ends a reader's passes. They do not refer to the reader, so dropping it closes its file."""
+
+    def __init__(self) -> None:
+        self._open: weakref.WeakSet[Generator[Block, None, None]] = weakref.WeakSet()
+        self._closed = False
+
+    def watch(self, blocks: Generator[Block, None, None]) -> Iterator[Block]:
+        if not self._closed:
+            self._open.add(blocks)
+            yield from blocks
+        if self._closed:  # A pass that `close` ended must not look complete.
+            raise ValueError("the reader is closed")
+
+    def close(self) -> None:
+        self._closed = True
+        for blocks in list(self._open):
+            blocks.close()
 
 
 def _read(

@@ -21,6 +21,7 @@ MAX_RECORD_SIZE = 2**31
 # The text indexes of DALI and of the tfrecord package.
 SIDE_SUFFIXES = (".idx", ".index", ".tfindex", ".rioidx")
 
+_UNKNOWN = "a file of an unknown kind"
 _DESCRIPTIONS = {"none": "not compressed", "gzip": "gzip-compressed", "zlib": "zlib-compressed"}
 
 
@@ -29,7 +30,8 @@ def compression_of(head: bytes) -> Compression:
     # A first record of 35,615 bytes spells gzip's magic, so the length's CRC decides first.
     if starts_with_header(head):
         return "none"
-    if head.startswith(GZIP_MAGIC) and head[2:3] in (b"\x08", b""):
+    # A MindRecord header of 559,903 bytes spells it too, and then opens a JSON object.
+    if head.startswith(GZIP_MAGIC) and head[2:3] in (b"\x08", b"") and head[8:9] != b"{":
         return "gzip"
     return "zlib" if looks_like_zlib(head) and not foreign_kind(head) else "none"
 
@@ -102,10 +104,13 @@ def _foreign_error(
 ) -> CorruptRecordError | None:
     """Raise for a file of a known other kind.
 
-    Text may only have overwritten the start of a record file. A salvaging reader gets that error
-    returned, to raise if it finds no record.
+    Text or unknown bytes may only have overwritten the start of a record file. A salvaging reader
+    gets that error returned, to raise if it finds no record.
     """
     known = foreign_kind(head)
+    # Even a damaged length has zeros in its high bytes.
+    if known is None and salvage and location.listed and len(head) >= 8 and 0 not in head[5:8]:
+        known = _UNKNOWN, ""
     if known is None:
         return None
     kind, remedy = known
@@ -115,14 +120,15 @@ def _foreign_error(
         f"expected a TFRecord file, found {kind}{wrapping}{advice and '; '}{advice}",
         *(location.name, 0, 0),
     )
-    if salvage and kind == PLAIN_TEXT:
+    if salvage and kind in (PLAIN_TEXT, _UNKNOWN):
         return error
     raise error
 
 
 def _with_hint(damage: Damage, location: Location) -> Damage:
-    if damage.error.offset == 0 and damage.error.reason.startswith("the length's"):
-        damage.error.reason += ", so this may not be a TFRecord file"
+    is_in_header = any(words in damage.error.reason for words in ("length's", "header's"))
+    if damage.error.offset == 0 and is_in_header:
+        damage.error.reason += "; this may not be a TFRecord file"
         if location.listed:
             damage.error.reason += f"; {GLOB_HINT}"
     return damage

@@ -45,7 +45,7 @@ def test_several_positions_give_a_batch(dataset, which):
 
 
 def test_bad_positions(dataset):
-    for which in (10, -11, 2**70, [0, 10], np.array([2**64 - 1], np.uint64)):
+    for which in (10, -11, 2**70, [0, 10], [2**70], np.array([2**64 - 1], np.uint64)):
         with pytest.raises(IndexError, match="out of range for 10 records"):
             dataset[which]
     for which in ("id", 1.0, None, [1.5], [[0]], [True]):

@@ -80,10 +80,39 @@ def test_an_index_beside_the_data_survives_copying_until_the_data_changes(tmp_pa
     assert everything(shipped) == [7]
 
 
-def test_an_index_of_version_1_still_opens(cache, scans):
-    with pytest.warns(rio.SkippedDataWarning, match="at byte 31"):
-        dataset = rio.Dataset(Path(__file__).parents[1] / "data" / "index-1", ID, on_corrupt="skip")
-        assert dataset[:]["id"].tolist() == [0, 2, 3] and not scans
+def test_a_shipped_index_does_not_hold_on_to_damage_that_was_mended(tmp_path, cache):
+    good = framed(map(example, range(3000)))
+    (path := tmp_path / "data").write_bytes(good[:10_000] + b"?" + good[10_001:])
+    with pytest.raises(rio.CorruptRecordError):
+        len(rio.Dataset(path, ID))
+    shutil.move(next(cache.iterdir()), f"{path}.rioidx")
+    path.write_bytes(good)
+    assert everything(path) == list(range(3000))
+
+
+@pytest.mark.parametrize("resident", [0, 1 << 24])
+def test_an_index_of_version_1_still_opens(cache, scans, monkeypatch, resident):
+    monkeypatch.setattr(_index, "RESIDENT_BYTES", resident)
+    assert everything(Path(__file__).parents[1] / "data" / "index-1") == [0, 1, 2, 3]
+    assert not scans
+
+
+def test_an_index_row_that_points_at_another_sound_record_is_noticed(tmp_path, cache, monkeypatch):
+    monkeypatch.setattr(_index, "RESIDENT_BYTES", 0)
+    (path := tmp_path / "data").write_bytes(framed(bytes([n]) * 16 for n in range(4)))
+    assert rio.Dataset(path, bytes).record(0) == bytes(16)
+    (stored,) = cache.iterdir()
+    data = bytearray(stored.read_bytes())
+    data[16] ^= 32  # The first record's position becomes the second's.
+    stored.write_bytes(data)
+    with pytest.raises(rio.CorruptRecordError, match=f"index is damaged; delete.*{stored.name}"):
+        rio.Dataset(path, bytes).record(0)
+
+
+def test_a_wrong_compression_is_refused_with_a_cached_index_too(tmp_path, cache):
+    assert everything(paths := write_numbered(tmp_path, [1])) == [0]
+    with pytest.raises(rio.CorruptRecordError, match="compression='auto'"):
+        rio.Dataset(paths, ID, compression="gzip")[0]
 
 
 @pytest.mark.parametrize("resident", [0, 1 << 24])

@@ -1,3 +1,4 @@
+import collections
 import io
 import json
 import os
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 
 import recordio as rio
+from recordio.loading._planning import Plan
 from tests.support.framing import frame, framed
 from tests.support.numbered import ID, NumberedRows, example, flat, ids, write_numbered
 from tests.support.resources import workers
@@ -272,7 +274,7 @@ def test_what_a_transform_returns_is_yielded_and_a_dict_becomes_a_batch(paths):
     def last(transform):
         return list(rio.Loader(paths, ID, 4, last_batch="pad", transform=transform))[-1]
 
-    for wrap in (dict, rio.Batch):
+    for wrap in (dict, collections.OrderedDict, rio.Batch):
         batch = last(lambda batch, wrap=wrap: wrap(twice=2 * batch["id"]))
         assert type(batch) is rio.Batch and batch.pad == 2
         assert batch["twice"].tolist() == [16, 18, 0, 2]
@@ -305,3 +307,30 @@ def test_prefetch_bounds_the_work_done_ahead(prefetch, ahead):
     for taken, _ in enumerate(loader, 1):
         assert len(made) <= taken + ahead
     assert len(made) == 50
+
+
+def test_tasks_stay_small_for_large_defaults_and_for_one_file_of_large_records(tmp_path):
+    def most_steps(paths, features):
+        loader = rio.Loader(paths, features, 8, shuffle=True)
+        plan = Plan(loader._source, loader._settings, False, 0, 0, 1, 256, True)
+        return max(len(task.steps) for task in plan.tasks())
+
+    (tiny,) = write_numbered(tmp_path, [20_000])
+    (large := tmp_path / "large").write_bytes(frame(example(0, 250_000)) * 20)
+    wide = {"absent": rio.FixedLenFeature([2**15], "float32", np.zeros(2**15))}
+    assert most_steps(tiny, ID) == 256
+    assert most_steps([tiny, large], ID) == most_steps(tiny, wide) == 1
+
+
+@pytest.mark.parametrize("options", [{}, {"shuffle": True}])
+def test_a_file_that_gets_another_schema_between_epochs_is_read_by_it(tmp_path, options):
+    def write(schema, row):
+        with rio.mindrecord.FileWriter(str(tmp_path / "data"), overwrite=True) as writer:
+            writer.add_schema(schema)
+            writer.write_raw_data([row])
+
+    write({"a": {"type": "int32"}}, {"a": 1})
+    loader = rio.Loader(tmp_path / "data", **options)
+    assert [batch["a"].tolist() for batch in loader] == [[1]]
+    write({"b": {"type": "string"}}, {"b": "x"})
+    assert [batch["b"].tolist() for batch in loader] == [["x"]]

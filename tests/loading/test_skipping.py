@@ -104,11 +104,20 @@ def test_damage_that_the_index_holds_is_raised_or_reported_by_every_user(tmp_pat
             len(rio.Dataset(path, ID))
         with pytest.raises(rio.CorruptRecordError, match="record 3"):
             next(iter(rio.Loader(path, ID, 2, world_size=2)))
+        with pytest.raises(rio.CorruptRecordError, match="record 3"):
+            rio.Loader(path, ID, 2, shuffle=True).peek()
         with pytest.warns(rio.SkippedDataWarning):
             dataset = rio.Dataset(path, ID, on_corrupt="skip")
             assert [loss.offset for loss in dataset.skipped] == [3 * FRAME_SIZE]
         assert len(dataset) == 9 and dataset[3]["id"] == 4
         assert len(flat(ids(rio.Loader(dataset)))) == 9
+
+
+def test_stored_damage_is_known_again_however_the_path_is_spelt(tmp_path):
+    (path := tmp_path / "data").write_bytes(b"\0" + framed(map(example, range(5)))[1:])
+    assert len(rio.Dataset(path, ID, on_corrupt="skip")) == 4
+    options = {"shuffle": True, "shuffle_buffer": 4, "world_size": 2, "on_corrupt": "skip"}
+    assert sorted(flat(ids(rio.Loader(f"{tmp_path}/*", ID, **options)))) == [1, 2]
 
 
 def test_damage_that_appears_after_indexing_is_found(tmp_path):

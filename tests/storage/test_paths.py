@@ -1,5 +1,7 @@
+import collections
 import os
 
+import numpy as np
 import pytest
 
 import recordio as rio
@@ -23,10 +25,36 @@ def make(folder, *names):
 
 def test_a_folder_is_sorted_and_leaves_out_what_is_not_data(tmp_path, read):
     make(tmp_path, "b", "a", "license_plates.tfrecord", "real.idx", ".hidden")
-    for name in ("_SUCCESS", "README.md", "LICENSE", "licence.txt", "a.idx", "a.index"):
+    for name in ("_SUCCESS", "README.md", "LICENSE-MIT", "licence.txt", "a.idx", "a.index"):
         (tmp_path / name).write_text("0 17\n" * (name != "_SUCCESS"))
     expected = [b"a", b"b", b"license_plates.tfrecord", b"real.idx"]
     assert read(tmp_path) == read(f"{tmp_path}/*") == expected
+
+
+@pytest.mark.parametrize("name", ["license_plates-1.tfrecord", "readme-00001-of-00002", "notice_1"])
+@pytest.mark.parametrize("content", [b"\1" + frame(b"")[1:], b"version https://git-lfs.github.com"])
+def test_a_damaged_shard_is_not_taken_for_a_document(tmp_path, read, name, content):
+    make(tmp_path, "a")
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(rio.CorruptRecordError, match=name):
+        read(tmp_path)
+
+
+@pytest.mark.filterwarnings("ignore::recordio.SkippedDataWarning")
+def test_skipping_passes_a_damaged_shard_but_not_an_unknown_file(tmp_path):
+    make(tmp_path, "a")
+    (tmp_path / "cut").write_bytes(frame(b"x")[:5])
+    (tmp_path / "flipped").write_bytes(b"\3" + frame(b"x")[1:])
+    assert list(rio.TFRecordReader(tmp_path, on_corrupt="skip")) == [b"a"]
+    (tmp_path / "other").write_bytes(bytes(range(200)))
+    with pytest.raises(rio.CorruptRecordError, match=r"unknown kind.*glob"):
+        list(rio.TFRecordReader(tmp_path, on_corrupt="skip"))
+
+
+def test_any_sequence_of_paths_will_do(tmp_path, read):
+    make(tmp_path, "a")
+    for kind in (tuple, collections.UserList, collections.deque, np.array):
+        assert read(kind([str(tmp_path / "a")])) == [b"a"]
 
 
 def test_a_list_keeps_its_order_and_may_mix_kinds(tmp_path, read):
@@ -46,7 +74,9 @@ def test_an_existing_path_is_never_a_glob(tmp_path, read):
     assert read(tmp_path / "set[1]" / "a[0]") == read(tmp_path / "set[1]") == [b"set[1]/a[0]"]
 
 
-@pytest.mark.parametrize("content", [b"name,label\n", b"\x89PNG\r\n\x1a\n", bytes(range(200))])
+@pytest.mark.parametrize(
+    "content", [b"name,label\n", b"\x89PNG\r\n\x1a\n", bytes(range(200)), b"\1\2"]
+)
 def test_an_unknown_file_suggests_a_glob(tmp_path, read, content):
     make(tmp_path, "a")
     (tmp_path / "other").write_bytes(content)

@@ -1,8 +1,10 @@
 import gzip
 import io
+import itertools
 import os
 import pickle
 import random
+import tarfile
 import threading
 import zipfile
 import zlib
@@ -15,7 +17,7 @@ from hypothesis import strategies as st
 import recordio as rio
 from tests.support.digests import assert_files_read_as_recorded
 from tests.support.framing import frame, framed, header
-from tests.support.resources import open_files
+from tests.support.resources import open_files, run_script
 
 COMPRESSIONS = [None, "gzip", "zlib"]
 RECORDS = [b"", b"a", b"\0" * 20, b"record" * 100]
@@ -32,7 +34,21 @@ def test_tensorflows_files_read_with_their_recorded_digests():
 @pytest.mark.parametrize("compression", COMPRESSIONS)
 def test_records_of_every_size_around_the_read_size(tmp_path, compression):
     rng = random.Random(0)
-    sizes = [2**19 - 16 - 5, 0, 600_000, 9, 2**19 - 16, 2**19, 3, 40_000, 40_000, 7, 17_000_000, 40_000, 40_000]
+    sizes = [
+        2**19 - 16 - 5,
+        0,
+        600_000,
+        9,
+        2**19 - 16,
+        2**19,
+        3,
+        40_000,
+        40_000,
+        7,
+        17_000_000,
+        40_000,
+        40_000,
+    ]
     records = [rng.randbytes(size % 1000) + bytes(size - size % 1000) for size in sizes]
     (path := tmp_path / "data").write_bytes(framed(records, compression))
     assert list(rio.tf_record_iterator(path)) == records
@@ -206,7 +222,52 @@ def test_a_file_that_grows_is_read_to_where_it_ended_when_opened(tmp_path):
 def test_loops_start_again_and_next_steps():
     reader = rio.TFRecordReader(io.BytesIO(framed(RECORDS)))
     assert list(reader) == list(reader) == RECORDS
-    assert [next(reader), next(reader), *reader] == RECORDS
+    stepped = rio.TFRecordReader(io.BytesIO(framed(RECORDS)))
+    assert [next(stepped), *itertools.islice(stepped, 1), next(stepped), *stepped] == RECORDS
+    assert next(stepped, None) is None
+    assert [(record, next(reader)) for record in reader] == [tuple(RECORDS[:2]), tuple(RECORDS[2:])]
+
+
+def test_other_libraries_file_objects():
+    data = framed(RECORDS * 500)
+    with tarfile.open(fileobj=(memory := io.BytesIO()), mode="w") as archive:
+        member = tarfile.TarInfo("train")
+        member.size = len(data)
+        archive.addfile(member, io.BytesIO(data))
+    with tarfile.open(fileobj=io.BytesIO(memory.getvalue()), mode="r|") as archive:
+        assert list(rio.TFRecordReader(archive.extractfile(archive.next()))) == RECORDS * 500
+    with gzip.open(io.BytesIO(gzip.compress(data)[:-4])) as cut:
+        reader = rio.TFRecordReader(cut)
+        assert list(itertools.islice(reader, 2000)) == RECORDS * 500
+        with pytest.raises(rio.TruncatedFileError):
+            next(reader)
+
+
+def test_losses_in_nameless_objects_are_told_apart():
+    reader = rio.TFRecordReader([io.BytesIO(frame(b"x")[:-1]) for _ in "ab"], on_corrupt="skip")
+    with pytest.warns(rio.SkippedDataWarning):
+        assert list(reader) == []
+    assert [loss.path for loss in reader.skipped] == ["<BytesIO 0>", "<BytesIO 1>"]
+
+
+def test_a_signal_interrupts_a_search_through_damage(tmp_path):
+    with open(path := tmp_path / "preallocated", "wb") as file:
+        file.truncate(2**40)
+    code = """
+        import signal, sys, threading, recordio as rio
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        reader = rio.TFRecordReader(sys.argv[1], on_corrupt="skip")
+        for work in (reader.__next__, rio.Dataset(sys.argv[1], bytes).__len__):
+            signal.setitimer(signal.ITIMER_REAL, 0.5)
+            try:
+                work()
+            except KeyboardInterrupt:
+                for thread in set(threading.enumerate()) - {threading.main_thread()}:
+                    thread.join()
+                print("stopped")
+    """
+    assert run_script(tmp_path, code, path) == "stopped\nstopped\n"
+    path.unlink()
 
 
 def test_a_file_object_is_read_from_its_position_and_left_open(tmp_path):
