@@ -31,7 +31,7 @@ with rio.TFRecordWriter(path) as writer:
 
 def failures():
     good, parser = rio.encode_example(row), rio.Parser(features)
-    changes = ({"id": None}, {"id": 2**40}, {"ragged": 1}, {"sparse": b"\\xff"}, {"name": ["a", "b"]})
+    changes = ({"id": None}, {"id": 2**40}, {"ragged": 1}, {"sparse": b"\\xff"}, {"id": [1, 2]})
     for bad in itertools.cycle([good[:-1], *(rio.encode_example(row | each) for each in changes)]):
         try:
             parser([good, bad])

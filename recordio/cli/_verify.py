@@ -6,7 +6,6 @@ import collections
 import functools
 import os
 import re
-import zlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -19,7 +18,7 @@ from recordio.cli._terminal import counted, note, say
 from recordio.errors import CorruptRecordError, ParseError, RecordIOError
 from recordio.example._block import Block
 from recordio.loading._index import subject_of
-from recordio.loading._index_file import SUFFIX, read_index
+from recordio.loading._index_file import SUFFIX, agrees_with, read_index
 from recordio.storage._damage import Damage, warn_user
 from recordio.storage._location import LocalFile
 from recordio.storage._remote_url import public_name
@@ -108,15 +107,7 @@ def _own_index_faults(
     if (index := read_index(LocalFile(path), subject, any_time=True)) is None:
         yield CorruptRecordError(f"the index is damaged, or of other data; {remedy}", path)
         return
-    records = checksum = 0
-    for places in inputs.format.scan(file):
-        if isinstance(places, Damage):
-            raise places.error
-        records += len(places)
-        if subject.width:
-            checksum = zlib.crc32(places.astype("<i8", copy=False).tobytes(), checksum)
-    agrees = (index.records, index.rows_crc, index.damage) == (records, checksum, [])
-    if not agrees or index.read_rows() is None:
+    if not agrees_with(index, inputs.format.scan(file)):
         yield CorruptRecordError(f"the index does not agree with the data; {remedy}", path)
 
 

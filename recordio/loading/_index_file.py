@@ -10,6 +10,7 @@ The summary has a CRC-32 of all rows. For reading in place, each row also has a 
 from __future__ import annotations
 
 import json
+import os
 import struct
 import zlib
 from collections.abc import Iterable
@@ -78,7 +79,10 @@ def unsealed(stored: Array, numbers: Array) -> tuple[Array, Array]:
     return rows, _sealed(rows, numbers)[:, -1] == stored[:, -1]
 
 
-def write_index(output: IO[bytes], subject: Subject, scan: Iterable[Array | Damage]) -> None:
+def write_index(
+    output: IO[bytes], subject: Subject, scan: Iterable[Array | Damage]
+) -> dict[str, Any]:
+    """Return the summary."""
     output.write(MAGIC)
     records = payload_bytes = rows_crc = 0
     damage = []
@@ -106,6 +110,16 @@ def write_index(output: IO[bytes], subject: Subject, scan: Iterable[Array | Dama
     }
     text = json.dumps(summary).encode()
     output.write(text + _TRAILER.pack(len(text), zlib.crc32(text)))
+    return summary
+
+
+def agrees_with(index: FileIndex, scan: Iterable[Array | Damage]) -> bool:
+    """Whether an index is whole, and says what a new scan of its file does."""
+    with open(os.devnull, "wb") as nowhere:
+        summary = write_index(nowhere, index.subject, scan)
+    stored = (index.records, index.rows_crc, len(index.damage))
+    found = (summary["records"], summary["rows_crc"], len(summary["damage"]))
+    return stored == found and index.read_rows() is not None
 
 
 def read_index(store: SeekableLocation, subject: Subject, *, any_time: bool) -> FileIndex | None:

@@ -80,7 +80,7 @@ def expand_paths(paths: Paths, listing: Listing) -> list[Location]:
 
 def _as_text(item: Any) -> Any:
     is_path = isinstance(item, (str, bytes, os.PathLike))
-    return without_file_scheme(os.fsdecode(item)) if is_path else item
+    return without_file_scheme(str.__str__(os.fsdecode(item))) if is_path else item
 
 
 def _expand(item: Any, listing: Listing) -> list[Location]:

@@ -110,7 +110,8 @@ def test_an_index_row_that_points_at_another_sound_record_is_noticed(tmp_path, c
 
 
 def test_a_wrong_compression_is_refused_with_a_cached_index_too(tmp_path, cache):
-    assert everything(paths := write_numbered(tmp_path, [1])) == [0]
+    paths = write_numbered(tmp_path, [1])
+    assert everything(paths) == [0]
     with pytest.raises(rio.CorruptRecordError, match="compression='auto'"):
         rio.Dataset(paths, ID, compression="gzip")[0]
 
