@@ -54,7 +54,7 @@ def check_target(path: str, sources: Iterable[Location], force: bool) -> None:
 
 def _check_url(url: str, sources: Iterable[Location], force: bool) -> None:
     try:
-        [found, *_] = expand_paths([url], Listing((), lambda _: True))
+        [found, *_] = expand_paths([url], Listing(tuple, lambda _: True))
     except FileNotFoundError:
         return
     if found.local_path is not None:

@@ -101,7 +101,7 @@ def _read(folder: str, name: str) -> bytes | None:
     if not is_url(path) and not os.path.isfile(path):
         return None
     try:
-        file = expand_paths(path, Listing((), bool))[0]
+        file = expand_paths(path, Listing(tuple, bool))[0]
     except (FileNotFoundError, NotADirectoryError):
         return None
     assert isinstance(file, SeekableLocation)

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import functools
+import importlib
+import itertools
 import os
 from collections.abc import Callable, Iterator, Sequence
-from typing import ClassVar, Protocol, TypeAlias, runtime_checkable
+from typing import TYPE_CHECKING, ClassVar, Protocol, TypeAlias, runtime_checkable
 
 from recordio.errors import CorruptRecordError
 from recordio.example._block import Block
@@ -118,14 +120,35 @@ def decoder_of(
     return format.decoder(features)
 
 
-@functools.cache
-def formats() -> tuple[type[Format], ...]:
-    """Every format. The first is assumed where the content does not tell."""
+# The first is assumed where the content does not tell.
+_FORMATS = (
+    ("recordio.tfrecord._format", "TFRecordFiles"),
+    ("recordio.mindrecord._format", "MindRecordFiles"),
+    ("recordio.mxnet._format", "RecFiles"),
+)
+
+if TYPE_CHECKING:
     from recordio.mindrecord._format import MindRecordFiles
     from recordio.mxnet._format import RecFiles
     from recordio.tfrecord._format import TFRecordFiles
 
-    return (TFRecordFiles, MindRecordFiles, RecFiles)
+    _CONFORMING: tuple[type[Format], ...] = (TFRecordFiles, MindRecordFiles, RecFiles)
+
+
+def formats() -> Iterator[type[Format]]:
+    """Every format. Each is imported only if the search gets that far."""
+    return itertools.starmap(_format_in, _FORMATS)
+
+
+@functools.cache
+def _format_in(module: str, name: str) -> type[Format]:
+    format: type[Format] = getattr(importlib.import_module(module), name)
+    return format
+
+
+@functools.cache
+def _side_suffixes() -> tuple[str, ...]:
+    return tuple(suffix for format in formats() for suffix in format.side_suffixes)
 
 
 def _recognise(head: bytes) -> type[Format] | None:
@@ -134,8 +157,7 @@ def _recognise(head: bytes) -> type[Format] | None:
 
 def find_files(paths: Paths) -> list[Location]:
     """Resolve `paths`, without touching a pipe."""
-    suffixes = tuple(suffix for format in formats() for suffix in format.side_suffixes)
-    locations = expand_paths(paths, Listing(suffixes, lambda head: bool(_recognise(head))))
+    locations = expand_paths(paths, Listing(_side_suffixes, lambda head: bool(_recognise(head))))
     _refuse_tfds_folder(locations)
     first = locations[0]
     if is_single(paths) and not first.listed and not isinstance(first, Pipe):
@@ -171,4 +193,4 @@ def format_of(locations: Sequence[Location]) -> type[Format]:
                 f" {format.name}; {GLOB_HINT}",
                 *(location.name, 0, 0),
             )
-    return found[0] if found else formats()[0]
+    return found[0] if found else next(formats())

@@ -26,16 +26,16 @@ class Listing(NamedTuple):
     """Which of the files in a folder or glob are left out.
 
     Attributes:
-        side_suffixes: The endings of the files that formats keep beside their data.
+        side_suffixes: Gives the endings of the files that formats keep beside their data.
         is_data: Tells from its first bytes that a file holds records, whatever its name.
     """
 
-    side_suffixes: tuple[str, ...]
+    side_suffixes: Callable[[], tuple[str, ...]]
     is_data: Callable[[bytes], bool]
 
     def leaves_out(self, file: Location) -> bool:
         name = os.path.basename(file.name)
-        if name.endswith(self.side_suffixes) or re.fullmatch(_NOT_DATA, name):
+        if name.endswith(self.side_suffixes()) or re.fullmatch(_NOT_DATA, name):
             return not self.is_data(file.head)
         # LICENSE-MIT is a document, but license_plates-0.tfrecord may be a damaged shard.
         if re.match(rf"{_DOCUMENT}[\W_]", name) and not re.search(r"(?i)rec|-of-\d", name):

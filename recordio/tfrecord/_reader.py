@@ -52,7 +52,7 @@ class TFRecordReader:
         self._compression = compression_named(compression)
         self._log = DamageLog(on_corrupt)
         self._max_record_size = min(max_record_size, 2**63)
-        self._locations = expand_paths(paths, Listing(SIDE_SUFFIXES, looks_like_tfrecord))
+        self._locations = expand_paths(paths, Listing(lambda: SIDE_SUFFIXES, looks_like_tfrecord))
         for location in self._locations:
             if location.listed:
                 refuse_foreign(location, self._log.skips)
