@@ -14,6 +14,7 @@ $(eval $(call bench_section,training,with_tensorflow))
 $(eval $(call bench_section,mxnet_recordio,with_mxnet))
 $(eval $(call bench_section,writing,with_tensorflow))
 $(eval $(call bench_section,mindrecord,with_mindspore))
+$(eval $(call bench_section,spark,with_spark))
 
 .PHONY: bench $(BENCH_SECTIONS)
 bench: $(BENCH_SECTIONS)

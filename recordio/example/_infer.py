@@ -124,6 +124,23 @@ def inferred_decoder(survey: Survey, keys: Sequence[str] | None, files: Sequence
     return Decoder(schema, decode, functools.partial(decode, nulls=True))
 
 
+def decoder_of_any_lengths(schema: Schema) -> Decoder:
+    """Like the decoder that `schema` was inferred for, but every list and step is ragged."""
+    groups: tuple[dict[str, Spec], dict[str, Spec]] = {}, {}
+    for name, spec in schema.items():
+        is_kept = isinstance(spec, RaggedFeature) or getattr(spec, "shape", None) == ()
+        is_sequence = name in schema.sequence_features
+        if not is_kept or isinstance(spec, FixedLenSequenceFeature):
+            spec = RaggedFeature(spec.dtype)
+        groups[is_sequence][name] = spec
+    context, lists = (
+        frozenset(getattr(spec, "value_key", None) or name for name, spec in group.items())
+        for group in groups
+    )
+    decode = _InferredParser(widened := Schema(*groups), (context, lists)).decode
+    return Decoder(widened, decode, functools.partial(decode, nulls=True))
+
+
 def stranger_error(survey: Survey, files: Sequence[str]) -> ParseError:
     """The error for a survey's first record that is no Example."""
     assert survey.first_other is not None

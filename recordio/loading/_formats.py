@@ -98,6 +98,9 @@ class Format(Protocol):
 class Inferring(Protocol):
     """What a format also offers if its files do not say what their records hold."""
 
+    def sample(self, max_bytes: int | None, salvage: bool) -> Iterator[Block | Damage]:
+        """Yield the first records of files all over the list."""
+
     def infer(
         self,
         keys: Sequence[str] | None,

@@ -20,4 +20,9 @@ test-interop-%: build $(VENVS)/peer-%/ready
 	RECORDIO_CORPUS='$(RECORDIO_CORPUS)' $(VENVS)/peer-$*/bin/python -m pytest -q \
 		tests/interop/$* $(PYTEST_ARGS)
 
+# TensorFlow reads what Spark wrote.
+test-interop-with_spark: $(VENVS)/peer-with_tensorflow/ready
+test-interop-with_spark: export RECORDIO_TENSORFLOW_PYTHON = \
+	$(abspath $(VENVS))/peer-with_tensorflow/bin/python
+
 test-interop: $(addprefix test-interop-,$(PEERS))

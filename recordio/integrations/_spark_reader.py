@@ -1,0 +1,142 @@
+"""Plans a read on the driver, and turns each share of the files into Arrow batches."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+
+import pyarrow as pa
+from pyspark.sql.datasource import DataSourceReader, InputPartition
+from pyspark.sql.pandas.types import to_arrow_schema
+from pyspark.sql.types import NullType, StructType
+
+from recordio.errors import ParseError, SchemaError, SkippedDataWarning
+from recordio.example._block import Block
+from recordio.example._decoding import Decoder
+from recordio.example._infer import _REMEDY, decoder_of_any_lengths
+from recordio.example._infer_summary import Survey
+from recordio.example._schema import Schema
+from recordio.integrations._arrow_export import record_batch
+from recordio.integrations._spark_options import ReadOptions
+from recordio.integrations._spark_types import (
+    check_record_type,
+    check_types,
+    flat_arrays,
+    payload_column,
+    specs_of,
+)
+from recordio.loading._formats import Format, Inferring, decoder_of, find_files, format_of
+from recordio.loading._splits import Share, ShareSource, plan_shares
+from recordio.loading._tables import decode_with_nulls, joined
+from recordio.storage._damage import Damage, warn_user
+
+_GLANCE_BYTES = 1 << 20
+_SAMPLE_REMEDY = (
+    "the schema was inferred from a sample of the records, so give a schema, or the option"
+    " sampleSize=0, which reads them all"
+)
+
+
+def inferred(options: ReadOptions) -> Decoder:
+    """The decoder for everything that the files hold."""
+    locations = find_files(options.paths)
+    format = format_of(locations)(locations, options.compression)
+    if options.record_type == "ByteArray":
+        return format.decoder(bytes)
+    decoder = decoder_of(format, None, options.skips, options.sample_size)
+    assert isinstance(decoder.features, Schema)
+    if not decoder.features:
+        raise SchemaError("no schema can be inferred, since the files hold no record; give one")
+    check_record_type(decoder.features, options.record_type)
+    # Spark's arrays have no fixed length, so the sample need not be right about one.
+    return decoder_of_any_lengths(decoder.features) if isinstance(format, Inferring) else decoder
+
+
+def _specs_for(format: Inferring, schema: StructType, options: ReadOptions) -> Schema:
+    """The specs of given columns. A feature list that is sought in the context would be null."""
+    features = specs_of(schema, options.record_type, options.sequences)
+    undecided = flat_arrays(schema).difference(options.sequences)
+    if options.record_type == "Example" or not undecided:
+        return features
+    survey = Survey(undecided)
+    for item in format.sample(_GLANCE_BYTES, options.skips):
+        if not isinstance(item, Damage):  # The task that meets it reports it.
+            survey.add(item)
+    seen = survey.features()
+    lists = undecided.intersection(each.key for each in seen if each.is_sequence)
+    lists.difference_update(each.key for each in seen if not each.is_sequence)
+    return specs_of(schema, options.record_type, [*options.sequences, *lists])
+
+
+def _fields_among(format: Format, names: list[str]) -> list[str]:
+    """The names that are fields, where the files have a schema of their own."""
+    fields = []
+    for name in names:
+        with contextlib.suppress(SchemaError):
+            format.decoder([name])
+            fields.append(name)
+    return fields
+
+
+class Reader(DataSourceReader):  # type: ignore[misc]
+    """Goes to every task. Only a task's partition names its files."""
+
+    def __init__(self, options: ReadOptions, schema: StructType, decoder: Decoder | None) -> None:
+        locations = find_files(options.paths)
+        kind = format_of(locations)
+        format = kind(locations, options.compression)
+        self._skips = options.skips
+        self._payloads = payload_column(schema) if options.record_type == "ByteArray" else None
+        stored = [field.name for field in schema if field.dataType != NullType()]
+        if self._payloads is not None:
+            decoder = format.decoder(bytes)
+        elif decoder is None and isinstance(format, Inferring):
+            decoder = format.decoder(_specs_for(format, schema, options))
+        elif decoder is None:
+            check_types(schema, decimals=True)
+            stored = _fields_among(format, stored)
+            decoder = format.decoder(stored or None)
+        self._decoder = decoder
+        self._schema = to_arrow_schema(schema)
+        self._stored = pa.schema([field for field in self._schema if field.name in stored])
+        self._shares = plan_shares(
+            kind, locations, options.compression, options.skips, options.split_size
+        )
+        # Types that do not suit the fields show even with no row, and so before any task starts.
+        self._convert(ShareSource(self._shares[0], decoder), Block.of([]))
+
+    def __getstate__(self) -> dict[str, object]:
+        return {**vars(self), "_shares": []}
+
+    def partitions(self) -> list[InputPartition]:
+        return [InputPartition(share) for share in self._shares]
+
+    def read(self, partition: InputPartition) -> Iterator[pa.RecordBatch]:
+        share: Share = partition.value
+        source = ShareSource(share, self._decoder)
+        try:
+            for block in joined(source.blocks(self._skips, self._report)):
+                yield self._convert(source, block)
+        except ParseError as error:
+            error.reason = error.reason.replace(_REMEDY, _SAMPLE_REMEDY)
+            raise
+
+    def _report(self, damage: Damage) -> None:
+        if not self._skips:
+            raise damage.error
+        warn_user(str(damage.as_skipped()), SkippedDataWarning)
+
+    def _convert(self, source: ShareSource, block: Block) -> pa.RecordBatch:
+        batch = decode_with_nulls(source, block, self._report)
+        if self._payloads is not None:
+            batch[self._payloads] = batch.pop("record")
+        stored = record_batch(batch, self._stored)
+        rows = stored.num_rows if self._stored.names else len(next(iter(batch.values())))
+        columns = dict(zip(self._stored.names, stored.columns, strict=True))
+        for field in self._schema:
+            if field.name not in columns:
+                columns[field.name] = pa.nulls(rows, field.type)
+            if not field.nullable and columns[field.name].null_count:  # Spark would read a zero.
+                raise SchemaError("a record lacks it, but the schema says NOT NULL", field.name)
+        arrays = [columns[name] for name in self._schema.names]
+        return pa.RecordBatch.from_arrays(arrays, schema=self._schema)

@@ -1,0 +1,123 @@
+"""Types and schemas, through the classes that Spark calls, but with no JVM."""
+
+import pickle
+
+import pyarrow as pa
+import pytest
+from pyspark.sql import types as t
+from pyspark.sql.pandas.types import to_arrow_schema
+
+import recordio as rio
+from recordio.integrations.spark import _RecordSource
+from tests.support.framing import framed
+from tests.support.rec_files import packed, rec_bytes
+
+LONGS = t.ArrayType(t.LongType())
+
+
+def struct(**columns):
+    return t.StructType([t.StructField(name, type) for name, type in columns.items()])
+
+
+def read(path, schema=None, **options):
+    source = _RecordSource({"path": str(path), **options})
+    schema = schema or source.schema()
+    reader = pickle.loads(pickle.dumps(source)).reader(schema)
+    in_task = pickle.loads(pickle.dumps(reader))
+    batches = [batch for partition in reader.partitions() for batch in in_task.read(partition)]
+    assert all(batch.schema.equals(to_arrow_schema(schema)) for batch in batches)
+    return [row for batch in batches for row in batch.to_pylist()]
+
+
+def write(path, schema, rows, **options):
+    writer = _RecordSource({"path": str(path), **options}).writer(schema, True)
+    batch = pa.RecordBatch.from_pylist(rows, to_arrow_schema(schema))
+    writer.commit([writer.write(iter([batch]))])
+
+
+def examples(path, *records):
+    path.write_bytes(framed(map(rio.encode_example, records)))
+    return path
+
+
+@pytest.mark.parametrize(
+    ("type", "values"),
+    [
+        (t.ByteType(), [-128, 127]),
+        (t.ShortType(), [-5]),
+        (t.BooleanType(), [True, False]),
+        (t.DoubleType(), [0.25, float("inf")]),
+        (t.StringType(), ["", "é\0"]),
+        (t.ArrayType(t.BinaryType(), False), [[], [b"", b"\xff"]]),
+        (t.ArrayType(t.ArrayType(t.StringType())), [[], [[], ["a", "b"]]]),
+        (t.NullType(), []),
+    ],
+)
+def test_a_type_comes_back_with_its_nulls(type, values, tmp_path):
+    rows = [{"x": value} for value in [*values, None]]
+    write(tmp_path, struct(x=type), rows)
+    assert read(tmp_path, struct(x=type)) == rows
+
+
+def test_doubles_are_rounded_to_float32(tmp_path):
+    write(tmp_path, struct(x=t.DoubleType()), [{"x": 2.0**24 + 1}, {"x": 1e300}])
+    assert read(tmp_path) == [{"x": 2.0**24}, {"x": float("inf")}]
+
+
+@pytest.mark.parametrize(
+    ("type", "options", "words"),
+    [
+        (t.DecimalType(20, 0), {}, "cast it to long"),
+        (t.ArrayType(t.TimestampType()), {}, "unix_micros"),
+        (t.MapType(t.StringType(), t.LongType()), {}, "map_keys"),
+        (t.ArrayType(t.ArrayType(LONGS)), {}, "nest 3 deep"),
+        (t.ArrayType(LONGS), {"recordtype": "Example"}, "recordType=SequenceExample"),
+        (t.LongType(), {"sequencefeatures": "x"}, "no such array column"),
+        (t.StringType(), {"recordtype": "ByteArray"}, "one binary column"),
+    ],
+)
+def test_other_types_are_refused_on_the_driver(type, options, words, tmp_path):
+    source = _RecordSource({"path": str(tmp_path), **options})
+    with pytest.raises(rio.SchemaError, match=words):
+        source.writer(struct(x=type), False)
+
+
+def test_an_array_as_a_feature_list(tmp_path):
+    write(tmp_path, struct(x=LONGS), [{"x": [1, 2]}], sequencefeatures="x")
+    assert read(tmp_path) == [{"x": [[1], [2]]}]
+    for options in ({}, {"sequencefeatures": "x"}):
+        assert read(tmp_path, struct(x=LONGS), **options) == [{"x": [1, 2]}]
+
+
+def test_an_array_may_outgrow_the_sample_but_no_key_is_lost(tmp_path):
+    path = examples(tmp_path / "data", {"x": [1, 2]}, {"x": [3]}, {})
+    assert read(path, samplesize="1") == [{"x": [1, 2]}, {"x": [3]}, {"x": None}]
+    examples(path, {"x": 1}, {"x": 2, "late": 3})
+    with pytest.raises(rio.ParseError, match=r"'late'.*sampleSize=0"):
+        read(path, samplesize="1")
+    assert read(path, samplesize="0") == [{"x": 1, "late": None}, {"x": 2, "late": 3}]
+
+
+def test_a_value_that_does_not_fit_is_an_error(tmp_path):
+    path = examples(tmp_path / "data", {"x": 2**40}, {})
+    with pytest.raises(rio.ParseError, match="record 0"):
+        read(path, struct(x=t.IntegerType()))
+    with pytest.raises(rio.SchemaError, match="NOT NULL"):
+        read(path, t.StructType().add("x", t.LongType(), nullable=False))
+
+
+def test_a_rec_id_beyond_long_needs_a_decimal(tmp_path):
+    (path := tmp_path / "data").write_bytes(rec_bytes([packed(1, 2**63)]))
+    with pytest.raises(rio.SchemaError, match="'id'"):
+        read(path)
+    assert read(path, struct(id=t.DecimalType(20, 0))) == [{"id": 2**63}]
+    assert read(path, struct(absent=LONGS)) == [{"absent": None}]
+    with pytest.raises(rio.SchemaError, match="no type for timestamp"):
+        read(path, struct(id=t.TimestampType()))
+
+
+def test_files_with_no_record_need_a_schema(tmp_path):
+    write(tmp_path, struct(x=LONGS), [])
+    assert read(tmp_path, struct(x=LONGS)) == []
+    with pytest.raises(rio.SchemaError, match="hold no record"):
+        read(tmp_path)
