@@ -10,6 +10,7 @@ import fcntl
 import os
 from collections.abc import Collection, Mapping, Sequence
 
+from recordio.errors import CorruptRecordError
 from recordio.mindrecord._encoder import Encoder
 from recordio.mindrecord._errors import ExistingFileError, MissingFileError, MRMOpenForAppendError
 from recordio.mindrecord._header import Header
@@ -156,6 +157,7 @@ class AppendedShards(ShardSet):
 
     def __init__(self, name: str) -> None:
         self._open: dict[int, int] = {}
+        self._written: set[int] = set()
         self._pid = os.getpid()
         opened = read_header(local_file(name))
         if os.path.basename(name) != opened.shard_names[opened.shard_id]:
@@ -167,6 +169,7 @@ class AppendedShards(ShardSet):
             names = tuple(os.path.basename(path) for path in paths)
             headers = [dataclasses.replace(header, shard_names=names) for _, header in shards]
             super().__init__(name, paths, headers)
+            self._found = [(os.stat(file.local_path), header) for file, header in shards]
             for shard, (file, header) in enumerate(shards):
                 # The commit will index the old rows too, so learn now if it could not.
                 for _ in Shard(file, header, header.layout).sound_runs():
@@ -181,8 +184,22 @@ class AppendedShards(ShardSet):
 
     def _descriptor(self, shard: int) -> int:
         if shard not in self._open:
+            self._refuse_changed(shard, compare_header=shard not in self._written)
             self._open[shard] = os.open(self._paths[shard], os.O_RDWR)
         return self._open[shard]
+
+    def write(self, placements: Mapping[int, Placement], encoder: Encoder) -> None:
+        super().write(placements, encoder)
+        self._written.update(placements)
+
+    def _refuse_changed(self, shard: int, compare_header: bool = True) -> None:
+        """The lock stops neither an overwrite nor MindSpore, and their rows must not be harmed."""
+        (status, header), path = self._found[shard], self._paths[shard]
+        # The lock's descriptor keeps the first shard's inode from being used again.
+        same = os.path.samestat(os.stat(path), status) and os.fstat(self._lock).st_nlink
+        if not same or (compare_header and _has_other(path, header)):
+            reason = "Another writer has changed the file since it was opened for appending"
+            raise OSError(errno.ESTALE, reason, path)
 
     def _close(self, shard: int) -> None:
         if shard in self._open:
@@ -191,6 +208,7 @@ class AppendedShards(ShardSet):
     def _commit(self, headers: list[Header]) -> None:
         for shard, header in enumerate(headers):
             self._close(shard)
+            self._refuse_changed(shard)
             self._prepare_index(shard, self._paths[shard], header)
         for shard, header in enumerate(headers):
             del self._old_sizes[shard]  # From here on, the new rows may be the committed ones.
@@ -203,6 +221,7 @@ class AppendedShards(ShardSet):
         super().undo()
         for shard, size in self._old_sizes.items():
             with contextlib.suppress(OSError):
+                self._refuse_changed(shard)
                 if os.path.getsize(self._paths[shard]) > size:
                     os.truncate(self._paths[shard], size)
 
@@ -212,6 +231,13 @@ class AppendedShards(ShardSet):
             with contextlib.suppress(OSError):
                 fcntl.flock(self._lock, fcntl.LOCK_UN)
         os.close(self._lock)
+
+
+def _has_other(path: str, header: Header) -> bool:
+    try:
+        return read_header(LocalFile(path)) != header
+    except CorruptRecordError:
+        return True
 
 
 def _lock(path: str) -> int:

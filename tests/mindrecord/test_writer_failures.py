@@ -140,3 +140,18 @@ def test_appending_through_a_link_keeps_the_real_index_current(tmp_path):
     append(tmp_path / "link", rows(2, 3))
     assert sorted(contents(tmp_path)) == ["data", "data.db", "link"]
     assert len(index_rows(path)[1]) == 3
+
+
+@pytest.mark.parametrize("ending", ["abandon", "write", "commit"])
+@pytest.mark.parametrize("in_place", [False, True])
+def test_an_appender_leaves_alone_what_was_written_since_it_opened(tmp_path, ending, in_place):
+    path = write_dataset(tmp_path / "data", SCHEMA, rows(0, 2))
+    newer = write_dataset(tmp_path / "newer", SCHEMA, rows(10, 30))
+    writer = mr.FileWriter.open_for_append(path)
+    (shutil.copyfile if in_place else os.replace)(newer, path)
+    with pytest.raises(KeyError if ending == "abandon" else OSError), writer:
+        if ending == "abandon":
+            raise KeyError
+        if ending == "write":
+            writer.write_raw_data(rows(2, 3))
+    assert read_rows(path) == rows(10, 30)
