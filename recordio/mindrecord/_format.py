@@ -16,6 +16,7 @@ from recordio.mindrecord._fields import Layout
 from recordio.mindrecord._header import Header
 from recordio.mindrecord._header_file import looks_like_mindrecord, read_header, refuse_foreign
 from recordio.mindrecord._plan import schema_for
+from recordio.mindrecord._publishing import refuse_half_published
 from recordio.mindrecord._shards import check_layout, check_member, remote_shards, shard_paths
 from recordio.mindrecord._stream import Run, Shard
 from recordio.storage._compression import Compression
@@ -102,6 +103,7 @@ class MindRecordFiles:
         location = self._locations[file]
         header = _header_or_damage(location)
         if isinstance(header, Header):
+            refuse_half_published(location, header)
             check_layout(header.layout, location.name, *self._first)
         return header
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from recordio.errors import CorruptRecordError
 from recordio.example._block import Block
 from recordio.mindrecord._arguments import FileName, integer_in, paths_of
 from recordio.mindrecord._errors import MRMOpenError, ParamTypeError, ParamValueError
@@ -15,16 +17,20 @@ from recordio.mindrecord._row_dicts import RowIterator, RowMaker
 from recordio.mindrecord._shards import check_layout, open_shards
 from recordio.mindrecord._stream import Shard
 from recordio.storage._damage import Damage
-from recordio.storage._location import LocalFile, Stamp
+from recordio.storage._location import LocalFile
 
 Row = dict[str, Any]
 
 
 def _blocks(
-    shards: list[tuple[LocalFile, Header]], stamps: list[Stamp], layout: Layout
+    shards: list[tuple[LocalFile, Header]], statuses: list[os.stat_result], layout: Layout
 ) -> Iterator[tuple[Block, str]]:
-    for (file, header), stamp in zip(shards, stamps, strict=True):
-        if file.stamp() != stamp:  # The old header could misread a file that was replaced.
+    for (file, header), status in zip(shards, statuses, strict=True):
+        now = os.stat(file.local_path)
+        if (now.st_size, now.st_ctime_ns) != (status.st_size, status.st_ctime_ns):
+            if not os.path.samestat(now, status):  # Its rows do not go with those before.
+                reason = "the file was replaced after the reader was opened; open it again"
+                raise CorruptRecordError(reason, file.name)
             opened, header = header, read_header(file)
             check_layout(header.layout, file.name, opened.layout, "the file that was opened")
         for run in Shard(file, header, layout).sound_runs():
@@ -73,8 +79,8 @@ class FileReader:
                 )
         names = [name for name in names if not columns or name in columns]
         layout = self._layout.narrowed(set(names))
-        stamps = [file.stamp() for file, _ in self._shards]
-        self._rows = RowIterator(RowMaker(layout, names), _blocks(self._shards, stamps, layout))
+        statuses = [os.stat(file.local_path) for file, _ in self._shards]
+        self._rows = RowIterator(RowMaker(layout, names), _blocks(self._shards, statuses, layout))
 
     def get_next(self) -> Iterator[Row]:
         """Iterate over the rows that have not been read yet, shard by shard.

@@ -22,6 +22,7 @@ from recordio.mindrecord._header_file import (
 )
 from recordio.mindrecord._index import SUFFIX, write_index
 from recordio.mindrecord._pages import Placement, write_pages
+from recordio.mindrecord._publishing import publish_set
 from recordio.mindrecord._shards import local_file, open_shards, shard_paths
 from recordio.mindrecord._stream import Shard
 from recordio.storage._atomic import AtomicFile, blaming
@@ -142,9 +143,7 @@ class NewShards(ShardSet):
             file.finish()
             self._prepare_index(shard, file.hidden_path, header)
         self._refuse_existing()
-        for file, index in zip(self._files, self._indexes, strict=True):
-            file.publish()
-            index.publish()
+        publish_set(self._paths[0], headers[0], self._files, self._indexes)
 
     def undo(self) -> None:
         super().undo()

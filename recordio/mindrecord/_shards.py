@@ -11,6 +11,7 @@ from recordio.mindrecord._errors import MissingFileError
 from recordio.mindrecord._fields import Layout
 from recordio.mindrecord._header import Header
 from recordio.mindrecord._header_file import read_header
+from recordio.mindrecord._publishing import refuse_half_published
 from recordio.storage._location import LocalFile, Location, SeekableLocation
 
 _LIST_HINT = "to read only some shards, pass a list of them"
@@ -124,6 +125,7 @@ def open_shards(paths: str | Sequence[str]) -> list[tuple[LocalFile, Header]]:
     for number, path in enumerate(paths):
         file = local_file(path)
         header = opened if opened and len(paths) == 1 else read_header(file)
+        refuse_half_published(file, header)
         shards.append((file, header))
         if opened:
             check_member(header, path, number, opened)

@@ -155,3 +155,67 @@ def test_an_appender_leaves_alone_what_was_written_since_it_opened(tmp_path, end
         if ending == "write":
             writer.write_raw_data(rows(2, 3))
     assert read_rows(path) == rows(10, 30)
+
+
+def overwrite_set(folder, new):
+    with mr.FileWriter(folder / "data", 2, overwrite=True) as writer:
+        writer.set_page_size(1 << 15)
+        writer.set_header_size(1 << 14)
+        writer.add_schema(SCHEMA)
+        writer.write_raw_data(new)
+
+
+def failing_rename(fatal_call, fail):
+    calls, real = itertools.count(), os.replace
+    return lambda *paths: fail() if next(calls) == fatal_call else real(*paths)
+
+
+@pytest.mark.parametrize("fatal_call", range(4))
+@pytest.mark.parametrize("has_older", [True, False])
+def test_a_commit_that_fails_among_its_renames_is_taken_back(
+    tmp_path, monkeypatch, fatal_call, has_older
+):
+    def interrupt():
+        raise KeyboardInterrupt
+
+    if has_older:
+        overwrite_set(tmp_path, rows(0, 4))
+    before = {file.name: file.read_bytes() for file in tmp_path.iterdir()}
+    monkeypatch.setattr(os, "replace", failing_rename(fatal_call, interrupt))
+    with pytest.raises(KeyboardInterrupt):
+        overwrite_set(tmp_path, rows(10, 14))
+    assert {file.name: file.read_bytes() for file in tmp_path.iterdir()} == before
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_old_and_new_shards_are_not_read_together_after_a_kill(tmp_path):
+    overwrite_set(tmp_path, rows(0, 4))
+    path = str(tmp_path / "data0")
+    assert len(recordio.Dataset(path)) == 4
+    if (child := os.fork()) == 0:
+        try:
+            os.replace = failing_rename(2, lambda: os._exit(9))
+            overwrite_set(tmp_path, rows(10, 14))
+        finally:
+            os._exit(1)
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 9
+    for read in (
+        lambda: read_rows(path),
+        lambda: mr.MindPage([tmp_path / "data1"]),
+        lambda: mr.FileWriter.open_for_append(path),
+        lambda: len(recordio.Dataset(path)),
+        lambda: list(recordio.Loader(tmp_path, on_corrupt="skip")),
+    ):
+        with pytest.raises(recordio.CorruptRecordError, match="has not finished"):
+            read()
+    overwrite_set(tmp_path, rows(20, 24))
+    assert read_rows(path) == rows(20, 24)
+
+
+def test_a_pass_does_not_go_on_in_a_set_that_replaced_its_own(tmp_path):
+    overwrite_set(tmp_path, rows(0, 2))
+    reading = mr.FileReader(tmp_path / "data0").get_next()
+    assert [next(reading)] == rows(0, 1)
+    overwrite_set(tmp_path, rows(10, 12))
+    with pytest.raises(recordio.CorruptRecordError, match=r"data1.*replaced"):
+        next(reading)
