@@ -7,6 +7,7 @@ import os
 from typing import Any, TypeAlias
 
 from recordio.mindrecord._errors import ParamValueError
+from recordio.storage._remote_url import is_url, public_name, without_file_scheme
 
 FileName: TypeAlias = "str | os.PathLike[str]"
 
@@ -15,6 +16,11 @@ _FORBIDDEN = "\\:*?\"<>|`&';"
 
 def path_of(file_name: object) -> str:
     path = os.fspath(file_name) if isinstance(file_name, os.PathLike) else file_name
+    if isinstance(path, str) and is_url(path := without_file_scheme(path)):
+        raise ParamValueError(
+            f"expected a local path, found the URL {public_name(path)!r}; recordio.Loader and"
+            " recordio.Dataset read URLs"
+        )
     if not isinstance(path, str) or not os.path.basename(path) or "\0" in path:
         raise ParamValueError(f"expected the path of a file, found {file_name!r}")
     return path

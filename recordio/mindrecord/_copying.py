@@ -17,6 +17,7 @@ from recordio.mindrecord._errors import MRMWriteDatasetError
 from recordio.mindrecord._header import MAX_HEADER_SIZE, PREFIX, Header
 from recordio.mindrecord._pages import place
 from recordio.mindrecord._shard_set import NewShards
+from recordio.storage._remote_url import public_name
 
 
 class _Encoded:
@@ -38,7 +39,9 @@ class _Encoded:
 def copy_rows(blocks: Iterable[Block], sources: Sequence[Header], target: str) -> None:
     """Write one shard, with its index, that has the schema and settings of `sources`."""
     if "://" in target or target.startswith(("/dev/fd/", "/dev/std")):
-        raise OSError(errno.EINVAL, "A MindRecord file must be a regular local file", target)
+        raise OSError(
+            errno.EINVAL, "A MindRecord file must be a regular local file", public_name(target)
+        )
     # Rows that move up may fall on more pages than before.
     room = 4 * sum(len(source.serialize()) for source in sources)
     header = dataclasses.replace(

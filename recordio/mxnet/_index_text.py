@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -12,7 +13,8 @@ from recordio.errors import CorruptRecordError, SchemaError
 from recordio.mxnet._fields import Fields
 from recordio.mxnet._stream import intact_blocks
 from recordio.storage._atomic import AtomicFile
-from recordio.storage._location import location_of_path
+from recordio.storage._location import SeekableLocation, location_of_path
+from recordio.storage._remote_url import is_url, public_name, without_file_scheme
 
 MAX_LINE = 1 << 16
 _LINES_AT_ONCE = 1 << 16
@@ -32,8 +34,17 @@ def read_index(path: str, key_type: Callable[[Any], Any]) -> tuple[list[Any], di
     return keys, offsets
 
 
+def _open_text(path: str) -> io.TextIOWrapper:
+    if not is_url(path := without_file_scheme(path)):
+        return open(path, encoding="utf-8", errors="surrogateescape")
+    location = location_of_path(path)
+    assert isinstance(location, SeekableLocation)
+    content = io.BytesIO(location.read_at(0, location.stamp().size))
+    return io.TextIOWrapper(content, encoding="utf-8", errors="surrogateescape")
+
+
 def index_entries(path: str, key_type: Callable[[Any], Any]) -> Iterator[tuple[Any, int]]:
-    with open(path, encoding="utf-8", errors="surrogateescape") as file:
+    with _open_text(path) as file:
         for number, line in enumerate(iter(lambda: file.readline(MAX_LINE + 1), ""), 1):
             fields = line.strip().split("\t")
             try:
@@ -45,7 +56,7 @@ def index_entries(path: str, key_type: Callable[[Any], Any]) -> Iterator[tuple[A
                 raise IndexLineError(
                     f"line {number}: expected a key of type {kind}, a tab and a position,"
                     f" found {line[:60]!r}",
-                    path,
+                    public_name(path),
                 )
             yield key, offset
 

@@ -170,3 +170,16 @@ def test_names_of_any_length_and_keys_in_any_order(tmp_path):
     with open(path, "rb") as file:
         overwrite(path, file.read().index(b"\xa1a\x01\xa1b\x02"), b"\xa1b\x03\xa1a\x04")
     assert read_rows(path) == [row | {"a": 4, "b": 3}]
+
+
+@pytest.mark.parametrize(
+    "opener", [mr.FileReader, mr.MindPage, mr.FileWriter, mr.FileWriter.open_for_append]
+)
+def test_a_url_is_refused_without_showing_its_credentials(opener):
+    with pytest.raises(mr.ParamValueError, match="local path") as caught:
+        opener("memory://user:secret@folder/data?signature=secret")
+    assert "secret" not in str(caught.value)
+
+
+def test_a_file_url_is_a_local_path(path):
+    assert read_rows(f"file://{path}") == ROWS

@@ -245,3 +245,14 @@ def test_batches_of_columns(rec, idx):
     reader = MXIndexedRecordIO(idx, rec, "r")
     assert reader.keys == [*records, 3, 4, 5]
     assert [reader.read_idx(key) for key in (2, 5)] == [records[2], b"whole"]
+
+
+def test_an_index_is_read_from_the_url_that_it_was_written_to(tmp_path):
+    pytest.importorskip("fsspec")
+    idx, rec = (f"memory://{tmp_path.name}/data.{suffix}" for suffix in ("idx", "rec"))
+    with MXIndexedRecordIO(idx, rec, "w") as writer:
+        writer.write_idx(7, b"seven")
+    assert MXIndexedRecordIO(idx, rec, "r").read_idx(7) == b"seven"
+    with pytest.raises(FileNotFoundError) as caught:
+        MXIndexedRecordIO("memory://user:secret@folder/data.idx?signature=secret", rec, "r")
+    assert "secret" not in str(caught.value)
