@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import array
 import io
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -9,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from recordio.errors import CorruptRecordError, SchemaError
+from recordio.errors import CorruptRecordError, SchemaError, TruncatedFileError
 from recordio.mxnet._fields import Fields
 from recordio.mxnet._stream import intact_blocks
 from recordio.storage._atomic import AtomicFile
@@ -22,6 +23,10 @@ _LINES_AT_ONCE = 1 << 16
 
 class IndexLineError(CorruptRecordError, ValueError):
     """A line of a .idx cannot be read. MXNet raises `ValueError` for that."""
+
+
+class CutIndexError(TruncatedFileError, IndexLineError):
+    """A .idx ends inside a position."""
 
 
 def read_index(path: str, key_type: Callable[[Any], Any]) -> tuple[list[Any], dict[Any, int]]:
@@ -44,6 +49,7 @@ def _open_text(path: str) -> io.TextIOWrapper:
 
 
 def index_entries(path: str, key_type: Callable[[Any], Any]) -> Iterator[tuple[Any, int]]:
+    earlier = array.array("q")
     with _open_text(path) as file:
         for number, line in enumerate(iter(lambda: file.readline(MAX_LINE + 1), ""), 1):
             fields = line.strip().split("\t")
@@ -58,6 +64,14 @@ def index_entries(path: str, key_type: Callable[[Any], Any]) -> Iterator[tuple[A
                     f" found {line[:60]!r}",
                     public_name(path),
                 )
+            # A last line needs no line break, but a number that lost digits can be another's.
+            if line[-1] != "\n" and len(fields) == 2 and offset and offset in earlier:
+                raise CutIndexError(
+                    f"line {number} has no line break and repeats the position of another, so the"
+                    f" file seems to be cut inside {line[:60]!r}",
+                    public_name(path),
+                )
+            earlier.append(offset)
             yield key, offset
 
 

@@ -256,3 +256,18 @@ def test_an_index_is_read_from_the_url_that_it_was_written_to(tmp_path):
     with pytest.raises(FileNotFoundError) as caught:
         MXIndexedRecordIO("memory://user:secret@folder/data.idx?signature=secret", rec, "r")
     assert "secret" not in str(caught.value)
+
+
+def test_no_cut_of_an_index_leads_to_another_record(rec, idx):
+    with MXIndexedRecordIO(idx, rec, "w") as writer:
+        for key in range(12):
+            writer.write_idx(key, b"%04d" % key)
+    text, refused = idx.read_bytes(), []
+    for size in range(len(text)):
+        idx.write_bytes(text[:size])
+        try:
+            with MXIndexedRecordIO(idx, rec, "r") as reader:
+                assert all(reader.read_idx(key) == b"%04d" % key for key in reader.keys)
+        except CorruptRecordError:
+            refused.append(text[:size].rpartition(b"\n")[2])
+    assert b"10\t12" in refused and b"10\t120" not in refused
