@@ -89,7 +89,10 @@ class RecOutput:
 
 
 class RecSession(Session):
-    """Programs written for MXNet often leave `close` to the garbage collector, so that counts."""
+    """Programs for MXNet often leave `close` to the garbage collector, so that needs no warning.
+
+    But an exception that was caught drops a writer too, so it must not replace older records.
+    """
 
     def __init__(self, owner: object, output: RecOutput) -> None:
         super().__init__(owner, output)
@@ -98,7 +101,8 @@ class RecSession(Session):
 
     def _drop(self) -> None:
         crashing = _last_uncaught() not in (None, self._earlier_uncaught)
-        if crashing or _failing_in_multiprocessing() or not self.ready:
+        replaces = any(map(_would_replace_data, self.output.hidden_files()))
+        if crashing or replaces or _failing_in_multiprocessing() or not self.ready:
             super()._drop()
             return
         try:
@@ -110,6 +114,16 @@ class RecSession(Session):
                 RuntimeWarning,
                 stacklevel=3,
             )
+
+
+def _would_replace_data(file: AtomicFile) -> bool:
+    """An empty file, such as `tempfile` makes, has nothing to lose."""
+    try:
+        return file.replaces() and not (
+            os.path.isfile(file.path) and not os.path.getsize(file.path)
+        )
+    except Exception:  # A store that cannot be asked is reported when the session ends.
+        return True
 
 
 _writing: weakref.WeakSet[RecSession] = weakref.WeakSet()

@@ -56,7 +56,7 @@ class MXRecordIO:
     """Reads or writes the records of a .rec file in order.
 
     A reader may be shared by threads, used after a fork, and pickled. A writer's file appears at
-    `close` or `flush`, or when the writer is dropped.
+    `close` or `flush`, or when the writer is dropped and there are no older records to replace.
 
     Args:
         uri: A path, a URL, or a binary file object, which is left open.

@@ -139,13 +139,23 @@ def test_a_failed_block_leaves_the_older_files(reader, rec, idx):
     assert (rec.read_bytes(), idx.read_bytes()) == before
 
 
-@pytest.mark.parametrize(("ending", "kept"), [("del w", b"new"), ("", b"new"), ("1 / 0", b"old")])
-def test_a_writer_that_is_never_closed_publishes_unless_the_program_fails(rec, ending, kept):
-    rec.write_bytes(rec_bytes([b"old"]))
+@pytest.mark.parametrize(
+    ("older", "ending", "kept"),
+    [
+        (None, "del w", [b"new"]),
+        ([], "", [b"new"]),
+        ([], "1 / 0", []),
+        ([b"old"], "del w", [b"old"]),
+        ([b"old"], "", [b"old"]),
+    ],
+)
+def test_a_writer_that_is_never_closed_publishes_only_if_nothing_is_lost(rec, older, ending, kept):
+    if older is not None:
+        rec.write_bytes(rec_bytes(older))
     code = "import sys, recordio.mxnet as mx; w = mx.MXRecordIO(sys.argv[1], 'w'); w.write(b'new')"
     result = subprocess.run([sys.executable, "-c", f"{code}\n{ending}", rec], capture_output=True)
-    assert rec.read_bytes() == rec_bytes([kept])
-    assert (b"never closed" in result.stderr) == (kept == b"old")
+    assert rec.read_bytes() == rec_bytes(kept)
+    assert (b"never closed" in result.stderr) == (kept == older)
 
 
 def test_a_reader_sees_what_this_process_is_writing(reader, rec, idx):
