@@ -168,7 +168,7 @@ class AppendedShards(ShardSet):
             names = tuple(os.path.basename(path) for path in paths)
             headers = [dataclasses.replace(header, shard_names=names) for _, header in shards]
             super().__init__(name, paths, headers)
-            self._found = [(os.stat(file.local_path), header) for file, header in shards]
+            self._found = [header for _, header in shards]
             for shard, (file, header) in enumerate(shards):
                 # The commit will index the old rows too, so learn now if it could not.
                 for _ in Shard(file, header, header.layout).sound_runs():
@@ -193,9 +193,9 @@ class AppendedShards(ShardSet):
 
     def _refuse_changed(self, shard: int, compare_header: bool = True) -> None:
         """The lock stops neither an overwrite nor MindSpore, and their rows must not be harmed."""
-        (status, header), path = self._found[shard], self._paths[shard]
-        # The lock's descriptor keeps the first shard's inode from being used again.
-        same = os.path.samestat(os.stat(path), status) and os.fstat(self._lock).st_nlink
+        header, path = self._found[shard], self._paths[shard]
+        # Only the first shard is held open, so only its inode cannot be used again.
+        same = os.path.samestat(os.stat(self._paths[0]), os.fstat(self._lock))
         if not same or (compare_header and _has_other(path, header)):
             reason = "Another writer has changed the file since it was opened for appending"
             raise OSError(errno.ESTALE, reason, path)
