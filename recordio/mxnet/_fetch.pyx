@@ -10,6 +10,7 @@ from recordio.mxnet._frame cimport (
     HEADER_SIZE,
     OVERRUN,
     WHOLE,
+    WRONG_END,
     Verdict,
     Walk,
     describe,
@@ -146,7 +147,7 @@ cdef object damage_in(const Record* record, const uint8_t* data, size_t got, nam
     cdef tuple place = (name, record.number, record.offset)
     if got < span_of(record.size):
         error = TruncatedFileError("the file shrank while it was read", *place)
-    elif verdict == OVERRUN:
+    elif verdict == OVERRUN or verdict == WRONG_END:
         error = describe(verdict, &walk, got, name, record.number, record.offset)
     else:
         error = CorruptRecordError(

@@ -2,6 +2,8 @@
 
 from libc.stdint cimport uint8_t, uint32_t
 
+from recordio.example._bits cimport load32
+
 
 cdef extern from *:
     """
@@ -29,6 +31,7 @@ cdef enum Verdict:
     UNEVEN_PART
     TOO_LONG
     OVERRUN
+    WRONG_END
 
 
 # Progress through one record's parts. It starts as zeros, and resumes when more bytes are there.
@@ -41,6 +44,11 @@ cdef struct Walk:
 
 cdef inline size_t padded(size_t size) noexcept nogil:
     return (size + 3) & ~(<size_t>3)
+
+
+cdef inline bint has_dirty_padding(const uint8_t* last_word, size_t length) noexcept nogil:
+    # One test for all four remainders, since a branch on the remainder would be a guess.
+    return load32(last_word) & ~(<uint32_t>0xFFFFFFFFU >> 8 * (-length & 3)) != 0
 
 
 cdef size_t find_magic(const uint8_t* data, size_t size) noexcept nogil

@@ -51,7 +51,8 @@ cdef Verdict walk_parts(
 
     No checksum guards a length, but MXNet never leaves an aligned magic in the data, so one shows
     a length that has swallowed later records. As other writers do leave it, it counts as damage
-    only if the bytes around it agree, or if the caller is `wary`.
+    only if the bytes around it agree, or if the caller is `wary`. Padding that is not zero is
+    likewise damage only if no magic follows it.
     """
     cdef const uint8_t* part
     cdef size_t length
@@ -83,6 +84,12 @@ cdef Verdict walk_parts(
                 return OVERRUN
             if ends_in_parts(part + HEADER_SIZE, padded(length)):
                 return OVERRUN
+        if unlikely(has_dirty_padding(data + walk.need - 4, length)):
+            if available < walk.need + 4 and not at_end:
+                walk.need += 4
+                return NEEDS_MORE
+            if available >= walk.need + 4 and load32(data + walk.need) != MAGIC:
+                return WRONG_END
         walk.size += length + (4 if walk.span else 0)
         walk.span = walk.need
         if flag == ONLY_PART or flag == LAST_PART:
@@ -127,6 +134,8 @@ cdef object describe(Verdict verdict, const Walk* walk, size_t left, name, numbe
         reason = f"expected a multiple of 4 bytes in a part that is continued, found {length}"
     elif verdict == TOO_LONG:
         reason = f"the record's parts hold more than {MAX_SIZE} bytes"
+    elif verdict == WRONG_END:
+        reason = f"the length, {length}, leads to neither padding nor another record"
     else:
         reason = f"the length, {length}, runs over the start of another record"
     if walk.span:

@@ -13,6 +13,7 @@ from recordio.mxnet._frame cimport (
     Walk,
     describe,
     find_magic,
+    has_dirty_padding,
     join_parts,
     walk_parts,
 )
@@ -132,7 +133,8 @@ cdef class Reader:
         if walk.word >> FLAG_SHIFT != ONLY_PART:
             return None
         # Its last word shows that the length is no lie, and the next header comes with that.
-        if len(self.load(4 + HEADER_SIZE, offset + walk.need - 4)) < 4:
+        cdef bytes last = self.load(4 + HEADER_SIZE, offset + walk.need - 4)
+        if len(last) < 4 or has_dirty_padding(start_of(last), walk.word):
             return None
         self.read_ahead = LEAST_READ
         cdef bytes payload = self.peek(walk.word, offset + HEADER_SIZE)

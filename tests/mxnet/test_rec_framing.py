@@ -106,6 +106,17 @@ DAMAGE = {
         CorruptRecordError,
         "runs over",
     ),
+    "a short length": (part(b"abcdefghijkl", 0, 5) + part(b"x"), CorruptRecordError, "neither"),
+    "a length that ends in the next magic": (
+        part(b"abcd", 0, 6) + part(b"efgh"),
+        CorruptRecordError,
+        "neither",
+    ),
+    "a short length of a long record": (
+        part(b"x" * 900_000, 0, 800_001) + part(b"x"),
+        CorruptRecordError,
+        "neither",
+    ),
     "a long swallowed record": (
         part(b"abcd", 0, 900_012) + part(bytes(900_000)),
         CorruptRecordError,
