@@ -14,12 +14,12 @@ from recordio._platform import usable_cores
 from recordio.cli._status import UsageError, message_of
 from recordio.cli._terminal import note
 from recordio.errors import CorruptRecordError, RecordIOError
-from recordio.loading._formats import Format, find_files, format_of
+from recordio.loading._formats import LISTING, Format, find_files, format_of
 from recordio.loading._remote import REMOTE_THREADS
 from recordio.loading._threads import OrderedThreads
 from recordio.storage._atomic import HIDDEN_SUFFIX
-from recordio.storage._location import Location, SeekableLocation
-from recordio.storage._remote_url import public_name
+from recordio.storage._location import LocalFile, Location, SeekableLocation
+from recordio.storage._remote_url import is_url, public_name, without_file_scheme
 
 if TYPE_CHECKING:
     from recordio.integrations._tfds_folder import Folder
@@ -129,7 +129,36 @@ def open_inputs(arguments: Sequence[str], on_incomplete: OnIncomplete = None) ->
         if not is_tfds:
             raise
     folder = open_folder(arguments[0])
-    return Inputs(_shards_of(folder, on_incomplete), folder)
+    _refuse_neighbours(without_file_scheme(arguments[0]), folder)
+    inputs = Inputs(_shards_of(folder, on_incomplete), folder)
+    _warn_of_unlisted(inputs, folder)
+    return inputs
+
+
+def _refuse_neighbours(named: str, folder: Folder) -> None:
+    """A folder stands for a TFDS folder below it only if that leaves nothing out."""
+    below = "." if is_url(named) else os.path.relpath(folder.path, named)
+    for step in below.split(os.sep) if below != "." else ():
+        names = sorted(name for name in os.listdir(named) if name != step and name[0] != ".")
+        for path in (os.path.join(named, name) for name in names):
+            if not os.path.isfile(path) or not LISTING.leaves_out(LocalFile(path)):
+                raise UsageError(
+                    f"found both {path!r} and the TFDS folder {folder.path!r}; name one of them,"
+                    " or pass a glob"
+                )
+        named = os.path.join(named, step)
+
+
+def _warn_of_unlisted(inputs: Inputs, folder: Folder) -> None:
+    if is_url(folder.path):
+        return
+    listed = {os.path.basename(location.name) for location in inputs.locations}
+    names = sorted(name for name in os.listdir(folder.path) if name not in listed)
+    paths = (os.path.join(folder.path, name) for name in names if name[0] != ".")
+    for path in filter(os.path.isfile, paths):
+        with contextlib.suppress(OSError):
+            if inputs.format.recognises(LocalFile(path).head):
+                note(f"warning: dataset_info.json lacks {path!r}, so it is not read", "yellow")
 
 
 def _shards_of(folder: Folder, on_incomplete: OnIncomplete) -> list[Location]:

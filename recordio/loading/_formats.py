@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import glob
 import importlib
 import itertools
 import os
@@ -24,6 +25,12 @@ Loaded: TypeAlias = tuple[Block, Sequence[tuple[int, Damage]]]
 """A block, and the rows of it that turned out to be damaged and must not be used."""
 
 SAMPLE_BYTES = 2**26
+
+_TFDS_INFO = "dataset_info.json"
+_TFDS_FOUND = (
+    "expected record files, found a TFDS folder; open it with"
+    " recordio.integrations.tfds.load(folder, split), or pass a glob of its shards"
+)
 
 
 class Records(Protocol):
@@ -158,9 +165,19 @@ def _recognise(head: bytes) -> type[Format] | None:
     return next((format for format in formats() if format.recognises(head)), None)
 
 
+LISTING = Listing(_side_suffixes, lambda head: bool(_recognise(head)))
+
+
 def find_files(paths: Paths) -> list[Location]:
     """Resolve `paths`, without touching a pipe."""
-    locations = expand_paths(paths, Listing(_side_suffixes, lambda head: bool(_recognise(head))))
+    try:
+        locations = expand_paths(paths, LISTING)
+    except IsADirectoryError as error:
+        # People name a data set's folder, which has those of its configs and versions.
+        below = glob.escape(error.filename or "")
+        if below and any(glob.glob(f"{below}/{level}{_TFDS_INFO}") for level in ("", "*/")):
+            raise CorruptRecordError(_TFDS_FOUND, error.filename) from None
+        raise
     _refuse_tfds_folder(locations)
     first = locations[0]
     if is_single(paths) and not first.listed and not isinstance(first, Pipe):
@@ -172,12 +189,8 @@ def _refuse_tfds_folder(locations: Sequence[Location]) -> None:
     listed = {location.name for location in locations if location.listed}
     for name in sorted(listed):
         folder, file = os.path.split(name)
-        if file == "features.json" and os.path.join(folder, "dataset_info.json") in listed:
-            raise CorruptRecordError(
-                "expected record files, found a TFDS folder; open it with"
-                " recordio.integrations.tfds.load(folder, split), or pass a glob of its shards",
-                folder or ".",
-            )
+        if file == "features.json" and os.path.join(folder, _TFDS_INFO) in listed:
+            raise CorruptRecordError(_TFDS_FOUND, folder or ".")
 
 
 def format_of(locations: Sequence[Location]) -> type[Format]:

@@ -38,3 +38,23 @@ def test_verify_finds_a_missing_shard_and_a_cut_between_records(folder):
     assert [fault["path"] for fault in faults] == [str(missing), str(cut)]
     assert run("count", folder)[:2] == (1, "")
     assert "only part of the set" in run("inspect", folder).err
+
+
+@pytest.mark.parametrize("command", ["count", "inspect", "verify"])
+@pytest.mark.parametrize("name", ["other.tfrecord", "mixed/other.tfrecord", "more/other.tfrecord"])
+def test_a_folder_above_does_not_hide_its_other_data(folder, tmp_path, command, name):
+    (tmp_path / "README.md").write_text("About the data.")
+    assert run(command, tmp_path).status == 0
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).write_bytes(framed([b"record"]))
+    status, out, err = run(command, tmp_path)
+    assert (status, out) == (2, "")
+    assert "and the TFDS folder" in err
+
+
+def test_a_record_file_that_the_folder_does_not_list_is_named(folder):
+    assert run("index", folder).err == run("count", folder).err == ""
+    (folder / "mixed-extra.tfrecord-00000").write_bytes(framed([b"record"]))
+    status, out, err = run("count", folder)
+    assert (status, out) == (0, "13\n")
+    assert "mixed-extra.tfrecord-00000" in err

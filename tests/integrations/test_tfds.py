@@ -343,7 +343,8 @@ def test_a_folder_is_described_and_found_from_above(copy):
 
 
 @pytest.mark.parametrize("opener", [rio.Dataset, rio.Loader, rio.infer_schema])
-def test_the_plain_readers_point_here(opener):
-    with pytest.raises(rio.CorruptRecordError, match=r"tfds\.load"):
-        opener(MIXED)
+def test_the_plain_readers_point_here(opener, copy):
+    for folder in (copy, copy.parent, copy.parents[1]):
+        with pytest.raises(rio.CorruptRecordError, match=r"tfds\.load"):
+            opener(folder)
     assert opener(MIXED / "*.tfrecord-*")
