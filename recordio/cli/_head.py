@@ -44,7 +44,7 @@ def head(paths: Sequence[str], count: int, as_json: bool, html: str | None, forc
 def _first_records(inputs: Inputs, count: int) -> Iterator[Shown]:
     """Read no further than needed, so that a pipe need not end and later damage is no fault."""
     for file in inputs.files if count else ():
-        path = inputs.locations[file].name
+        path, wanted = inputs.locations[file].name, count
         for item in inputs.format.stream(file, False, False):
             if isinstance(item, Damage):
                 raise item.error
@@ -61,6 +61,8 @@ def _first_records(inputs: Inputs, count: int) -> Iterator[Shown]:
                 yield Shown(path, number, values)
             if (count := count - len(block)) <= 0:
                 return
+        for damage in inputs.miscount(file, wanted - count):
+            raise damage.error
 
 
 def _print_all(records: Iterator[Shown], count: int) -> None:

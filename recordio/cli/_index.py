@@ -55,12 +55,8 @@ def _index_file(
 
     def scan() -> Iterator[Array]:
         nonlocal records
-        for places in inputs.format.scan(file):
-            if isinstance(places, Damage):
-                raise places.error
+        for places in inputs.scan(file, progress):
             records += len(places)
-            size = int(places[:, 1::2].sum()) + inputs.format.overhead * len(places)
-            progress.advance(len(places), size)
             yield places
 
     written = []

@@ -18,10 +18,13 @@ from recordio.loading._formats import LISTING, Format, find_files, format_of
 from recordio.loading._remote import REMOTE_THREADS
 from recordio.loading._threads import OrderedThreads
 from recordio.storage._atomic import HIDDEN_SUFFIX
+from recordio.storage._damage import Damage
 from recordio.storage._location import LocalFile, Location, SeekableLocation
 from recordio.storage._remote_url import is_url, public_name, without_file_scheme
 
 if TYPE_CHECKING:
+    from recordio.cli._progress import Progress
+    from recordio.example._dtypes import Array
     from recordio.integrations._tfds_folder import Folder
     from recordio.loading._upkeep import Upkeep
 
@@ -103,6 +106,36 @@ class Inputs:
         ):
             return None
         return sum(self.sizes) if all(map(self.format.is_positional, self.files)) else None
+
+    @lazy
+    def _promised(self) -> dict[str, int]:
+        splits = self.tfds.splits.values() if self.tfds else ()
+        pairs = (pair for split in splits for pair in zip(split.files, split.counts, strict=True))
+        return {public_name(path): count for path, count in pairs}
+
+    def miscount(self, file: int, found: int) -> list[Damage]:
+        """A TFDS folder's counts show even a cut that falls between two records."""
+        name = self.locations[file].name
+        if (count := self._promised.get(name, found)) == found:
+            return []
+        reason = f"expected {count} records, as dataset_info.json says, found {found}"
+        return [Damage(CorruptRecordError(reason, name), None)]
+
+    def scan(self, file: int, progress: Progress) -> Iterator[Array]:
+        """Yield the places of a file's records, and raise at the first damage."""
+        records = 0
+        for places in self.format.scan(file):
+            if isinstance(places, Damage):
+                if not records and self.sizes is not None:
+                    # A scan hopes for records behind a start that is text. This one names it.
+                    next(self.format.stream(file, False, False), None)
+                raise places.error
+            records += len(places)
+            size = int(places[:, 1::2].sum()) + self.format.overhead * len(places)
+            progress.advance(len(places), size)
+            yield places
+        for damage in self.miscount(file, records):
+            raise damage.error
 
     def each_file(self, action: Callable[[int], Result]) -> Iterator[Result]:
         """Yield the results in order. Files are taken on all cores, and pipes one at a time."""

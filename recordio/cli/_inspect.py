@@ -88,6 +88,8 @@ def _inspect_file(
         else:
             total.merge(result[0])
             damage += result[1]
+    if not damage and total.records != shares[file]:
+        damage = inputs.miscount(file, total.records)
     return total, damage, compression if total.records or not inputs.files[1:] else None
 
 

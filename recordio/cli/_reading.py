@@ -78,10 +78,17 @@ def _stream(inputs: Inputs, file: int, lazy: bool) -> Iterator[Records | Damage]
 
 def _with_refusal(stream: Callable[[], Iterator[Item]]) -> Iterator[Item | Damage]:
     """Make a file of another kind one more loss, so that the other files are still read."""
+    held: list[Item | Damage] = []  # Damage at the start, which a refusal explains better.
     try:
-        yield from stream()
+        for number, item in enumerate(stream()):
+            if not number and isinstance(item, Damage):
+                held = [item]
+            else:
+                yield from (*held, item)
+                held = []
     except CorruptRecordError as error:
-        yield Damage(error.with_traceback(None), None)
+        held = [*(held if error.offset != 0 else ()), Damage(error.with_traceback(None), None)]
+    yield from held
 
 
 def judged(inputs: Inputs, items: Iterator[Item]) -> tuple[bool, Iterator[Item]]:

@@ -21,7 +21,6 @@ from recordio.loading._index import subject_of
 from recordio.loading._index_file import SUFFIX, agrees_with, read_index
 from recordio.storage._damage import Damage, warn_user
 from recordio.storage._location import LocalFile
-from recordio.storage._remote_url import public_name
 
 
 def verify(paths: Sequence[str], frames_only: bool, as_json: bool) -> None:
@@ -39,14 +38,8 @@ def verify(paths: Sequence[str], frames_only: bool, as_json: bool) -> None:
     records = 0
     with Progress("Verifying", inputs.total_bytes()) as progress:
         check = functools.partial(_check_file, inputs, progress, frames_only)
-        promised = _promised_counts(inputs)
-        for location, (intact, found) in zip(
-            inputs.locations, inputs.each_file(check), strict=True
-        ):
+        for intact, found in inputs.each_file(check):
             records += intact
-            if not found and (count := promised.get(location.name, intact)) != intact:
-                reason = f"expected {count} records, as dataset_info.json says, found {intact}"
-                found = [Damage(CorruptRecordError(reason, location.name), None)]
             report(found)
     if as_json:
         listed = [_fault_json(fault) for fault in faults]
@@ -55,13 +48,6 @@ def verify(paths: Sequence[str], frames_only: bool, as_json: bool) -> None:
         _conclude(inputs, records, faults)
     if faults:
         raise Exit(FAULT)
-
-
-def _promised_counts(inputs: Inputs) -> dict[str, int]:
-    """They show even a cut that falls between two records."""
-    splits = inputs.tfds.splits.values() if inputs.tfds else ()
-    pairs = (pair for split in splits for pair in zip(split.files, split.counts, strict=True))
-    return {public_name(path): count for path, count in pairs}
 
 
 def _as_fault(error: RecordIOError) -> Damage:
@@ -88,6 +74,7 @@ def _check_file(
             records += result[0]
             faults += result[1]
     location = inputs.locations[file]
+    faults = faults or inputs.miscount(file, records)
     if not (records or faults):
         warn_user(f"{location.name!r} holds no record")
     if not faults and isinstance(location, LocalFile):

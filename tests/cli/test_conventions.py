@@ -1,6 +1,7 @@
 """What holds for every command."""
 
 import contextlib
+import gzip
 import os
 import pty
 import signal
@@ -53,11 +54,21 @@ def test_a_path_without_files_is_wrong_usage(tmp_path, command, name):
 
 
 @pytest.mark.parametrize("command", READERS)
-def test_a_file_of_another_kind_is_named(tmp_path, command):
-    (path := tmp_path / "data.tfrecord").write_bytes(b"<!DOCTYPE html><html>Not found</html>")
+@pytest.mark.parametrize(
+    ("content", "kind"),
+    [
+        (b"<!DOCTYPE html><html>Not found</html>", "an HTML page"),
+        (b"a,b\n1,2\n" * 10, "a text file"),
+        (gzip.compress(b"a,b\n1,2\n" * 10, mtime=0), "a text file inside gzip"),
+    ],
+    ids=["html", "csv", "csv.gz"],
+)
+def test_a_file_of_another_kind_is_named(tmp_path, command, content, kind):
+    (path := tmp_path / "data.tfrecord").write_bytes(content)
     status, out, err = run(command, path)
     assert status == 1
-    assert "an HTML page" in out + err
+    assert kind in out + err
+    assert "checksum" not in out + err
     assert os.listdir(tmp_path) == [path.name]
 
 

@@ -58,3 +58,18 @@ def test_a_record_file_that_the_folder_does_not_list_is_named(folder):
     status, out, err = run("count", folder)
     assert (status, out) == (0, "13\n")
     assert "mixed-extra.tfrecord-00000" in err
+
+
+@pytest.mark.parametrize("command", [["count"], ["inspect"], ["index"], ["head", "-n", 20]])
+@pytest.mark.parametrize("kept", [0, 3])
+def test_no_command_passes_over_a_cut_between_records(folder, command, kept):
+    cut = folder / "mixed-train.tfrecord-00001"
+    cut.write_bytes(framed(unframed(cut.read_bytes())[:kept]))
+    status, _, err = run(*command, folder)
+    assert status == 1
+    assert f"expected 4 records, as dataset_info.json says, found {kept}" in err
+    assert not Path(f"{cut}.rioidx").exists()
+
+
+def test_a_sample_is_not_taken_for_a_cut(folder):
+    assert run("inspect", folder, "--sample", 6)[::2] == (0, "")
