@@ -58,6 +58,16 @@ class FileSource(Source):
         other.decoder = self._decoder_for(features)
         return other
 
+    def skipping(self) -> FileSource:
+        """The same files and index, for a reader that gets past damage, as its sample must."""
+        if self._skips:
+            return self
+        other = copy.copy(self)
+        other._skips = True
+        other.format = self.format
+        vars(other).pop("decoder", None)
+        return other
+
     @lazy
     def format(self) -> Format:
         return format_of(self.locations)(self.locations, self._compression)

@@ -98,7 +98,8 @@ class Loader:
     def _open(self, paths: Any, features: Features, compression: str | None) -> Source:
         if isinstance(paths, Dataset) and type(paths).__getitem__ is Dataset.__getitem__:
             self._log.skips |= paths._log.skips
-            return paths._source if features is None else paths._source.with_features(features)
+            source = paths._source.skipping() if self._log.skips else paths._source
+            return source if features is None else source.with_features(features)
         if is_indexable_source(paths):
             return ObjectSource(paths, features)
         return FileSource(paths, features, compression, self._log.skips)

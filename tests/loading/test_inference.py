@@ -289,3 +289,12 @@ def test_a_data_set_pickles_before_and_after_it_infers(write):
 def test_a_bad_limit_is_refused(write, max_bytes):
     with pytest.raises((TypeError, ValueError), match="max_bytes"):
         rio.infer_schema(write(numbered(1)), max_bytes)
+
+
+@pytest.mark.parametrize(("own", "given"), [(None, None), (["id"], None), (None, ["id"])])
+def test_a_skipping_loader_samples_a_strict_data_set_past_damage(own, given):
+    dataset = rio.Dataset(io.BytesIO(damaged(0)), own)
+    with pytest.warns(rio.SkippedDataWarning):
+        assert ids(rio.Loader(dataset, given, on_corrupt="skip")) == list(range(1, 10))
+    with pytest.raises(rio.CorruptRecordError):
+        list(dataset)
