@@ -20,6 +20,7 @@ from recordio.loading._formats import Loaded, Records
 from recordio.loading._index import Index
 from recordio.loading._task import Outcome, Rows, Task
 from recordio.storage._damage import Damage
+from recordio.storage._location import Location
 
 _MOST_OPEN_ALONE = 32
 
@@ -27,7 +28,7 @@ _MOST_OPEN_ALONE = 32
 class Portion(NamedTuple):
     """The records from `start` to `stop` in a file that should have `total`."""
 
-    path: str
+    path: str | Location
     start: int
     stop: int
     total: int
@@ -134,16 +135,18 @@ class PortionSource(FileSource):
         return Batcher(source.load, self.decoder.decode, source.place, batch_size, skips).run(task)
 
     def _only(self, file: int) -> PortionSource:
+        """The payloads of one portion, with an index of that file alone."""
         source = self._alone.get(file)
         if source is None:
             if len(self._alone) >= _MOST_OPEN_ALONE:
                 self._alone.clear()
-            source = object.__new__(PortionSource)
-            vars(source).update(vars(self), _index=None, _numbering=None, _alone={})
-            source._portions, source.locations = [self._portions[file]], [self.locations[file]]
-            source.format = type(self.format)(source.locations, self._compression)
-            self._alone[file] = source
+            portion = self._portions[file]._replace(path=self.locations[file])
+            source = self._alone[file] = PortionSource([portion], bytes, self._skips)
         return source
+
+    def refresh(self) -> None:
+        self._alone.clear()
+        super().refresh()
 
     def close(self) -> None:
         self._alone.clear()

@@ -14,7 +14,7 @@ from recordio.storage._location import LocalFile, Location, location_of_object, 
 from recordio.storage._remote_url import is_url, without_file_scheme
 
 PathLike: TypeAlias = "str | os.PathLike[str] | IO[bytes]"
-Paths: TypeAlias = "PathLike | Iterable[PathLike]"
+Paths: TypeAlias = "PathLike | Iterable[PathLike | Location]"
 
 GLOB_HINT = "to choose files, pass a glob such as 'folder/*.tfrecord' or 'folder/**/*.tfrecord'"
 
@@ -84,6 +84,8 @@ def _as_text(item: Any) -> Any:
 
 
 def _expand(item: Any, listing: Listing) -> list[Location]:
+    if isinstance(item, Location):
+        return [item]
     if not isinstance(item, (str, bytes, os.PathLike)):
         if not hasattr(item, "read"):
             raise TypeError(f"expected a path or a file object, found {type(item).__name__}")

@@ -348,3 +348,10 @@ def test_the_plain_readers_point_here(opener, copy):
         with pytest.raises(rio.CorruptRecordError, match=r"tfds\.load"):
             opener(folder)
     assert opener(MIXED / "*.tfrecord-*")
+
+
+def test_records_are_fetched_after_a_change_of_the_working_folder(copy, monkeypatch):
+    monkeypatch.chdir(copy.parent)
+    dataset = tfds.load(copy.name, "train")
+    monkeypatch.chdir(DATA)
+    assert [dataset[number]["meta"]["id"] for number in (9, 0, 5)] == [9, 0, 5]
