@@ -140,6 +140,9 @@ def _read_node(node: dict[str, Any], place: FeatureInfo) -> Iterator[tuple[Any, 
     elif "type" in node:
         kind, content = _CONTENT_OF_CLASS.get(name, ""), node["content"]
         is_message = bool(node.get("protocls"))
+        if is_message:  # The message tells the layout, even of a class that is not known.
+            message = str(node["protocls"]).rpartition(".")[2].lower().removesuffix("feature")
+            kind = message if message in _CONTENTS else kind
     elif "pythonclassname" in node:
         kind, content = "", {}
     else:
@@ -195,6 +198,8 @@ def _leaf(kind: str, fields: dict[str, Any], place: FeatureInfo) -> FeatureInfo:
     rate = _positive(fields.get("samplerate"))
     if fields.get("lazydecode"):
         return leaf(kind, "string", (), sample_rate=rate)
+    if kind == "audio":
+        fields = {"dtype": "int64", "shape": [None]} | fields
     if fields["dtype"] == "bfloat16" and str(fields.get("encoding") or "none").lower() != "none":
         return place
     return leaf(

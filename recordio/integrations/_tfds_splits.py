@@ -58,7 +58,9 @@ def _range(term: str, selector: str, counts: tuple[int, ...]) -> tuple[int, int]
     except ValueError:
         raise _malformed(term) from None
     size = len(counts) if unit == "shard" else sum(counts)
-    if any(abs(bound or 0) > size for bound in bounds) or bounds == [size]:
+    # Rounding would let a share just past the whole slip through in a small split.
+    is_past = unit == "%" and any(abs(float(text[:-1])) > 100 for text in texts if text)
+    if is_past or any(abs(bound or 0) > size for bound in bounds) or bounds == [size]:
         noun = "shards" if unit == "shard" else "records"
         raise ValueError(f"the split {term!r} is out of range for {size} {noun}")
     start, stop, _ = slice(bounds[0], bounds[-1]).indices(size)

@@ -193,7 +193,7 @@ def test_splits(split, expected):
     [
         ("val", "the splits are 'train', 'test'"),
         ("all[:1]", "no split 'all'"),
-        *((f"train[{each}]", "out of range") for each in (":11", "-11:", ":120%", "3shard")),
+        *((f"train[{each}]", "out of range") for each in (":11", "-11:", ":101%", "3shard")),
         *((each, "expected a split") for each in ("", "train+", "train[", "train[]", "train[3]")),
         *((f"train[{each}]", "expected a split") for each in ("::2", "1.5:", "1%:1shard", "nan%:")),
     ],
@@ -355,3 +355,20 @@ def test_records_are_fetched_after_a_change_of_the_working_folder(copy, monkeypa
     dataset = tfds.load(copy.name, "train")
     monkeypatch.chdir(DATA)
     assert [dataset[number]["meta"]["id"] for number in (9, 0, 5)] == [9, 0, 5]
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        {"pythonClassName": "tfds.Audio", "audio": {"sampleRate": "8000"}},
+        {
+            "type": "theirs.Waveform",
+            "proto_cls": "tensorflow_datasets.TensorFeature",
+            "content": {"dtype": "int64", "shape": {"dimensions": ["-1"]}},
+        },
+    ],
+)
+def test_defaults_and_message_names_settle_a_layout(copy, node):
+    edit(copy / "features.json", lambda tree: tree["featuresDict"]["features"].update(label=node))
+    expected = tfds.load(MIXED, "train")[1]["label"]
+    assert tfds.load(copy, "train")[1]["label"].tolist() == [expected]
