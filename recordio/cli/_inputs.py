@@ -34,6 +34,8 @@ OnIncomplete = Callable[[RecordIOError], None] | None
 
 def source_of(argument: str) -> str | IO[bytes]:
     """A path as it is, and stdin for "-"."""
+    if not argument:
+        raise UsageError("a path is empty")
     if argument != "-":
         return argument
     if sys.stdin is None or sys.stdin.isatty():
@@ -59,6 +61,8 @@ def locate(arguments: Sequence[str], on_incomplete: OnIncomplete = None) -> list
         if getattr(error, "path", None) != alone[0].name:  # Else reading it finds the same fault.
             on_incomplete(error)
         return alone
+    except ValueError as error:  # No backend takes the URL.
+        raise UsageError(str(error)) from None
     except FileNotFoundError as error:
         if error.filename in arguments and (partial := _partial_of(error.filename)):
             reason = f"no such file, but a writer left {partial!r}, which `recordio repair` takes"

@@ -12,12 +12,15 @@ from recordio.cli._status import UsageError
 from recordio.storage._location import Location
 from recordio.storage._output import open_output
 from recordio.storage._paths import Listing, expand_paths
+from recordio.storage._remote_url import is_url, without_file_scheme
 
 STDOUT = "/dev/stdout"
 
 
 def output_path(argument: str) -> str:
     """A path as it is, and stdout for "-"."""
+    if not argument:
+        raise UsageError("the name of the file to write is empty")
     return STDOUT if argument == "-" else argument
 
 
@@ -53,6 +56,13 @@ def check_target(path: str, sources: Iterable[Location], force: bool) -> None:
 
 
 def _check_url(url: str, sources: Iterable[Location], force: bool) -> None:
+    from recordio.storage._remote_output import writable_address
+
+    try:
+        if is_url(without_file_scheme(url)):
+            writable_address(url)
+    except ValueError as error:
+        raise UsageError(str(error)) from None
     try:
         [found, *_] = expand_paths([url], Listing(tuple, lambda _: True))
     except FileNotFoundError:

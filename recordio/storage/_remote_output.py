@@ -19,7 +19,7 @@ from recordio.storage._remote_url import has_query, is_http, public_name
 _ATOMIC_UPLOADS = {"s3", "gs", "abfs", "az", "oss", "hf"}
 
 
-def _writable_address(url: str) -> Address:
+def writable_address(url: str) -> Address:
     if is_http(url) or has_query(url) or "::" in url:
         raise io.UnsupportedOperation(
             f"cannot write to {public_name(url)!r}: HTTP URLs, chained URLs and URLs with a query"
@@ -32,7 +32,7 @@ def _writable_address(url: str) -> Address:
 
 def names_beside(url: str) -> list[str]:
     """The names in the folder that `url` lies in."""
-    address = _writable_address(url)
+    address = writable_address(url)
     request = functools.partial(entries_of, address, address.store.split(address.path)[0])
     return [name for name, _ in address.store.start(request).result()]
 
@@ -48,7 +48,7 @@ class AtomicUpload(AtomicFile):
         self._name = self.hidden_path  # It is the local disk that can fill up.
 
     def retarget(self, path: str) -> None:
-        self._address = _writable_address(path)
+        self._address = writable_address(path)
         self.path = public_name(path)
 
     def replaces(self) -> bool:

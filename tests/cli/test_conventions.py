@@ -207,3 +207,21 @@ def test_spelling():
     assert printable("a\udcff\t名 [b]") == "a\\xff\\t名 [b]"
     sizes = [byte_size(size) for size in (1, 999, 1000, 999_990, 5 * 10**18)]
     assert sizes == ["1 byte", "999 bytes", "1.0 kB", "1.0 MB", "5000.0 PB"]
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"), [("", "is empty"), ("no-such-protocol://data", "no-such-protocol")]
+)
+def test_a_name_that_can_be_no_file_is_wrong_usage(tmp_path, name, cause):
+    pytest.importorskip("fsspec")
+    path = write_rows(tmp_path, "tfrecord")
+    for arguments in (["count"], ["repair", path], ["head", path, "--html"], ["index", path, "-o"]):
+        status, out, err = run(*arguments, name)
+        assert (status, out) == (2, "")
+        assert cause in err
+
+
+def test_a_url_that_can_only_be_read_is_wrong_usage_as_a_target(tmp_path):
+    status, _, err = run("repair", write_rows(tmp_path, "tfrecord"), "memory://out?a=b")
+    assert status == 2
+    assert "can only be read" in err
