@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import collections
+import math
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeAlias
 
@@ -12,7 +14,7 @@ import numpy as np
 from recordio.errors import CorruptRecordError
 from recordio.example._block import Block
 from recordio.storage._compression import Compression
-from recordio.storage._damage import Damage
+from recordio.storage._damage import Damage, warn_user
 from recordio.storage._location import Location, Pipe
 from recordio.tfrecord._fetch import Unchecked
 from recordio.tfrecord._stream import stream_file
@@ -22,6 +24,7 @@ Item: TypeAlias = "Block | Unchecked | Damage"
 _FRAME_BYTES = 16
 # With more files than this, a share of each would be smaller than one read.
 _MOST_SHARES = 128
+_SLOW_PIPE_SECONDS = 10.0
 
 
 class _Recording:
@@ -112,7 +115,15 @@ class Sampler:
         with self._lock:
             if file not in self._recordings:
                 self._recordings[file] = _Recording(self.stream(file, salvage, False), salvage)
-            yield from self._recordings[file].look()
+            due = time.monotonic() + _SLOW_PIPE_SECONDS
+            for item in self._recordings[file].look():
+                if time.monotonic() > due:
+                    due = math.inf
+                    warn_user(
+                        f"still waiting for {self._locations[file].name!r} to fill the sample that"
+                        " its schema is inferred from; pass specs as features to start at once"
+                    )
+                yield item
 
 
 class _Reading:

@@ -298,3 +298,10 @@ def test_a_skipping_loader_samples_a_strict_data_set_past_damage(own, given):
         assert ids(rio.Loader(dataset, given, on_corrupt="skip")) == list(range(1, 10))
     with pytest.raises(rio.CorruptRecordError):
         list(dataset)
+
+
+def test_the_wait_for_a_slow_pipe_is_explained_once(monkeypatch):
+    monkeypatch.setattr("recordio.tfrecord._sampling._SLOW_PIPE_SECONDS", -1)
+    with piped(framed(numbered(40_000))) as pipe, pytest.warns(match="pass specs") as warned:
+        assert ids(rio.Loader(pipe)) == list(range(40_000))
+    assert len(warned) == 1
