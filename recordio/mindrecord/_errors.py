@@ -22,6 +22,11 @@ FAILED = MSRStatus.FAILED
 class MindRecordException(RecordIOError):
     """The base of the errors that have MindSpore's names."""
 
+    @property
+    def error_msg(self) -> str:
+        """The message, under MindSpore's name for it."""
+        return str(self)
+
 
 class ParamTypeError(MindRecordException, TypeError):
     """An argument has the wrong type."""
@@ -105,3 +110,60 @@ class ExistingFileError(FileExistsError, MRMOpenError):
 
 class EncryptedFileError(CorruptRecordError, MRMOpenError):
     """The file was written with `set_enc_key`."""
+
+
+# Nothing here raises the rest. Programs written for MindSpore import and catch them.
+class DbConnectionError(MindRecordException):
+    pass
+
+
+class MRMCloseError(MindRecordException):
+    pass
+
+
+class MRMDefineBlobError(MindRecordException):
+    pass
+
+
+class MRMFetchCandidateFieldsError(MindRecordException):
+    pass
+
+
+class MRMFinishError(MindRecordException):
+    pass
+
+
+class MRMIndexGeneratorError(MindRecordException):
+    pass
+
+
+class MRMInitSegmentError(MindRecordException):
+    pass
+
+
+class MRMLaunchError(MindRecordException):
+    pass
+
+
+class MRMSetHeaderError(MindRecordException):
+    pass
+
+
+class MRMUnsupportedSchemaError(MindRecordException):
+    pass
+
+
+class MRMValidateDataError(MindRecordException):
+    pass
+
+
+class ParamMissError(MindRecordException):
+    pass
+
+
+class PathNotExistsError(MindRecordException):
+    pass
+
+
+class UnknownError(MindRecordException):
+    pass

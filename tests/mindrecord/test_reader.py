@@ -183,3 +183,11 @@ def test_a_url_is_refused_without_showing_its_credentials(opener):
 
 def test_a_file_url_is_a_local_path(path):
     assert read_rows(f"file://{path}") == ROWS
+
+
+def test_errors_have_the_names_and_the_message_attribute_of_mindspore():
+    for name in ("MRMValidateDataError", "MRMDefineBlobError", "PathNotExistsError"):
+        assert issubclass(getattr(mr, name), mr.MindRecordException)
+    with pytest.raises(mr.MindRecordException) as caught:
+        mr.FileReader([])
+    assert caught.value.error_msg == "the list of files is empty"
