@@ -39,6 +39,7 @@ from recordio.storage._damage import warn_user
 from recordio.storage._session import Session
 
 _MAX_WARNINGS = 20
+_MAX_RANGES = 200
 # No page or row group adds more JSON to a header than this.
 _PAGE_JSON, _GROUP_JSON = 256, 40
 
@@ -229,8 +230,13 @@ class FileWriter:
         for row, field in invalid[:_MAX_WARNINGS]:
             warn_user(f"{start} {self._describe(rows, row, field)}", SkippedDataWarning)
         if more := invalid[_MAX_WARNINGS:]:
-            where = f"from row {more[0][0]} to row {more[-1][0]}"
-            warn_user(f"{start} {len(more)} more invalid rows {where}", SkippedDataWarning)
+            by_field: dict[str, list[int]] = {}
+            for row, field in more:
+                by_field.setdefault(field.name, []).append(row)
+            where = "; ".join(
+                f"field {name!r}, rows {_ranges(at)}" for name, at in by_field.items()
+            )
+            warn_user(f"{start} {len(more)} more invalid rows: {where}", SkippedDataWarning)
 
     def _write(self, table: Table, parallel: bool, skipped: list[int]) -> None:
         encoder = Encoder(table)
@@ -310,6 +316,14 @@ class FileWriter:
         bare = dataclasses.replace(shards.headers[-1], groups=(), page_count=0)
         self._bare_header_size = _room_for(bare)
         return self._opened
+
+
+def _ranges(rows: list[int]) -> str:
+    """Ascending numbers as text such as "3, 5-9"."""
+    runs = np.split(rows, np.flatnonzero(np.diff(rows) > 1)[:_MAX_RANGES] + 1)
+    named = [f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs[:_MAX_RANGES]]
+    rest = f" and {len(runs[-1])} more up to {rows[-1]}" if runs[_MAX_RANGES:] else ""
+    return ", ".join(named) + rest
 
 
 def _room_for(header: Header) -> int:

@@ -277,3 +277,14 @@ def test_an_existing_file_needs_overwrite(tmp_path):
     assert ids(path) == [2]
     with pytest.raises(RuntimeError, match="folder"):
         write_dataset(tmp_path / "absent" / "data", SCHEMA, numbered(0, 1))
+
+
+def test_rows_past_the_limit_of_warnings_are_still_named(tmp_path):
+    schema = {"a": {"type": "int32"}, "b": {"type": "int32"}}
+    rows = [{"b": 0}] * 23 + [{"a": 0}, {"b": 0}] + [{"a": 0, "b": 0}, {"a": 0}] * 202
+    with pytest.warns(recordio.SkippedDataWarning) as caught:
+        write_dataset(tmp_path / "a", schema, rows)
+    assert len(caught) == 21
+    last = str(caught[-1].message)
+    assert "207 more invalid rows: field 'a', rows 20-22, 24; field 'b', rows 23, 26, 28" in last
+    assert last.endswith("422 and 3 more up to 428")
