@@ -24,6 +24,7 @@ _ENCRYPTED_START = re.compile(rb"(?s).{4}\xd8\x5e\x3a\x7f")
 _COPY_END = struct.Struct("<QI8s")
 _COPY_MARK = b"MRHEADER"
 _ATOMIC_WRITE = 4096
+_READ_ON_TRUST = 1 << 20
 
 
 def looks_like_mindrecord(head: bytes) -> bool:
@@ -82,6 +83,9 @@ def _header_text(location: SeekableLocation) -> bytes:
     if length > size - PREFIX:
         reason = f"the file ends after {size} bytes, inside a header of {length}"
         raise TruncatedFileError(reason, location.name, 0, 0)
+    # A length that leads into the zeros after a header could cost 128 MiB.
+    if length > _READ_ON_TRUST and location.read_at(PREFIX + length - 1, 1) not in b"} \t\r\n":
+        raise ValueError(f"its JSON does not end after {length} bytes, as its length says")
     return location.read_at(PREFIX, length)
 
 

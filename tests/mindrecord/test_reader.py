@@ -1,6 +1,7 @@
 import json
 import os
 import sqlite3
+import tracemalloc
 
 import pytest
 
@@ -191,3 +192,15 @@ def test_errors_have_the_names_and_the_message_attribute_of_mindspore():
     with pytest.raises(mr.MindRecordException) as caught:
         mr.FileReader([])
     assert caught.value.error_msg == "the list of files is empty"
+
+
+def test_a_false_header_length_allocates_little(path):
+    os.truncate(path, 1 << 27)
+    overwrite(path, 0, (100 << 20).to_bytes(8, "little"))
+    tracemalloc.start()
+    try:
+        with pytest.raises(recordio.CorruptRecordError, match=r"set0.*header is damaged"):
+            mr.FileReader(path)
+        assert tracemalloc.get_traced_memory()[1] < 1 << 22
+    finally:
+        tracemalloc.stop()
