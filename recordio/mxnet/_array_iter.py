@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from recordio.example._dtypes import Array
-from recordio.mxnet._protocol import DataBatch, DataDesc, WholeBatchIter, count_argument
+from recordio.mxnet._protocol import BatchArray, DataBatch, DataDesc, WholeBatchIter, count_argument
 
 _MODES = ("pad", "discard", "roll_over")
 _NO_ROWS = np.empty(0, np.intp)
@@ -128,6 +128,15 @@ class NDArrayIter(WholeBatchIter):
     @functools.cached_property
     def provide_label(self) -> list[DataDesc]:  # type: ignore[override]
         return [item.describe(self.batch_size) for item in self._label]
+
+    @functools.cached_property
+    def data(self) -> list[tuple[str, Any]]:
+        """The name and the whole array of each input, in its own dtype."""
+        return [(item.name, item.array.view(BatchArray)) for item in self._data]
+
+    @functools.cached_property
+    def label(self) -> list[tuple[str, Any]]:
+        return [(item.name, item.array.view(BatchArray)) for item in self._label]
 
     def reset(self) -> None:
         """Start the next epoch. Rows that were rolled over stay until a batch delivers them."""

@@ -321,3 +321,10 @@ def test_a_forked_child_gets_an_error_and_not_a_hang():
             finally:
                 os._exit(0 if sys.exc_info()[0] is RuntimeError else 1)
         assert os.waitpid(child, 0)[1] == 0
+
+
+def test_an_array_iterator_shows_its_whole_arrays():
+    rows = NDArrayIter({"x": np.ones((5, 2))}, np.arange(5), 2, shuffle=True)
+    assert [(name, array.shape) for name, array in rows.data] == [("x", (5, 2))]
+    assert rows.label[0][1].asnumpy().tolist() == [0, 1, 2, 3, 4]
+    assert rows.num_data == 5
