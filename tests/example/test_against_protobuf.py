@@ -5,17 +5,15 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-from google.protobuf.message import DecodeError
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recordio import ParseError, Parser, RaggedArray, SparseArray, decode_example
+from recordio import Parser, RaggedArray, SparseArray
 from recordio.example._block import Block
-from tests.support import reference_parser as reference
+from tests.support.parser_checks import check, check_without_schema
 from tests.support.results import plain
 from tests.support.schemas import damaged, random_record, schemas
-from tests.support.wire import BYTES, FLOAT, INT64, NO_KIND, Encoder
+from tests.support.wire import Encoder
 
 SCHEMAS = st.booleans().flatmap(schemas)
 RANDOMS = st.randoms(use_true_random=True)
@@ -25,28 +23,6 @@ ODDNESS = st.sampled_from([0, 0.03, 0.3])
 def payloads_for(rng, schema, oddness, count, faults=0.0):
     encoder = Encoder(rng, oddness)
     return [encoder.example(*random_record(rng, schema, faults)) for _ in range(count)]
-
-
-def check(parser, payloads):
-    """The parser must give the oracle's rows, or fail at the first record that has none."""
-    rows = []
-    for payload in payloads:
-        try:
-            rows.append(reference.expected_row(parser.features, payload))
-        except (DecodeError, reference.MisfitError) as fault:
-            with pytest.raises(ParseError) as caught:
-                parser(payloads)
-            assert caught.value.record == len(rows)
-            if isinstance(fault, DecodeError):
-                assert caught.value._malformed
-            elif caught.value._malformed:  # A misfit leads to a search of the whole record.
-                with pytest.raises(DecodeError):
-                    reference.decode(payload, sequential=True)
-            return False
-    assert reference.columns_of(parser(payloads)) == reference.expected_columns(
-        parser.features, rows
-    )
-    return True
 
 
 @given(SCHEMAS, RANDOMS, ODDNESS, st.integers(0, 12))
@@ -72,18 +48,8 @@ def test_damage_passes_only_inside_unread_features(schema, rng, oddness):
 @given(SCHEMAS, RANDOMS, ODDNESS)
 def test_decode_example_accepts_exactly_what_protobuf_does(schema, rng, oddness):
     (intact,) = payloads_for(rng, schema, oddness, 1, faults=0.2)
-    dtypes = {NO_KIND: "object", BYTES: "object", FLOAT: "float32", INT64: "int64"}
     for payload in [intact, *(damaged(rng, intact) for _ in range(15))]:
-        try:
-            features, _ = reference.decode(payload)
-        except DecodeError:
-            with pytest.raises(ParseError, match="not a valid Example"):
-                decode_example(payload)
-        else:
-            assert plain(decode_example(payload)) == {
-                key: (dtypes[kind], (len(values),), values)
-                for key, (kind, values) in features.items()
-            }
+        check_without_schema(payload)
 
 
 @given(SCHEMAS, RANDOMS, ODDNESS, st.lists(st.integers(0, 4), max_size=5))
