@@ -1,0 +1,1 @@
+"""Coverage-guided fuzzing. See docs/fuzzing.md."""

@@ -1,0 +1,25 @@
+#!/usr/bin/env bash
+# usage: build.sh PYTHON FOLDER FLAGS
+# Copies the project to FOLDER/project, with extensions that $CC instruments as FLAGS say. With the
+# tests in the copy too, no path that they derive from their own place leads to the ordinary build.
+set -euo pipefail
+python=$1 folder=$2
+# Python's own flags include -fwrapv, which would hide signed overflow.
+export RECORDIO_CFLAGS="-O1 -fno-wrapv -fno-omit-frame-pointer -fno-sanitize-recover=all $3"
+
+# setuptools rebuilds what is older than its source, but does not notice other flags.
+if [[ $(cat "$folder/flags" 2>/dev/null) != "$RECORDIO_CFLAGS" ]]; then
+    rm -rf "$folder/extensions"
+fi
+mkdir -p "$folder"
+echo "$RECORDIO_CFLAGS" > "$folder/flags"
+"$python" setup.py --quiet build_ext --build-lib "$folder/extensions" --build-temp "$folder/objects"
+
+rm -rf "$folder/project"
+mkdir "$folder/project"
+tar -c --exclude='*.so' --exclude=__pycache__ \
+    recordio tests fuzz benchmarks docs examples tools README.md pyproject.toml |
+    tar -x -C "$folder/project"
+find recordio -name '*.pyx' | while read -r source; do
+    cp "$folder/extensions/${source%.pyx}".*.so "$folder/project/$(dirname "$source")"
+done
