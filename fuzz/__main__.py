@@ -24,6 +24,10 @@ def main(name, folder, *arguments):
     warnings.simplefilter("error")
     warnings.simplefilter("ignore", recordio.SkippedDataWarning)
     target = importlib.import_module(f"fuzz.{name}")
+    seeds = list(target.seeds())
+    # Instrumenting a module takes so long that the input which first needs it would time out.
+    for seed in seeds[:40]:
+        target.run(seed)
 
     def mutate_bytes(data, max_size):
         return atheris.Mutate(data or b"\0", max_size)
@@ -32,7 +36,7 @@ def main(name, folder, *arguments):
         return mutate(data, random.Random(seed), mutate_bytes, target.IS_PROTOBUF)[:max_size]
 
     if all(argument.startswith("-") for argument in arguments):
-        for number, seed in enumerate(target.seeds()):
+        for number, seed in enumerate(seeds):
             (corpus / f"seed-{number}").write_bytes(seed)
         arguments = (*arguments, str(corpus))
     flags = [f"-artifact_prefix={findings}/", f"-max_len={target.MAX_SIZE}"]

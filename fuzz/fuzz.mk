@@ -5,6 +5,8 @@
 FUZZ_SECONDS ?= 600
 FUZZ_ARGS ?=
 FUZZ_CC ?= clang
+FUZZ_CFLAGS := -gline-tables-only -fsanitize=address,undefined,fuzzer-no-link
+FUZZ_CFLAGS += -fsanitize-ignorelist=fuzz/ignorelist.txt
 FUZZ_TARGETS := $(patsubst fuzz/%.py,fuzz-%,$(filter-out fuzz/_%,$(wildcard fuzz/*.py)))
 ATHERIS := $(VENVS)/atheris
 
@@ -17,7 +19,7 @@ $(ATHERIS)/ready: | $(VENVS)/dev/ready
 
 build-fuzz: build $(ATHERIS)/ready
 	CC='$(FUZZ_CC)' LDSHARED='$(FUZZ_CC) -shared' tests/sanitized/build.sh $(DEV)/python build/fuzz \
-		'-gline-tables-only -fsanitize=address,undefined,fuzzer-no-link'
+		'$(FUZZ_CFLAGS)'
 
 $(FUZZ_TARGETS): fuzz-%: build-fuzz
 	fuzz/run.sh '$(abspath $(DEV))/python' '$(abspath $(ATHERIS))' '$(CURDIR)/build/fuzz' $* \
