@@ -23,9 +23,9 @@ def require_instrumented(*symbols):
 
 def pytest_sessionstart():
     copy = require_instrumented("__asan_init", "__ubsan_handle")
-    program = "import recordio; print(recordio.__path__[0])"
+    program = "from recordio.example import _block; print(_block.__file__)"
     found = subprocess.check_output([sys.executable, "-c", program], text=True).strip()
-    assert Path(found).resolve() == copy, f"a subprocess imported {found}"
+    assert copy in Path(found).resolve().parents, f"a subprocess imported {found}"
 
 
 def pytest_sessionfinish():

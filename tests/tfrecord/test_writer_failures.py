@@ -237,6 +237,7 @@ def test_standard_output(tmp_path):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 @pytest.mark.skipif("asan" in os.environ.get("LD_PRELOAD", ""), reason="freed memory is held")
+@pytest.mark.measures_memory
 @pytest.mark.parametrize(
     ("columns", "compression"),
     [
