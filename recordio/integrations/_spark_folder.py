@@ -12,7 +12,7 @@ from typing import Protocol
 from recordio.storage._atomic import sync_name
 from recordio.storage._remote_jobs import in_order
 from recordio.storage._remote_listing import entries_of
-from recordio.storage._remote_output import _ATOMIC_UPLOADS, _writable_address
+from recordio.storage._remote_output import _ATOMIC_UPLOADS, writable_address
 from recordio.storage._remote_retry import retrying
 from recordio.storage._remote_url import is_url, public_name
 
@@ -80,7 +80,7 @@ class _LocalFolder:
 class _RemoteFolder:
     def __init__(self, url: str) -> None:
         self._url = url.rstrip("/")
-        self._address = store, path, _ = _writable_address(self._url)
+        self._address = store, path, _ = writable_address(self._url)
         with contextlib.suppress(FileNotFoundError, IsADirectoryError):
             store.start_retrying(lambda: store.version(path), url).result()
             raise OSError(errno.ENOTDIR, os.strerror(errno.ENOTDIR), public_name(url))
