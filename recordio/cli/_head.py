@@ -7,6 +7,8 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from recordio.cli._inputs import Inputs, open_inputs, warn_of_gap
 from recordio.cli._json_values import json_line, to_json
 from recordio.cli._readable import readable
@@ -45,11 +47,15 @@ def _first_records(inputs: Inputs, count: int) -> Iterator[Shown]:
     """Read no further than needed, so that a pipe need not end and later damage is no fault."""
     for file in inputs.files if count else ():
         path, wanted = inputs.locations[file].name, count
+        is_usual = not inputs.upkeep.allows_any_payload
         for item in inputs.format.stream(file, False, False):
             if isinstance(item, Damage):
                 raise item.error
             block = item.load()[0]
-            is_usual, _ = judged(inputs, iter([block]))
+            # Empty payloads tell nothing, so the other records decide for them.
+            telling = np.flatnonzero(block.extents()[:, 1]).tolist()
+            if telling:
+                is_usual, _ = judged(inputs, iter([block.select(telling)]))
             for row in range(min(count, len(block))):
                 _, number, offset = block.origin(row)
                 try:

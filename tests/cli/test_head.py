@@ -163,3 +163,10 @@ def test_plain_rec_payloads_are_not_taken_for_headers(tmp_path):
         writer.write(payload.encode())
     writer.close()
     assert run("head", path, "--json").json_lines() == [{"record": each} for each in payloads]
+
+
+def test_empty_examples_do_not_hide_the_others(tmp_path):
+    (path := tmp_path / "data").write_bytes(
+        framed([b""] * 300 + [recordio.encode_example({"a": 1})])
+    )
+    assert run("head", path, "--json", "-n", 301).json_lines() == [{}] * 300 + [{"a": [1]}]
