@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import io
 import os
 from collections.abc import Callable, Iterator
@@ -90,6 +91,8 @@ class MXRecordIO:
     def _open_reader(self) -> None:
         if isinstance(self.uri, str):
             flush_writers_of(self.uri)
+            if os.path.isdir(self.uri):  # It would pass for a pipe until the first read.
+                raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), self.uri)
             if not isinstance(self._location, LocalFile):
                 self._location = location_of_path(self.uri)
         elif not hasattr(self.uri, "read"):

@@ -281,3 +281,8 @@ def test_no_cut_of_an_index_leads_to_another_record(rec, idx):
         except CorruptRecordError:
             refused.append(text[:size].rpartition(b"\n")[2])
     assert b"10\t12" in refused and b"10\t120" not in refused
+
+
+def test_a_folder_is_refused_when_it_is_opened(tmp_path):
+    with pytest.raises(IsADirectoryError):
+        MXRecordIO(tmp_path, "r")
