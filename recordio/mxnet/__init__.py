@@ -1,5 +1,7 @@
 """MXNet's record files and data iterators, without MXNet."""
 
+import sys
+
 from recordio.mxnet._array_iter import NDArrayIter
 from recordio.mxnet._images import pack_img, unpack_img
 from recordio.mxnet._packing import IRHeader, pack, unpack
@@ -25,3 +27,6 @@ __all__ = [
     "unpack",
     "unpack_img",
 ]
+
+# Most programs spell these names `mx.recordio.pack` and `mx.io.DataIter`.
+io = recordio = sys.modules[__name__]

@@ -286,3 +286,10 @@ def test_no_cut_of_an_index_leads_to_another_record(rec, idx):
 def test_a_folder_is_refused_when_it_is_opened(tmp_path):
     with pytest.raises(IsADirectoryError):
         MXRecordIO(tmp_path, "r")
+
+
+def test_mxnet_s_dotted_spellings_need_only_another_import():
+    import recordio.mxnet as mx
+
+    assert mx.recordio.MXRecordIO is MXRecordIO
+    assert mx.io.NDArrayIter is mx.NDArrayIter
