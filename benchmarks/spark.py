@@ -17,7 +17,7 @@ from benchmarks.workloads import WORKLOADS
 
 FILES = 2
 # For each workload: how often it is repeated, and the rows that the slow way gets.
-SIZES = {"tabular": (8, 40_000), "floats": (4, 20_000)}
+SIZES = {"tabular": (6, 30_000), "floats": (2, 6_000)}
 
 
 def write_files(folder: Path, name: str) -> None:
