@@ -16,5 +16,16 @@ $(eval $(call bench_section,writing,with_tensorflow))
 $(eval $(call bench_section,mindrecord,with_mindspore))
 $(eval $(call bench_section,spark,with_spark))
 
+$(VENVS)/other-readers/ready: benchmarks/requirements.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m $(PIP_INSTALL) -r $<
+	$(@D)/bin/python -m $(PIP_INSTALL) --no-deps tfx-bsl==1.21.0
+	touch $@
+
+BENCH_SECTIONS += bench-other_readers
+bench-other_readers: build $(VENVS)/peer-with_tensorflow/ready $(VENVS)/other-readers/ready
+	@$(VENVS)/peer-with_tensorflow/bin/python -m benchmarks.with_tensorflow
+	@$(VENVS)/other-readers/bin/python -m benchmarks.other_readers
+
 .PHONY: bench $(BENCH_SECTIONS)
 bench: $(BENCH_SECTIONS)

@@ -14,7 +14,7 @@ import numpy as np
 
 import recordio as rio
 from benchmarks.harness import KEPT, drain, race
-from benchmarks.workloads import Workload
+from benchmarks.workloads import WORKLOADS, Workload
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 import tensorflow as tf
@@ -48,7 +48,7 @@ def _in_random_key_order(row: dict[str, Any], rng: random.Random) -> bytes:
 
 def file_of(workload: Workload, compression: str = "") -> Path:
     """The workload's file, as TensorFlow writes it. It is kept for the next run."""
-    path = KEPT / f"{workload.name.replace(' ', '-')}.tfrecord{'.gz' if compression else ''}"
+    path = workload.path(compression)
     if not path.exists():
         KEPT.mkdir(parents=True, exist_ok=True)
         payloads: Iterable[bytes] = map(example, workload.rows())
@@ -118,3 +118,7 @@ def best_pipeline(
         pipelines[f"{buffer_size} {parallel}"] = functools.partial(map, as_numpy, batches)
     seconds = race({name: lambda run=run: drain(run()) for name, run in pipelines.items()}, 2)
     return pipelines[min(seconds, key=seconds.__getitem__)]
+
+
+if __name__ == "__main__":
+    drain(map(file_of, WORKLOADS.values()))

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import recordio as rio
+from benchmarks.harness import KEPT
 
 Columns = dict[str, Any]
 
@@ -19,6 +21,10 @@ class Workload(NamedTuple):
     make: Callable[[np.random.Generator, int], Columns]
     batch_size: int = 256
     shuffles_keys: bool = False
+
+    def path(self, compression: str = "") -> Path:
+        """Where `with_tensorflow.file_of` keeps the workload's file."""
+        return KEPT / f"{self.name.replace(' ', '-')}.tfrecord{'.gz' if compression else ''}"
 
     def columns(self) -> Columns:
         """The same values every time, as `write_batch` takes them."""
