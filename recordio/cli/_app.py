@@ -58,7 +58,7 @@ def _options(
         typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version."),
     ] = False,
 ) -> None:
-    """Look into, check and repair TFRecord, MindRecord and MXNet .rec files.
+    """Look into, check, repair and convert TFRecord, MindRecord and MXNet .rec files.
 
     The exit status is 0, 1 for a fault in the data, or 2 for wrong usage.
     """
@@ -165,3 +165,69 @@ def index(
     from recordio.cli import _index
 
     _index.index(paths, output, force)
+
+
+def _columns_option(help: str, metavar: str = "KEY") -> Any:
+    return typer.Option(
+        metavar=metavar, help=help, rich_help_panel="Columns (each may be repeated)"
+    )
+
+
+def _text_option(help: str, metavar: str, **limits: Any) -> Any:
+    return typer.Option(metavar=metavar, help=help, rich_help_panel="Reading text", **limits)
+
+
+@command
+def convert(
+    sources: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="SRC...", help="Files, globs, - for stdin, or a folder of images by class."
+        ),
+    ],
+    destination: Annotated[
+        str, typer.Argument(metavar="DST", help="The file to write, or - for stdout.")
+    ],
+    to: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FORMAT",
+            help="tfrecord, mindrecord, rec, jsonl, csv, tsv or parquet. By default DST's suffix.",
+        ),
+    ] = None,
+    shards: Annotated[
+        int | None, typer.Option(min=1, max=99_999, metavar="N", help="Write N files.")
+    ] = None,
+    compression: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="none, gzip, zlib, or for Parquet snappy or zstd."),
+    ] = None,
+    shuffle: Annotated[bool, typer.Option("--shuffle", help="Shuffle all records.")] = False,
+    seed: Annotated[
+        int | None,
+        typer.Option(min=0, max=2**64 - 1, metavar="N", help="Fixes the shuffle. By default 0."),
+    ] = None,
+    exact: Annotated[
+        bool, typer.Option("--exact", help="Refuse to round floats to float32.")
+    ] = False,
+    force: Force = False,
+    keep: Annotated[list[str] | None, _columns_option("Convert only this column.")] = None,
+    drop: Annotated[list[str] | None, _columns_option("Leave this column out.")] = None,
+    rename: Annotated[list[str] | None, _columns_option("Rename a column.", "OLD=NEW")] = None,
+    text: Annotated[list[str] | None, _columns_option("Keep its numbers as text.")] = None,
+    delimiter: Annotated[str | None, _text_option("A CSV's separator, or tab.", "CHAR")] = None,
+    decimal: Annotated[str | None, _text_option("A CSV's decimal mark.", "CHAR")] = None,
+    header_line: Annotated[
+        int | None, _text_option("A CSV's header is in line N; 0 for none.", "N", min=0, max=10**6)
+    ] = None,
+    encoding: Annotated[str | None, _text_option("Such as latin-1 or shift_jis.", "NAME")] = None,
+) -> None:
+    """Convert between TFRecord, MindRecord, .rec, JSON Lines, CSV and Parquet, or pack images."""
+    from recordio.cli._convert import _command
+    from recordio.cli._convert._source import Options
+
+    options = Options(
+        *(to, shards, compression, shuffle, seed, keep or (), drop or (), rename or (), text or ()),
+        *(exact, delimiter, decimal, encoding, header_line, force),
+    )
+    _command.convert(sources, destination, options)

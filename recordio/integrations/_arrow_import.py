@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,10 +15,14 @@ from recordio.example._dtypes import Array
 from recordio.example._encoder_columns import row_holding
 from recordio.example._encoder_sparse import splits_of
 from recordio.example._nulls import with_nulls
-from recordio.integrations._arrow_types import is_list, stored_type, value_type
+from recordio.integrations._arrow_types import is_list, leaves, stored_type, value_type
 
 Level = tuple[Array, int | None]
 """The splits of one level of lists, and the size of each if the type fixes it."""
+
+
+class NullInList(SchemaError):
+    row = 0
 
 
 def columns_of(batch: pa.RecordBatch) -> dict[str, Any]:
@@ -31,7 +35,7 @@ def columns_of(batch: pa.RecordBatch) -> dict[str, Any]:
         SchemaError: A list holds a null, or no record can hold a column's type.
     """
     return {
-        key: _column(key, *parts)
+        key: column_of(key, *parts)
         for name, array in zip(batch.schema.names, batch.columns, strict=True)
         for key, *parts in flattened(name, array)
     }
@@ -52,7 +56,11 @@ def nulls_of(array: pa.Array) -> Array | None:
 
 
 def flattened(
-    key: str, array: pa.Array, levels: Sequence[Level] = (), absent: Array | None = None
+    key: str,
+    array: pa.Array,
+    wants: Callable[[str], bool] = lambda key: True,
+    levels: Sequence[Level] = (),
+    absent: Array | None = None,
 ) -> Iterator[tuple[str, Any, Any, Any]]:
     """Each key under a column, with its innermost array, the levels around it and its null rows.
 
@@ -61,23 +69,25 @@ def flattened(
     array = _stored(array)
     if pa.types.is_struct(array.type):
         for field, child in zip(array.type, array.flatten(), strict=True):
-            yield from flattened(f"{key}/{field.name}", child, levels, absent)
+            yield from flattened(f"{key}/{field.name}", child, wants, levels, absent)
     elif is_list(array.type):
-        if levels:
-            _refuse_nulls(key, array, levels)
-        else:
+        if not levels:
             absent = nulls_of(array)
+        elif array.null_count and any(wants(name) for name, *_ in leaves(key, array.type)):
+            _refuse_nulls(key, array, levels)
         lengths = pc.list_value_length(array).fill_null(0).to_numpy()
         level = splits_of(lengths), getattr(array.type, "list_size", None)
-        yield from flattened(key, array.flatten(), [*levels, level], absent)
-    else:
+        yield from flattened(key, array.flatten(), wants, [*levels, level], absent)
+    elif wants(key):
         yield key, array, levels, absent
 
 
 def _refuse_nulls(key: str, array: pa.Array, levels: Sequence[Level]) -> None:
     if (nulls := nulls_of(array)) is not None:
         row = row_holding([splits for splits, _ in levels], int(nulls.argmax()))
-        raise SchemaError(f"row {row}: a list holds a null, which a record cannot", key)
+        error = NullInList(f"row {row}: a list holds a null, which a record cannot", key)
+        error.row = row
+        raise error
 
 
 def to_numpy(key: str, array: pa.Array) -> Array:
@@ -92,7 +102,8 @@ def to_numpy(key: str, array: pa.Array) -> Array:
     return values
 
 
-def _column(key: str, array: pa.Array, levels: Sequence[Level], absent: Array | None) -> Any:
+def column_of(key: str, array: pa.Array, levels: Sequence[Level], absent: Array | None) -> Any:
+    """Put together what `flattened` gave."""
     values: Any = to_numpy(key, array)
     if not levels:
         absent = nulls_of(array)

@@ -58,7 +58,7 @@ def value_type(type: pa.DataType) -> ValueType | None:
     return None
 
 
-def _leaf_type(dtype: ValueType) -> pa.DataType:
+def leaf_type(dtype: ValueType) -> pa.DataType:
     if not isinstance(dtype, np.dtype):
         return pa.string() if dtype is str else pa.binary()
     if dtype.kind == "c":
@@ -67,18 +67,18 @@ def _leaf_type(dtype: ValueType) -> pa.DataType:
     return pa.from_numpy_dtype(dtype.newbyteorder("="))
 
 
-def _nested(type: pa.DataType, shape: Sequence[int | None], fixed: bool) -> pa.DataType:
+def nested_type(type: pa.DataType, shape: Sequence[int | None], fixed: bool) -> pa.DataType:
     for size in reversed(shape):
         type = pa.list_(type, size) if fixed and size is not None else pa.list_(type)
     return type
 
 
 def _type_of(spec: Spec, is_sequence: bool, fixed: bool) -> pa.DataType:
-    leaf = _leaf_type(spec.dtype)
+    leaf = leaf_type(spec.dtype)
     if isinstance(spec, SparseFeature):
         index = (None,) if len(spec._sizes) == 1 else (None, len(spec._sizes))
         return pa.struct(
-            [("indices", _nested(pa.int64(), index, fixed)), ("values", pa.list_(leaf))]
+            [("indices", nested_type(pa.int64(), index, fixed)), ("values", pa.list_(leaf))]
         )
     shape: list[int | None]
     if isinstance(spec, FixedLenSequenceFeature):
@@ -89,7 +89,7 @@ def _type_of(spec: Spec, is_sequence: bool, fixed: bool) -> pa.DataType:
         shape += [getattr(level, "length", None) for level in levels]
     else:
         shape = list(getattr(spec, "shape"))  # noqa: B009
-    return _nested(leaf, shape, fixed)
+    return nested_type(leaf, shape, fixed)
 
 
 def arrow_schema(features: Schema | type[bytes], fixed_size_lists: bool = True) -> pa.Schema:

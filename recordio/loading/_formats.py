@@ -21,6 +21,9 @@ from recordio.storage._files import OpenFiles
 from recordio.storage._location import Location, Pipe
 from recordio.storage._paths import GLOB_HINT, Listing, Paths, expand_paths, is_single
 
+if TYPE_CHECKING:
+    from recordio.loading._batch_writer import BatchWriter
+
 Loaded: TypeAlias = tuple[Block, Sequence[tuple[int, Damage]]]
 """A block, and the rows of it that turned out to be damaged and must not be used."""
 
@@ -70,6 +73,10 @@ class Format(Protocol):
 
     def check(self, file: int, salvage: bool) -> None:
         """Raise if a quick look shows that the file does not belong. Not called for pipes."""
+
+    @staticmethod
+    def batch_writer() -> type[BatchWriter]:
+        """What writes rows from elsewhere. It is loaded only when it is asked for."""
 
     def upkeep(self) -> Upkeep:
         """What the command line needs besides. It is loaded only when it is asked for."""

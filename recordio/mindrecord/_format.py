@@ -25,6 +25,7 @@ from recordio.storage._files import OpenFiles
 from recordio.storage._location import LocalFile, Location, SeekableLocation
 
 if TYPE_CHECKING:
+    from recordio.mindrecord._batch_writer import MindRecordBatchWriter
     from recordio.mindrecord._upkeep import MindRecordUpkeep
 
 
@@ -111,6 +112,12 @@ class MindRecordFiles:
         header = self._header(file)
         if isinstance(header, Damage) and not salvage:
             raise header.error
+
+    @staticmethod
+    def batch_writer() -> type[MindRecordBatchWriter]:
+        from recordio.mindrecord._batch_writer import MindRecordBatchWriter
+
+        return MindRecordBatchWriter
 
     def upkeep(self) -> MindRecordUpkeep:
         from recordio.mindrecord._upkeep import MindRecordUpkeep

@@ -1,9 +1,11 @@
-"""Writes columns as packed records."""
+"""Writes rows from another format as packed records, with a .idx."""
 
 from __future__ import annotations
 
+import math
+import os
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -11,83 +13,131 @@ from recordio.errors import SchemaError
 from recordio.example._arrays import RaggedArray
 from recordio.example._block import Block
 from recordio.example._dtypes import Array
+from recordio.example._table import Outline, Table
 from recordio.mxnet._fields import pack_rows
 from recordio.mxnet._output import RecOutput
 from recordio.mxnet._packing import pack
 from recordio.mxnet._part_writer import check_sizes
-from recordio.storage._output import Target
-from recordio.storage._session import Session
+from recordio.mxnet._upkeep import _idx_of
+from recordio.storage._series import shard_names
 
 _FIELDS = ("data", "label", "id", "id2")
 
 
-class BatchWriter:
-    """Writes batches to a .rec and, if `idx` is given, a .idx. They appear at `close`.
+class RecBatchWriter:
+    """The keys in each .idx count that shard's records, since ids may repeat."""
 
-    Attributes:
-        count: The records so far.
+    title: ClassVar[str] = "a .rec file"
+    suffixes: ClassVar[tuple[str, ...]] = (".rec",)
+    compressions: ClassVar[tuple[str, ...]] = ("none",)
+    required: ClassVar[tuple[str, ...]] = ("data",)
+
+    @staticmethod
+    def files(target: str, shards: int | None) -> list[list[str]]:
+        is_device = os.path.exists(target) and not os.path.isfile(target)
+        has_idx = not (is_device or target.startswith(("/dev/fd/", "/dev/std")))
+        return [[name, _idx_of(name)][: 1 + has_idx] for name in shard_names(target, shards)]
+
+    @staticmethod
+    def stored(key: str, outlines: Mapping[str, Outline]) -> tuple[str, Outline]:
+        dtype, shape, _, has_nulls = outline = outlines[key]
+        name = "data" if key == _content_key(outlines) else key
+        kind = dtype.kind if isinstance(dtype, np.dtype) else "O"
+        if name not in _FIELDS:
+            raise SchemaError("its records have only 'data', 'label', 'id' and 'id2'", key)
+        if has_nulls:
+            raise SchemaError("some records lack it", key)
+        if name == "data":
+            if kind != "O" or shape:
+                raise SchemaError("it must be one bytes or text value", key)
+            return name, outline
+        if name != "label":
+            if kind not in "iu" or shape:
+                raise SchemaError("it must be one integer", key)
+            return name, Outline(np.dtype(np.uint64))
+        if kind == "O" or None in shape[1:]:
+            raise SchemaError("it must be a number or a list of numbers", key)
+        size = None if None in shape else math.prod(filter(None, shape))
+        return name, Outline(np.dtype(np.float32), (size,) if shape else ())
+
+    def __init__(
+        self, target: str, shards: int | None, compression: str, outlines: Mapping[str, Outline]
+    ) -> None:
+        self._files = iter(self.files(target, shards))
+        self._outlines = outlines
+        self._outputs: list[RecOutput] = []
+        self._count = self._shard_start = 0
+
+    def next_shard(self) -> None:
+        if self._outputs:
+            self._outputs[-1].finish()
+        rec, *idx = next(self._files)
+        self._outputs.append(RecOutput(rec, idx[0] if idx else None))
+        self._shard_start = self._count
+
+    def write(self, table: Table) -> None:
+        columns = {key: column.rows for key, column in table.columns.items()}
+        if "label" in columns and (shape := self._outlines["label"].shape):
+            labels = table.columns["label"].flattened(1)
+            columns["label"] = labels.values.reshape(-1, shape[0]) if shape[0] else labels.rows
+        self.write_payloads(packed_batch(columns, self._count))
+
+    def write_payloads(self, block: Block) -> None:
+        check_sizes(block)
+        first = self._count - self._shard_start
+        self._outputs[-1].add_block(block, range(first, first + len(block)))
+        self._count += len(block)
+
+    def commit(self) -> None:
+        self._outputs[-1].finish()
+        for output in self._outputs:
+            output.publish()
+
+    def discard(self) -> None:
+        for output in self._outputs:
+            output.discard()
+
+
+def _content_key(outlines: Mapping[str, Outline]) -> str:
+    """The column called "data", or else the only one of bytes, or else the only one of text."""
+    for dtype in () if "data" in outlines else (bytes, str):
+        keys = [key for key, each in outlines.items() if each.dtype is dtype and key not in _FIELDS]
+        if keys:
+            return "data" if keys[1:] else keys[0]
+    return "data"
+
+
+def packed_batch(columns: Mapping[str, Any], first_id: int = 0) -> Block:
+    """Put an `IRHeader` in front of each row's `data`, or raise `SchemaError`.
+
+    `label` is `[N]`, `[N, k]` or a `RaggedArray`. It and `id2` are 0 if left out, and `id` counts
+    from `first_id`.
     """
-
-    def __init__(self, rec: Target, idx: Target | None = None) -> None:
-        self._output = RecOutput(rec, idx)
-        self._session = Session(self, self._output)
-        self.count = 0
-
-    def write_batch(self, columns: Mapping[str, Any]) -> None:
-        """Add rows. A bad batch raises `SchemaError` and writes nothing.
-
-        `data` holds bytes. `label` is `[N]`, `[N, k]` or a `RaggedArray`, and 0 if left out. `id`
-        is also the key in the .idx, and counts the records if left out. `id2` is 0 if left out.
-        In their place, `record` gives whole payloads, whose keys count the records.
-        """
-        with self._session.lock:
-            if set(columns) == {"record"}:
-                block = _contents(columns["record"], "record")
-                keys: Any = range(self.count, self.count + len(block))
-            else:
-                block, keys = self._packed(columns)
-            check_sizes(block)
-            self._session.run(self._output.add_block, block, keys)
-            self.count += len(block)
-
-    def _packed(self, columns: Mapping[str, Any]) -> tuple[Block, list[int]]:
-        for key in columns:
-            if key not in _FIELDS:
-                raise SchemaError("a .rec file has only 'data', 'label', 'id' and 'id2'", key)
-        if "data" not in columns:
-            raise SchemaError("it is required", "data")
-        data = _contents(columns["data"], "data")
-        count = len(data)
-        ids = _ids(columns.get("id", np.arange(self.count, self.count + count)), "id", count)
-        ids2 = _ids(columns.get("id2", np.zeros(count, np.uint64)), "id2", count)
-        labels = columns.get("label", np.zeros(count, np.float32))
-        if not isinstance(labels, RaggedArray):
-            labels = _numbers(labels, "label", "biuf")
-        if not count and not np.size(getattr(labels, "flat_values", labels)):
-            return data, []
-        if isinstance(labels, RaggedArray):
-            _numbers(labels.values, "label", "biuf")
-            if len(labels) != count or not labels.row_lengths().all():
-                raise SchemaError(f"expected {count} rows of at least one label", "label")
-            rows = zip(labels, ids.tolist(), ids2.tolist(), data, strict=True)
-            return Block.of(pack((0, *header), content) for *header, content in rows), ids.tolist()
-        if labels.shape[:1] != (count,) or not labels.size:
-            raise SchemaError(f"expected {count} rows of labels, found {labels.shape}", "label")
-        with np.errstate(over="ignore"):
-            table = np.require(labels.reshape(count, -1), np.float32, ["C", "A"])
-        return pack_rows(data, table, labels.ndim == 1, ids, ids2), ids.tolist()
-
-    def close(self) -> None:
-        self._session.close()
-
-    def __enter__(self) -> BatchWriter:
-        return self
-
-    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        if kind is None:
-            self.close()
-        else:
-            self._session.abandon()
+    for key in columns:
+        if key not in _FIELDS:
+            raise SchemaError("a .rec file has only 'data', 'label', 'id' and 'id2'", key)
+    if "data" not in columns:
+        raise SchemaError("it is required", "data")
+    data = _contents(columns["data"], "data")
+    count = len(data)
+    ids = _ids(columns.get("id", np.arange(first_id, first_id + count)), "id", count)
+    ids2 = _ids(columns.get("id2", np.zeros(count, np.uint64)), "id2", count)
+    labels = columns.get("label", np.zeros(count, np.float32))
+    if not isinstance(labels, RaggedArray):
+        labels = _numbers(labels, "label", "biuf")
+    if not count and not np.size(getattr(labels, "flat_values", labels)):
+        return data
+    if isinstance(labels, RaggedArray):
+        _numbers(labels.values, "label", "biuf")
+        if len(labels) != count or not labels.row_lengths().all():
+            raise SchemaError(f"expected {count} rows of at least one label", "label")
+        rows = zip(labels, ids.tolist(), ids2.tolist(), data, strict=True)
+        return Block.of(pack((0, *header), content) for *header, content in rows)
+    if labels.shape[:1] != (count,) or not labels.size:
+        raise SchemaError(f"expected {count} rows of labels, found {labels.shape}", "label")
+    with np.errstate(over="ignore"):
+        table = np.require(labels.reshape(count, -1), np.float32, ["C", "A"])
+    return pack_rows(data, table, labels.ndim == 1, ids, ids2)
 
 
 def _contents(values: Any, key: str) -> Block:

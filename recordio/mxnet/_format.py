@@ -25,6 +25,7 @@ from recordio.storage._input import FileInput
 from recordio.storage._location import Location, Pipe, SeekableLocation
 
 if TYPE_CHECKING:
+    from recordio.mxnet._batch_writer import RecBatchWriter
     from recordio.mxnet._upkeep import RecUpkeep
 
 # A file with no header in so many blocks was not made by `pack`.
@@ -63,6 +64,12 @@ class RecFiles:
     def check(self, file: int, salvage: bool) -> None:
         location = self._locations[file]
         refuse_foreign(location, location.head, salvage)
+
+    @staticmethod
+    def batch_writer() -> type[RecBatchWriter]:
+        from recordio.mxnet._batch_writer import RecBatchWriter
+
+        return RecBatchWriter
 
     def upkeep(self) -> RecUpkeep:
         from recordio.mxnet._upkeep import RecUpkeep

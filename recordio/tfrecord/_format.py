@@ -26,6 +26,7 @@ from recordio.tfrecord._stream import (
 )
 
 if TYPE_CHECKING:
+    from recordio.tfrecord._batch_writer import TFRecordBatchWriter
     from recordio.tfrecord._upkeep import TFRecordUpkeep
 
 
@@ -52,6 +53,12 @@ class TFRecordFiles:
         location = self._locations[file]
         refuse_foreign(location, salvage)
         refuse_other_compression(location, location.head, self._compression)
+
+    @staticmethod
+    def batch_writer() -> type[TFRecordBatchWriter]:
+        from recordio.tfrecord._batch_writer import TFRecordBatchWriter
+
+        return TFRecordBatchWriter
 
     def upkeep(self) -> TFRecordUpkeep:
         from recordio.tfrecord._upkeep import TFRecordUpkeep

@@ -21,7 +21,7 @@ from recordio import (
     TruncatedFileError,
 )
 from recordio.mxnet import MXIndexedRecordIO, MXRecordIO
-from recordio.mxnet._batch_writer import BatchWriter
+from recordio.mxnet._batch_writer import packed_batch
 from recordio.mxnet._index_text import rebuild_index
 from tests.support.rec_files import MAGIC, expected, packed, piped, rec_bytes
 
@@ -226,35 +226,26 @@ def test_rebuilding_counts_where_ids_repeat_and_refuses_damage(rec, idx):
     assert idx.read_text() == "0\t0\n1\t32\n"
 
 
-def test_batches_of_columns(rec, idx):
-    with BatchWriter(rec, idx) as writer:
-        writer.write_batch({"data": [b"a", MAGIC], "label": [1, 2.5], "id": [2**64 - 1, 3]})
-        writer.write_batch({"data": ["é"], "label": np.ones((1, 2), ">f8"), "id2": [9]})
-        writer.write_batch({"data": [], "label": np.empty((0, 3))})
-        writer.write_batch({"data": [b"", b""], "label": RaggedArray([1, 2, 3], [0, 1, 3])})
-        writer.write_batch({"record": [b"whole"]})
-        for bad in (
-            {"label": [1]},
-            {"data": [1]},
-            {"data": [b""], "other": [1]},
-            {"data": [b""], "label": [1, 2]},
-            {"data": [b""], "label": ["a"]},
-            {"data": [b""], "label": np.ma.masked_all(1)},
-            {"data": [b""], "id": [-1]},
-            {"data": [b""], "id": [0.5]},
-        ):
-            with pytest.raises(SchemaError):
-                writer.write_batch(bad)
-    records = {
-        2**64 - 1: packed(1, 2**64 - 1, b"a"),
-        3: packed(2.5, 3, MAGIC),
-        2: packed([1, 1], 2, "é".encode(), 9),
-    }
-    rest = [packed([1], 3), packed([2, 3], 4), b"whole"]
-    assert rec.read_bytes() == rec_bytes([*records.values(), *rest])
-    reader = MXIndexedRecordIO(idx, rec, "r")
-    assert reader.keys == [*records, 3, 4, 5]
-    assert [reader.read_idx(key) for key in (2, 5)] == [records[2], b"whole"]
+def test_batches_of_columns():
+    columns = {"data": [b"a", MAGIC], "label": [1, 2.5], "id": [2**64 - 1, 3]}
+    assert list(packed_batch(columns)) == [packed(1, 2**64 - 1, b"a"), packed(2.5, 3, MAGIC)]
+    columns = {"data": ["é"], "label": np.ones((1, 2), ">f8"), "id2": [9]}
+    assert list(packed_batch(columns, 2)) == [packed([1, 1], 2, "é".encode(), 9)]
+    assert not list(packed_batch({"data": [], "label": np.empty((0, 3))}))
+    columns = {"data": [b"", b""], "label": RaggedArray([1, 2, 3], [0, 1, 3])}
+    assert list(packed_batch(columns, 3)) == [packed([1], 3), packed([2, 3], 4)]
+    for bad in (
+        {"label": [1]},
+        {"data": [1]},
+        {"data": [b""], "other": [1]},
+        {"data": [b""], "label": [1, 2]},
+        {"data": [b""], "label": ["a"]},
+        {"data": [b""], "label": np.ma.masked_all(1)},
+        {"data": [b""], "id": [-1]},
+        {"data": [b""], "id": [0.5]},
+    ):
+        with pytest.raises(SchemaError):
+            packed_batch(bad)
 
 
 def test_an_index_is_read_from_the_url_that_it_was_written_to(tmp_path):

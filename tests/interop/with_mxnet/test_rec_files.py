@@ -8,7 +8,7 @@ import pytest
 
 import recordio
 import recordio.mxnet as ours
-from recordio.mxnet._batch_writer import BatchWriter
+from recordio.cli._main import main
 from recordio.mxnet._index_text import rebuild_index
 from tests.support.rec_files import MAGIC
 
@@ -75,11 +75,13 @@ def test_columns_both_ways(width, tmp_path):
     (batch,) = recordio.Loader(paths[1])
     assert (batch["data"].tolist(), batch["id"].tolist()) == (data, ids)
     assert np.array_equal(batch["label"], labels)
-    with BatchWriter(tmp_path / "b.rec", tmp_path / "b.idx") as writer:
-        writer.write_batch(batch)
+    assert main(["convert", paths[1], str(tmp_path / "b.jsonl")]) == 0
+    assert main(["convert", str(tmp_path / "b.jsonl"), str(tmp_path / "b.rec")]) == 0
     rebuild_index(paths[1], tmp_path / "c.idx")
     assert (tmp_path / "b.rec").read_bytes() == (tmp_path / "a.rec").read_bytes()
-    assert len({(tmp_path / f"{name}.idx").read_bytes() for name in "abc"}) == 1
+    assert (tmp_path / "a.idx").read_bytes() == (tmp_path / "c.idx").read_bytes()
+    reader = theirs.MXIndexedRecordIO(str(tmp_path / "b.idx"), str(tmp_path / "b.rec"), "r")
+    assert [theirs.unpack(reader.read_idx(key))[1] for key in range(50)] == data
 
 
 def test_mxnets_image_iterator_reads_our_images(tmp_path):

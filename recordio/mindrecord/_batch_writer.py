@@ -1,0 +1,90 @@
+"""Writes rows from another format as one set of shards."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+
+from recordio.errors import SchemaError
+from recordio.example._specs import FixedLenFeature, RawFeature, Spec
+from recordio.example._table import Outline, Table
+from recordio.mindrecord._arguments import integer_in, new_path_of
+from recordio.mindrecord._conversion import mindrecord_schema
+from recordio.mindrecord._header import MAX_SHARDS, Header
+from recordio.mindrecord._index import SUFFIX
+from recordio.mindrecord._shards import shard_suffixes
+from recordio.mindrecord._writer import FileWriter
+
+
+def _spec_of(key: str, outline: Outline) -> Spec:
+    dtype, shape = outline.dtype, outline.shape
+    if not isinstance(dtype, np.dtype):
+        return FixedLenFeature([size or 1 for size in shape], dtype)
+    if shape.count(None) > 1:
+        raise SchemaError("its values vary in more than one dimension", key)
+    return RawFeature(shape, dtype)
+
+
+class _ShardByShard(FileWriter):
+    """Keeps the order of the rows, where `FileWriter` would divide each batch."""
+
+    shard = -1
+
+    def _shares(self, headers: list[Header], rows: int, parallel: bool) -> list[tuple[int, int]]:
+        return [(self.shard, rows)]
+
+
+class MindRecordBatchWriter:
+    title: ClassVar[str] = "a MindRecord"
+    suffixes: ClassVar[tuple[str, ...]] = (".mindrecord", ".mr")
+    compressions: ClassVar[tuple[str, ...]] = ("none",)
+    required: ClassVar[tuple[str, ...]] = ()
+
+    @staticmethod
+    def files(target: str, shards: int | None) -> list[list[str]]:
+        is_device = os.path.exists(target) and not os.path.isfile(target)
+        if is_device or "://" in target or target.startswith(("/dev/fd/", "/dev/std")):
+            raise ValueError("a MindRecord must be a regular local file")
+        name = new_path_of(target)
+        ends = shard_suffixes(integer_in(shards or 1, "the number of shards", 1, MAX_SHARDS))
+        return [[name + end, name + end + SUFFIX] for end in ends]
+
+    @staticmethod
+    def stored(key: str, outlines: Mapping[str, Outline]) -> tuple[str, Outline]:
+        outline = outlines[key]
+        if outline.has_nulls:
+            raise SchemaError("some records lack it", key)
+        name = re.sub(r"[^0-9A-Za-z_]", "_", key)
+        kind = mindrecord_schema({name: _spec_of(key, outline)})[name]["type"]
+        is_number = isinstance(outline.dtype, np.dtype)
+        return name, outline._replace(dtype=np.dtype(kind)) if is_number else outline
+
+    def __init__(
+        self, target: str, shards: int | None, compression: str, outlines: Mapping[str, Outline]
+    ) -> None:
+        if not outlines:
+            raise SchemaError("there are no columns, and a MindRecord needs at least one")
+        self._outlines = outlines
+        self._writer = _ShardByShard(target, shards or 1, overwrite=True)
+        specs = {key: _spec_of(key, outline) for key, outline in outlines.items()}
+        self._writer.add_schema(mindrecord_schema(specs))
+
+    def next_shard(self) -> None:
+        self._writer.shard += 1
+
+    def write(self, table: Table) -> None:
+        columns: dict[str, Any] = {
+            key: column.flattened(1).rows if self._outlines[key].shape else column.rows
+            for key, column in table.columns.items()
+        }
+        self._writer.write_batch(columns)
+
+    def commit(self) -> None:
+        self._writer.commit()
+
+    def discard(self) -> None:
+        self._writer.__exit__(BaseException)

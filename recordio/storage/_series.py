@@ -1,0 +1,50 @@
+"""Files that are written one after another, and appear together."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from recordio.storage._compression import compression_named
+from recordio.storage._deflate import Deflated, checked_level
+from recordio.storage._output import Output, open_output
+
+
+def shard_names(target: str, shards: int | None) -> list[str]:
+    """`train.csv.gz` alone, or `train-00000-of-00008.csv.gz` and so on."""
+    if shards is None:
+        return [target]
+    suffix = re.search(r"(?i)(?<=[^/])(\.[a-z]+)?(\.gz|\.zz)?$", target)
+    at = suffix.start() if suffix else len(target)
+    return [f"{target[:at]}-{n:05d}-of-{shards:05d}{target[at:]}" for n in range(shards)]
+
+
+class Series:
+    """Only one of the files is open at a time."""
+
+    def __init__(self, paths: Sequence[str], compression: str = "none") -> None:
+        self._paths = iter(paths)
+        self._compression = compression_named(compression)
+        self._outputs: list[Output] = []
+
+    def next(self) -> Output:
+        """Finish the file at hand, and start the following one."""
+        self.finish()
+        self._outputs.append(open_output(next(self._paths)))
+        if self._compression != "none":
+            self._outputs[-1] = Deflated(self._outputs[-1], self._compression, checked_level(None))
+        return self._outputs[-1]
+
+    def finish(self) -> None:
+        if self._outputs:
+            self._outputs[-1].finish()
+
+    def publish(self) -> None:
+        for output in self._outputs:
+            output.publish()
+
+    def discard(self) -> None:
+        for output in self._outputs:
+            output.release()
+            if output.hidden:
+                output.hidden.discard()
