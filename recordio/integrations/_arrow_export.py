@@ -179,7 +179,9 @@ def _flat(values: Array, type: pa.DataType | None, mask: Array | None) -> pa.Arr
 def _objects(values: Array, type: pa.DataType | None, mask: Array | None) -> pa.Array:
     first = next((value for value in values if value is not None), None)
     if isinstance(first, np.ndarray) and first.ndim:
-        return _arrays(values if mask is None else np.where(mask, np.array(None), values), first, type)
+        return _arrays(
+            values if mask is None else np.where(mask, np.array(None), values), first, type
+        )
     if first is None:
         return pa.nulls(len(values), pa.binary() if type is None else type)
     if not isinstance(first, (bytes, str)):

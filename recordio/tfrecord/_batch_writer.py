@@ -81,7 +81,7 @@ class TFRecordBatchWriter:
 
     def write_payloads(self, block: Block) -> None:
         assert self._file is not None
-        self._file.add_all(Frames(block))
+        self._file.add_block(block)
 
     def commit(self) -> None:
         assert self._file is not None

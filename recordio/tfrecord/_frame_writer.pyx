@@ -132,6 +132,11 @@ cdef class FrameWriter:
         finally:
             PyBuffer_Release(&view)
 
+    def add_block(self, Block block not None):
+        cdef Py_ssize_t row
+        for row in range(block.count):
+            self.put_any(block.records[row].data, block.records[row].size)
+
     def add_frames(self, Frames frames not None, size_t start, size_t stop, size_t step=1):
         """Take the frames in this range."""
         if not (start <= stop <= <size_t>len(frames) and 0 < step <= INT32_MAX):

@@ -62,20 +62,23 @@ class JsonSource(Source):
         super().__init__(locations, options, notes)
         self._files = [TextFile(location, options.encoding) for location in locations]
         self._columns: dict[str, JsonColumn] = {}
+        # For a key that has held objects, the columns that those gave.
+        self._inner: dict[str, dict[str, None]] = {}
+        self._is_stale = False
 
     def tables(self) -> Iterator[Table]:
         given: dict[str, object] = {}
-        is_stale = False
+        self._is_stale = False
         for file in self._files:
             file.report(self.notes)
             for lines, values in self._pieces(file):
                 table = self._table(file.name, lines, values)
                 for key in (key for key, column in table.columns.items() if len(column.rows)):
                     form = str(self._columns[key].form)
-                    is_stale |= given.setdefault(key, form) != form
-                if not is_stale:
+                    self._is_stale |= given.setdefault(key, form) != form
+                if not self._is_stale:
                     yield table
-        if is_stale:
+        if self._is_stale:
             raise Revised
 
     def _pieces(self, file: TextFile) -> Iterator[tuple[list[int], list[dict[str, Any]]]]:
@@ -108,6 +111,10 @@ class JsonSource(Source):
             if key not in record and self.wants(key):
                 self.notes.add("nested fields became columns of their own", key)
                 self._meet({key: None})
+                for end in (at for at, char in enumerate(key) if char == "/"):
+                    inner = self._inner.setdefault(key[:end], {})
+                    self._is_stale |= key not in inner and key[:end] in self._columns
+                    inner[key] = None
         return flat
 
     def _meet(self, record: dict[str, Any]) -> None:
@@ -119,15 +126,22 @@ class JsonSource(Source):
         if len(self.keys) > MAX_KEYS:
             raise ValueError(f"the records have more than {MAX_KEYS:,} different keys")
 
+    def _lists_under(self, key: str, record: dict[str, Any]) -> list[str]:
+        return [each for each in self._inner.get(key, ()) if each not in record] or [key]
+
     def _table(self, name: str, lines: list[int], records: list[dict[str, Any]]) -> Table:
         found: dict[str, tuple[list[int], list[Any]]] = {key: ([], []) for key in self._columns}
         for row, record in enumerate(records):
             for key, value in record.items():
-                if value is not None and (lists := found.get(key)):
-                    lists[0].append(row)
-                    lists[1].append(value)
+                # An empty list of objects is an empty list of each of their fields.
+                for each in self._lists_under(key, record) if value == [] else (key,):
+                    if value is not None and (lists := found.get(each)):
+                        lists[0].append(row)
+                        lists[1].append(value)
         columns = {}
         for key, (rows, values) in found.items():
+            if key in self._inner and not rows:
+                continue
             present = np.zeros(len(records), bool)
             present[rows] = True
             try:

@@ -243,7 +243,8 @@ PEAKS = """
     names = ["0.tfrecord", "1.tfrecord", "a.csv", "a.parquet", "a.jsonl", "a.mindrecord", "a.rec"]
     for source, target in zip(names, [*names[1:], "2.tfrecord"]):
         assert main(["convert", source, target, "--shuffle", "--force"]) == 0
-    print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> (20 if sys.platform == "darwin" else 10))
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    print(peak >> (20 if sys.platform == "darwin" else 10))
 """
 
 

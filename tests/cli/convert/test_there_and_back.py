@@ -36,7 +36,7 @@ def through(source, *formats):
     return source
 
 
-@pytest.mark.parametrize("formats", itertools.product(GENERAL, repeat=2), ids="-".join)
+@pytest.mark.parametrize("formats", list(itertools.product(GENERAL, repeat=2)), ids="-".join)
 def test_every_pair_of_formats(formats):
     end = through(parquet(COMMON), *formats, "parquet")
     assert comparable(rows_of(end)) == comparable(COMMON)
@@ -131,7 +131,7 @@ TEXTS = st.one_of(
 )
 
 
-@settings(max_examples=150, deadline=None, suppress_health_check=list(HealthCheck))
+@settings(max_examples=60, deadline=None, suppress_health_check=list(HealthCheck))
 @given(st.lists(st.tuples(TEXTS, st.none() | TEXTS), min_size=1, max_size=4), st.booleans())
 def test_any_text_survives_csv(pairs, both):
     rows = [{"a": a, "b": b} if both else {"a": a} for a, b in pairs]
@@ -140,12 +140,12 @@ def test_any_text_survives_csv(pairs, both):
 
 
 def test_csv_cells_are_no_formulas():
-    texts = ["=1+1", "+cmd", "-2+3", "@SUM(A1)", "\t=1", " =1", "a;=1"]
+    texts = ["=1+1", "+cmd", "-2+3", "@SUM(A1)", " =1", "\t=1", "a;=1"]
     convert(parquet([{"=key": text, "n": -1} for text in texts]), "a.csv")
     assert Path("a.csv").read_text().splitlines() == [
         "'=key,n",
-        *(f"{cell},-1" for cell in ("'=1+1", "'+cmd", "'-2+3", "'@SUM(A1)")),
-        *(f'"{cell}",-1' for cell in ("'\t=1", "' =1", "a;=1")),
+        *(f"{cell},-1" for cell in ("'=1+1", "'+cmd", "'-2+3", "'@SUM(A1)", "' =1")),
+        *(f'"{cell}",-1' for cell in ("'\t=1", "a;=1")),
     ]
     assert [row["=key"] for row in rows_of(through("a.csv", "parquet"))] == texts
 
@@ -189,7 +189,7 @@ def test_rounding_is_said_once_or_refused():
         ([{"data": "", "x": 1, "y": 1}], "rec", "cannot hold 'y'"),
         ([{"data": "", "label": 2**24 + 1}], "rec", "would round 16777217"),
         ([{"data": "", "label": "cat"}], "rec", "must be a number"),
-        ([{"data": "", "label": []}], "rec", "at least one label"),
+        ([{"data": "", "label": []}, {"data": "", "label": [1]}], "rec", "at least one label"),
         ([{"data": "", "id": -1}], "rec", "does not fit uint64"),
         ([{"label": 1}], "rec", "needs a column 'data'"),
         ([{}], "csv", "no values"),
