@@ -26,7 +26,7 @@ demo: build
 	$(DEV)/python examples/demo.py
 
 test: build
-	$(DEV)/python -m pytest -q --ignore=tests/interop $(PYTEST_ARGS)
+	$(DEV)/python -m pytest -q --numprocesses=auto --maxprocesses=4 --ignore=tests/interop $(PYTEST_ARGS)
 
 lint: build
 	$(DEV)/ruff check .

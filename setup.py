@@ -22,17 +22,20 @@ def extension(source: Path) -> Extension:
     )
 
 
-setup(
-    ext_modules=cythonize(
-        [extension(source) for source in sorted(Path("recordio").rglob("*.pyx"))],
-        build_dir="build/cython",
-        compiler_directives={
-            "language_level": 3,
-            "boundscheck": False,
-            "wraparound": False,
-            "cdivision": True,
-            "auto_pickle": False,
-        },
-    ),
-    options={"build_ext": {"parallel": os.cpu_count()}},
-)
+# Cython's worker processes import this file again where they are spawned.
+if __name__ == "__main__":
+    setup(
+        ext_modules=cythonize(
+            [extension(source) for source in sorted(Path("recordio").rglob("*.pyx"))],
+            build_dir="build/cython",
+            nthreads=os.cpu_count() or 1,
+            compiler_directives={
+                "language_level": 3,
+                "boundscheck": False,
+                "wraparound": False,
+                "cdivision": True,
+                "auto_pickle": False,
+            },
+        ),
+        options={"build_ext": {"parallel": os.cpu_count()}},
+    )

@@ -10,7 +10,9 @@ from pathlib import Path
 
 RECORD = Path(__file__).parents[1] / "public_interface.txt"
 COMMAND = "recordio.cli"
-_PROTOCOLS = {f"__{name}__" for name in ["call", "enter", "getitem", "getitems", "iter", "len", "next"]}
+_PROTOCOLS = {
+    f"__{name}__" for name in ["call", "enter", "getitem", "getitems", "iter", "len", "next"]
+}
 
 
 def _signature(function):
