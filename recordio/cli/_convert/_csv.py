@@ -23,7 +23,8 @@ from recordio.storage._damage import warn_user
 from recordio.storage._location import Location
 
 # Any separator, since a spreadsheet may split at another than ours, and find a formula behind it.
-_NEEDS_QUOTES = re.compile(r'[",;|\t\r\n\x1a]|^[\s\ufeff]|\s$|^$').search
+_NEEDS_QUOTES = re.compile(r'[",;|\t\r\n\x1a]').search
+_TOTAL = re.compile(r"(?i)(grand )?totals?:?|sum:?").fullmatch
 
 
 class CsvSource(Source):
@@ -49,7 +50,9 @@ class CsvSource(Source):
         is_stale = False
         for file in self._files:
             file.report(self.notes)
+            last: tuple[int, list[str]] | None = None
             for lines, rows in file.pieces():
+                last = (lines[-1], rows[-1]) if rows else last
                 every = zip(file.names, zip(*rows, strict=True), strict=bool(rows))
                 cells = {name: each for name, each in every if name in self._columns}
                 for name in () if self._is_learned else cells:
@@ -60,6 +63,11 @@ class CsvSource(Source):
                     is_stale |= given.setdefault(name, reading) != reading
                 if not is_stale:
                     yield self._table(len(rows), cells, marks)
+            if last and _TOTAL("".join(last[1][:1]).strip()):
+                self.notes.warn(
+                    f"line {last[0]} of {file.name!r} looks like a row of totals, and became a"
+                    " record like the others"
+                )
         self._is_learned = True
         self._report()
         if is_stale:
@@ -121,7 +129,8 @@ class CsvSource(Source):
 
 
 def _quoted(cell: str) -> str:
-    return '"' + cell.replace('"', '""') + '"' if _NEEDS_QUOTES(cell) else cell
+    is_bare = cell and cell.strip() == cell and cell[0] != "\ufeff" and not _NEEDS_QUOTES(cell)
+    return cell if is_bare else '"' + cell.replace('"', '""') + '"'
 
 
 def _decoded(value: str | bytes) -> str | bytes:

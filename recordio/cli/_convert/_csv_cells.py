@@ -58,6 +58,8 @@ _IS_MISSING = _FORMS["missing"]
 _DIGITS = re.compile("[0-9]+").fullmatch
 _BINARY = re.compile(r'\{"b64": ?"([A-Za-z0-9+/]*={0,2})"\}').fullmatch
 _FORMULA = re.compile("[\t\r]|\\s*[-=+@\uff0b\uff0d\uff1d\uff20]").match
+_UNIT = "[$%\u00a3\u00a5\u20ac\u20b9]"
+_AMOUNT = re.compile(rf"-?{_UNIT}\s?-?[0-9][0-9.,]*|-?[0-9][0-9.,]*\s?{_UNIT}").fullmatch
 _LONGEST_INTEGER = 40
 
 
@@ -225,7 +227,11 @@ class CsvColumn:
 
     def doubt(self, mark: str) -> tuple[Example, str] | None:
         """A cell that made text of what are mostly numbers, and what is wrong with it."""
-        if self._as_text or self.form(mark) is not str or not self.numbers:
+        if self._as_text or self.form(mark) is not str:
+            return None
+        if (first := self.examples.get("text")) and _AMOUNT(first.cell):
+            return first, "has a unit"
+        if not self.numbers:
             return None
         if example := self.examples.get("text") or self.examples.get("bool"):
             is_meant = _DIGITS(example.cell) or _is_escape(example.cell)
@@ -235,8 +241,8 @@ class CsvColumn:
         for form, example in self.examples.items():
             if form.startswith(("fraction", "grouped")) and form[-1] != mark:
                 return example, f"does not have {mark!r} as its decimal mark"
-        first = next(iter(self.examples.values()))
-        return first, "starts a column that no one type of number holds exactly"
+        start = next(iter(self.examples.values()))
+        return start, "starts a column that no one type of number holds exactly"
 
     def column(self, cells: Sequence[str], mark: str) -> Column:
         form = self.form(mark)

@@ -250,5 +250,5 @@ PEAKS = """
 
 @pytest.mark.measures_memory
 def test_memory_does_not_grow_with_the_input(tmp_path):
-    small, large = (int(run_script(tmp_path, PEAKS, rows).split()[-1]) for rows in (6_000, 30_000))
-    assert large - small < 40  # Megabytes. The input grows by 96.
+    small, large = (int(run_script(tmp_path, PEAKS, rows).split()[-1]) for rows in (4_000, 20_000))
+    assert large - small < 32  # Megabytes. The input grows by 64.

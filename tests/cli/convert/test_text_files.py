@@ -106,6 +106,8 @@ def test_csv_faults(content, words):
         ("a\n+491701234567\n", [], [{"a": "+491701234567"}], ""),
         ("a\n1_000\n\u0661\n", [], [{"a": "1_000"}, {"a": "\u0661"}], ""),
         ("a\n'tis\nNA\n", [], [{"a": "'tis"}, {"a": "NA"}], ""),
+        ("a\n5%\n", [], [{"a": "5%"}], "has a unit"),
+        ("a\nx\nTotal\n", [], [{"a": "x"}, {"a": "Total"}], "line 3 of 'a.csv' looks like"),
         ("a\nTRUE\nfalse\n", [], [{"a": True}, {"a": False}], ""),
     ],
 )
