@@ -8,7 +8,8 @@ import pytest
 
 import recordio
 import recordio.mxnet as ours
-from recordio.cli._main import main
+from recordio.cli._convert._command import convert
+from recordio.cli._convert._source import Options
 from recordio.mxnet._index_text import rebuild_index
 from tests.support.rec_files import MAGIC
 
@@ -75,8 +76,8 @@ def test_columns_both_ways(width, tmp_path):
     (batch,) = recordio.Loader(paths[1])
     assert (batch["data"].tolist(), batch["id"].tolist()) == (data, ids)
     assert np.array_equal(batch["label"], labels)
-    assert main(["convert", paths[1], str(tmp_path / "b.jsonl")]) == 0
-    assert main(["convert", str(tmp_path / "b.jsonl"), str(tmp_path / "b.rec")]) == 0
+    convert([paths[1]], str(tmp_path / "b.jsonl"), Options())
+    convert([str(tmp_path / "b.jsonl")], str(tmp_path / "b.rec"), Options())
     rebuild_index(paths[1], tmp_path / "c.idx")
     assert (tmp_path / "b.rec").read_bytes() == (tmp_path / "a.rec").read_bytes()
     assert (tmp_path / "a.idx").read_bytes() == (tmp_path / "c.idx").read_bytes()
