@@ -45,6 +45,9 @@ class Upkeep(Protocol):
     def side_files(self, path: str) -> list[str]:
         """Where the indexes lie that the format's own tools keep for the data file `path`."""
 
+    def index_with_keys(self, file: int) -> str | None:
+        """The side file, if there is one that may name the records other than by counting them."""
+
     def index_faults(self, file: int) -> Iterator[CorruptRecordError]:
         """Compare the indexes of other tools with an undamaged local file."""
 

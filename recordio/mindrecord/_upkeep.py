@@ -84,6 +84,9 @@ class MindRecordUpkeep:
     def side_files(self, path: str) -> list[str]:
         return [path + SUFFIX]
 
+    def index_with_keys(self, file: int) -> None:
+        return None
+
     def text_index(self, file: int) -> None:
         return None
 

@@ -88,6 +88,20 @@ class RecUpkeep:
     def side_files(self, path: str) -> list[str]:
         return [_idx_of(path)]
 
+    def index_with_keys(self, file: int) -> str | None:
+        path = self._locations[file].local_path
+        if path is None or not os.path.isfile(idx := _idx_of(self._locations[file].name)):
+            return None
+        last = -1
+        try:
+            for number, (key, offset) in enumerate(index_entries(idx, str)):
+                if key != str(number) or offset <= last:
+                    return idx
+                last = offset
+        except (CorruptRecordError, OSError):
+            return idx
+        return None
+
     def text_index(self, file: int) -> None:
         return None
 

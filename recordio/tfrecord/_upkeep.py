@@ -97,6 +97,9 @@ class TFRecordUpkeep:
     def rebuild_index(self, file: int, force: bool) -> list[str]:
         return []
 
+    def index_with_keys(self, file: int) -> None:
+        return None
+
     def text_index(self, file: int) -> Iterator[bytes]:
         if (compression := self.compression(file)) != "none":
             raise NotSeekableError(

@@ -58,6 +58,7 @@ def convert(sources: Sequence[str], destination: str, options: Options) -> None:
             count, outlines = _rewrite(source, target)
         if isinstance(source, RecordSource):
             source.report_hidden(count)
+            source.report_keys()
     notes.show()
     _report(target, count, outlines)
 

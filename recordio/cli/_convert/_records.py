@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from recordio.cli._convert._source import Notes, Options, Revised, Source
+from recordio.cli._convert._source import Notes, Options, Revised, Source, listed
 from recordio.cli._inputs import Inputs
 from recordio.cli._progress import Progress
 from recordio.cli._reading import judged
@@ -58,6 +58,14 @@ class RecordSource(Source):
                     f"left out {counted(hidden, 'record')} with no data, which list the identities"
                     " of a data set of faces"
                 )
+
+    def report_keys(self) -> None:
+        """Say so if an index has keys of its own, since no target gets them."""
+        if found := list(filter(None, map(self.inputs.upkeep.index_with_keys, self.inputs.files))):
+            self.notes.warn(
+                f"the keys in {listed(found)} were not carried over; they do not simply count the"
+                " records, as those of a new .idx do"
+            )
 
     def tables(self) -> Iterator[Table]:
         inputs = self.inputs

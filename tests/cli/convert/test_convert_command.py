@@ -252,3 +252,17 @@ PEAKS = """
 def test_memory_does_not_grow_with_the_input(tmp_path):
     small, large = (int(run_script(tmp_path, PEAKS, rows).split()[-1]) for rows in (4_000, 20_000))
     assert large - small < 32  # Megabytes. The input grows by 64.
+
+
+@pytest.mark.parametrize("target", ["b.rec", "b.tfrecord", "b.jsonl"])
+@pytest.mark.parametrize(
+    ("keys", "is_lost"), [("012", False), ("123", True), ("021", True), ("abc", True)]
+)
+def test_keys_that_are_lost_are_mentioned(tmp_path, target, keys, is_lost):
+    convert(write_rows(tmp_path, "tfrecord", 3), "a.rec")
+    offsets = Path("a.idx").read_text().split()[1::2]
+    lines = (f"{key}\t{at}\n" for key, at in zip(keys, offsets, strict=True))
+    Path("a.idx").write_text("".join(sorted(lines)))
+    assert ("'a.idx' were not carried over" in convert("a.rec", target).err) == is_lost
+    os.remove("a.idx")
+    assert "carried over" not in convert("a.rec", target, "--force").err
