@@ -122,7 +122,8 @@ def _rewrite(source: Source, target: Target) -> tuple[int, dict[str, Outline]]:
     try:
         if plan.gives_payloads:
             return target.write(map(_payloads, tables), profile.records, {}), {}
-        return target.write(tables, profile.records, plan.outlines), plan.outlines
+        kept = {key: each for key, each in plan.outlines.items() if key not in plan.vanished}
+        return target.write(tables, profile.records, plan.outlines), kept
     except Revised:
         raise source_changed() from None
 

@@ -21,18 +21,23 @@ _TABLE_CELLS = 1 << 22
 _NESTED = {dict, list}
 
 
-def _flattened(record: dict[str, Any]) -> dict[str, Any]:
-    """Give a nested object's values the keys `outer/inner`, also through a list of objects."""
+def _flattened(record: dict[str, Any], in_list: bool = False) -> dict[str, Any]:
+    """Give a nested object's values the keys `outer/inner`, also through a list of objects.
+
+    An object with no values is a null, except in a list, which can hold none.
+    """
     flat: dict[str, Any] = {}
     for key, value in record.items():
         if type(value) is list and value and all(type(each) is dict for each in value):
-            items = list(map(_flattened, value))
+            items = [_flattened(each, in_list=True) for each in value]
             names = {name: None for item in items for name in item}
             inner = {f"{key}/{name}": [item.get(name) for item in items] for name in names}
         elif type(value) is dict:
-            inner = {f"{key}/{name}": each for name, each in _flattened(value).items()}
+            inner = {f"{key}/{name}": each for name, each in _flattened(value, in_list).items()}
         else:
             inner = {key: value}
+        if not inner and not in_list:
+            inner = {key: None}
         if repeated := flat.keys() & inner.keys():
             raise ValueError(f"the key {min(repeated)!r} is there twice, once by nesting")
         flat.update(inner)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from recordio.cli._convert._jsonl import JsonWriter
 from recordio.cli._convert._profile import ColumnProfile, Profile, described
 from recordio.cli._convert._source import Source, is_named, listed
 from recordio.cli._status import FAULT, Exit, UsageError
@@ -49,6 +50,7 @@ class Plan:
 
     Attributes:
         outlines: The target's columns.
+        vanished: Those of them that leave no trace, since no record has them.
         gives_payloads: Whether the one column holds whole records.
     """
 
@@ -57,6 +59,7 @@ class Plan:
         notes = self._notes = source.notes
         self._writer, self._source = writer, source
         self.outlines: dict[str, Outline] = {}
+        self.vanished: set[str] = set()
         self._origins: dict[str, str] = {}
         self._rounded: dict[str, ColumnProfile] = {}
         new_names = renames(source.options.rename)
@@ -87,6 +90,11 @@ class Plan:
         if refusals or lacking:
             self._refuse(refusals, [key for key in lacking if key not in names])
         self._report_rounding()
+        if profile.records and issubclass(writer, (PayloadWriter, JsonWriter)):  # No schema.
+            for name, key in self._origins.items():
+                if not profile.columns[key].has_rows:
+                    self.vanished.add(name)
+                    notes.add(f"{writer.title} keeps no trace of columns that have no values", key)
 
     def _add(
         self, key: str, name: str, outlines: dict[str, Outline], column: ColumnProfile

@@ -34,6 +34,7 @@ class ColumnProfile:
     """One column's form, and the values that a narrower dtype would change.
 
     Attributes:
+        has_rows: Whether any record has it.
         first_null: The first record that lacks it.
         least, most: The extremes of its integers.
         overflow: The first value that is too large for float32.
@@ -45,7 +46,7 @@ class ColumnProfile:
         self._dtype = dtype
         self._form: tuple[str, int, tuple[int, ...]] | None = None
         self._sizes: list[set[int]] = []
-        self._has_rows = False
+        self.has_rows = False
         self.first_null = 0 if first_record else None
         self.least = self.most = Finding(0, 0)
         self.overflow: Finding | None = None
@@ -66,7 +67,7 @@ class ColumnProfile:
             self._change_form(form, column, first)
         if not len(column.rows):
             return
-        self._has_rows = True
+        self.has_rows = True
         for sizes, splits in zip(self._sizes, column.levels, strict=True):
             if len(sizes) < 2 and len(lengths := np.diff(splits)):
                 sizes.update((int(lengths.min()), int(lengths.max())))
@@ -75,7 +76,7 @@ class ColumnProfile:
             self._measure(column, values, first, is_decimal)
 
     def _change_form(self, form: Any, column: Column, first: int) -> None:
-        if not self._has_rows:
+        if not self.has_rows:
             self._form, self._dtype = form, column.dtype
             self._sizes = [set() for _ in column.levels]
         elif len(column.rows):

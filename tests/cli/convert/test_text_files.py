@@ -208,3 +208,25 @@ def test_nested_objects():
 )
 def test_json_faults(content, words):
     assert words in refused(1, saved(content, "a.jsonl"), "b.csv")
+
+
+@pytest.mark.parametrize("target", ["b.tfrecord", "b.jsonl", "b.csv", "b.parquet"])
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", "n,void\n1,\n"),
+        ("a.jsonl", '{"n": 1, "void": null}\n'),
+        ("a.jsonl", '{"n": 1, "void": {}}\n'),
+    ],
+)
+def test_a_column_with_no_values_is_kept_or_mentioned(name, content, target):
+    outcome = convert(saved(content, name), target)
+    is_kept = target in ("b.csv", "b.parquet")
+    assert ("void" in outcome.out) == is_kept
+    assert ("have no values: 'void'" in outcome.err) != is_kept
+
+
+def test_an_empty_object_among_others_is_missing():
+    lines = '{"a": {}, "m": [{"x": 1, "y": {}}]}\n{"a": {"b": 2}, "m": [{"x": 3, "y": {}}]}\n'
+    convert(saved(lines, "a.jsonl"), "a.parquet")
+    assert rows_of("a.parquet") == [{"a/b": None, "m/x": [1]}, {"a/b": 2, "m/x": [3]}]
