@@ -112,10 +112,11 @@ class JsonSource(Source):
 
     def _flat(self, record: dict[str, Any]) -> dict[str, Any]:
         flat = _flattened(record)
+        if not flat.keys() <= self.keys.keys():
+            self._meet(flat)
         for key in flat:
             if key not in record and self.wants(key):
                 self.notes.add("nested fields became columns of their own", key)
-                self._meet({key: None})
                 for end in (at for at, char in enumerate(key) if char == "/"):
                     inner = self._inner.setdefault(key[:end], {})
                     self._is_stale |= key not in inner and key[:end] in self._columns

@@ -230,3 +230,8 @@ def test_an_empty_object_among_others_is_missing():
     lines = '{"a": {}, "m": [{"x": 1, "y": {}}]}\n{"a": {"b": 2}, "m": [{"x": 3, "y": {}}]}\n'
     convert(saved(lines, "a.jsonl"), "a.parquet")
     assert rows_of("a.parquet") == [{"a/b": None, "m/x": [1]}, {"a/b": 2, "m/x": [3]}]
+
+
+def test_nested_fields_keep_their_place():
+    convert(saved('{"z": 1, "m": {"y": 2}, "a": 3}\n', "a.jsonl"), "a.csv")
+    assert Path("a.csv").read_text().split() == ["z,m/y,a", "1,2,3"]
