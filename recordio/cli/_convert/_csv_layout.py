@@ -109,7 +109,9 @@ def _header_place(rows: list[_Row]) -> int:
             or (is_short and place > 0 and len(cells) == 2 and bool(row.cells[0].strip()))
         )
         if not is_title:
-            return 0 if is_number(cells[0]) else place
+            # One line with a separator, among lines with none, is a cell of a single column.
+            is_stray = sum(len(each.cells) > 1 for each in rows) == 1
+            return 0 if is_number(cells[0]) or is_stray else place
     return 0
 
 

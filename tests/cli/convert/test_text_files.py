@@ -235,3 +235,11 @@ def test_an_empty_object_among_others_is_missing():
 def test_nested_fields_keep_their_place():
     convert(saved('{"z": 1, "m": {"y": 2}, "a": 3}\n', "a.jsonl"), "a.csv")
     assert Path("a.csv").read_text().split() == ["z,m/y,a", "1,2,3"]
+
+
+@pytest.mark.parametrize("rest", ["", "bye\n"])
+def test_a_comma_in_a_single_column_makes_no_header(rest):
+    saved(f"text\nhello\nwell, then\n{rest}", "a.csv")
+    assert "line 3: expected 1 cell, found 2" in refused(1, "a.csv", "a.parquet")
+    convert("a.csv", "a.parquet", "--delimiter", "tab")
+    assert rows_of("a.parquet")[:2] == [{"text": "hello"}, {"text": "well, then"}]
