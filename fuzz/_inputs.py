@@ -59,7 +59,7 @@ class Trickle(io.RawIOBase):
 
     def __init__(self, data, piece):
         self._data = io.BytesIO(data)
-        self._piece = piece
+        self._piece = max(piece, len(data) // 5)  # Each read costs a large buffer, which is slow.
 
     def readable(self):
         return True
