@@ -11,6 +11,7 @@ import numpy as np
 from recordio.cli._convert._jsonl import JsonWriter
 from recordio.cli._convert._profile import ColumnProfile, Profile, described
 from recordio.cli._convert._source import Source, is_named, listed
+from recordio.cli._convert._text import TextWriter
 from recordio.cli._status import FAULT, Exit, UsageError
 from recordio.cli._terminal import note
 from recordio.errors import SchemaError
@@ -105,6 +106,10 @@ class Plan:
             raise SchemaError(f"its name would become {stored!r}, which is taken")
         if isinstance(after.dtype, np.dtype) and after.dtype != before.dtype:
             self._check_numbers(key, np.dtype(before.dtype), after.dtype, column)
+        is_float32 = isinstance(after.dtype, np.dtype) and after.dtype == np.float32
+        if is_float32 and issubclass(self._writer, TextWriter) and self._source.holds_float64:
+            # On the way back, its shortest digits would become another number.
+            after = after._replace(dtype=np.dtype(np.float64))
         if stored != name:
             self._notes.add(
                 f"{title} needs other names, so these were given", f"{name} -> {stored}"

@@ -21,7 +21,7 @@ from recordio.example._infer import _named, inferred_decoder, stranger_error
 from recordio.example._infer_summary import FeatureSummary, Survey
 from recordio.example._schema import Schema
 from recordio.example._specs import FixedLenFeature, OptionalFeature, RaggedFeature, Spec
-from recordio.example._table import PAYLOAD_KEY, Column, Table
+from recordio.example._table import PAYLOAD_KEY, Column, Outline, Table
 from recordio.loading._tables import joined
 from recordio.storage._damage import Damage
 from recordio.storage._location import LocalFile, Location
@@ -35,6 +35,12 @@ class RecordSource(Source):
         # Fields that the format has, but that a Loader leaves out. They count once they are used.
         self._unused: set[str] = set()
         self._varies = False
+
+    @property
+    def holds_float64(self) -> bool:
+        wide = Outline(np.dtype(np.float64))
+        _, stored = self.inputs.format.batch_writer().stored("label", {"label": wide})
+        return stored.dtype == wide.dtype
 
     def blocks(self) -> Iterator[Block]:
         for file in self.inputs.files:

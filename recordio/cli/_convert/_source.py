@@ -84,6 +84,11 @@ class Source(abc.ABC):
         self.notes = notes
         self.keys: dict[str, None] = {}
 
+    @property
+    def holds_float64(self) -> bool:
+        """Whether a decimal that is converted to this format stays a float64."""
+        return True
+
     def wants(self, key: str) -> bool:
         self.keys[key] = None
         keep, drop = self.options.keep, self.options.drop

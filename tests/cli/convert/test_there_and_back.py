@@ -242,3 +242,16 @@ def test_no_rows(format):
     Path("a.csv").write_text("data\n")
     assert "Wrote 0 records" in convert("a.csv", f"b.{format}").out
     assert "Wrote 0 records" in convert(f"b.{format}", "c.jsonl").out
+
+
+@pytest.mark.parametrize("middle", ["csv", "jsonl"])
+@pytest.mark.parametrize("format", ["tfrecord", "mindrecord", "rec", "parquet"])
+def test_a_float32_comes_back_from_text_as_the_same_number(format, middle):
+    with recordio.TFRecordWriter("start.tfrecord") as writer:
+        writer.write({"data": b"x", "label": 0.1})
+    convert("start.tfrecord", f"a.{format}")
+    convert(f"a.{format}", f"b.{middle}")
+    convert(f"b.{middle}", f"c.{format}", "--exact")
+    assert rows_of(f"c.{format}")[0]["label"] == 0.10000000149011612
+    is_short = "0.10000000149011612" not in Path(f"b.{middle}").read_text()
+    assert is_short == (format in ("tfrecord", "rec"))
