@@ -27,6 +27,7 @@ def _flattened(record: dict[str, Any], in_list: bool = False) -> dict[str, Any]:
     An object with no values is a null, except in a list, which can hold none.
     """
     flat: dict[str, Any] = {}
+    inner: dict[str, Any]
     for key, value in record.items():
         if type(value) is list and value and all(type(each) is dict for each in value):
             items = [_flattened(each, in_list=True) for each in value]
