@@ -8,6 +8,7 @@ from pathlib import Path
 # A package may import itself and those of earlier layers, but none of its own layer.
 LAYERS = [
     {"storage", "example"},
+    {"_framing"},
     {"tfrecord", "mindrecord", "mxnet"},
     {"loading"},
     {"integrations"},
@@ -29,7 +30,11 @@ def violations(package_folder: Path) -> Iterator[str]:
         text = path.read_text()
         for match in IMPORT.finditer(text):
             target = "".join(filter(None, match.groups()))
-            if target == owner or target in SHARED or target.startswith("_"):
+            if (
+                target == owner
+                or target in SHARED
+                or (target.startswith("_") and target not in LAYER_OF)
+            ):
                 continue
             # A public name or a relative import would hide where it leads.
             if LAYER_OF.get(target, len(LAYERS)) >= LAYER_OF.get(owner, -1):

@@ -14,7 +14,6 @@ from recordio.errors import TruncatedFileError
 from recordio.example._block import Block
 from recordio.mxnet._census import Census, first_range, without_ranges
 from recordio.mxnet._scanner import Scanner
-from recordio.mxnet._stream import in_order
 from recordio.storage._damage import Damage
 from recordio.storage._location import Location, SeekableLocation
 
@@ -125,7 +124,7 @@ def _identities_at_end(location: SeekableLocation, header: Block, size: int) -> 
 
 def _items_from(location: SeekableLocation, offset: int) -> Iterator[Item]:
     source = location.open_at(offset, offset)
-    return in_order(Scanner(source, location.name, 0, True, False, None, offset))
+    return iter(Scanner(source, location.name, 0, True, False, None, offset))
 
 
 def _spooled(items: Iterator[Item], census: Census, spool: IO[bytes]) -> Iterator[Item]:

@@ -2,10 +2,10 @@
 
 from libc.stdint cimport int64_t, uint8_t
 from libc.stdlib cimport free, malloc
-from libc.string cimport memcpy, memset
+from libc.string cimport memcpy
 
+from recordio._framing._payloads cimport reserve_payloads
 from recordio.example._block cimport PADDING, Block, Record
-from recordio.example._buffer cimport resize
 from recordio.mxnet._frame cimport (
     HEADER_SIZE,
     OVERRUN,
@@ -31,9 +31,12 @@ cdef class Unread:
     cdef Block block
     cdef FileInput input
 
-    def __cinit__(self, Block block not None, FileInput input not None):
+    def __cinit__(self, Block block not None, FileInput input):
         self.block = block
-        self.input = input
+        for i in range(block.count):  # A batch over many small files must not hold them all open.
+            if block.records[i].data == NULL:
+                self.input = input
+                break
 
     def __len__(self):
         return self.block.count
@@ -116,14 +119,6 @@ def fetch(OpenFiles files not None, const int64_t[:, ::1] wanted):
 
 cdef inline size_t span_of(size_t size) noexcept nogil:
     return HEADER_SIZE + padded(size)
-
-
-cdef uint8_t* reserve_payloads(Block block, size_t size) except NULL:
-    if not resize(&block.memory, size + PADDING):
-        raise MemoryError
-    memset(block.memory.data + size, 0, PADDING)
-    block.padding = PADDING
-    return block.memory.data
 
 
 cdef bint accept(Record* record, uint8_t* data, size_t got) noexcept nogil:

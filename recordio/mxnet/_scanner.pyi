@@ -1,8 +1,7 @@
-from recordio.example._block import Block
-from recordio.storage._damage import Damage
+from recordio._framing._scanner import BlockScanner
 from recordio.storage._input import Input
 
-class Scanner:
+class Scanner(BlockScanner):
     def __init__(
         self,
         input: Input,
@@ -13,5 +12,3 @@ class Scanner:
         stored: dict[int, int] | None,
         position: int = 0,
     ) -> None: ...
-    def __iter__(self) -> Scanner: ...
-    def __next__(self) -> tuple[Block, list[tuple[int, Damage]]]: ...

@@ -9,7 +9,7 @@ import numpy as np
 from recordio.example._block import Block
 from recordio.mxnet._faces import images_in_range
 from recordio.mxnet._scanner import Scanner
-from recordio.mxnet._stream import MAGIC, in_order
+from recordio.mxnet._stream import MAGIC
 from recordio.storage._damage import Damage
 from recordio.storage._location import SeekableLocation
 from recordio.storage._splits import stream_split
@@ -36,6 +36,6 @@ def stream_range(
 ) -> Iterator[Block | Damage]:
     def read(first: int, end: int) -> Iterator[Block | Damage]:
         source = location.open_at(first, end)
-        return in_order(Scanner(source, location.name, file, salvage, False, None, first))
+        return iter(Scanner(source, location.name, file, salvage, False, None, first))
 
     return images_in_range(stream_split(location, start, stop, find_boundary, read), location)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from recordio._cancel import check_cancelled
 from recordio.errors import CorruptRecordError
 from recordio.example._block import Block
 from recordio.mxnet._scanner import Scanner
@@ -56,20 +55,7 @@ def stream_file(
         CorruptRecordError: The file is of another kind.
     """
     refuse_foreign(location, source.peek(HEAD_SIZE), salvage)
-    yield from in_order(Scanner(source, location.name, file, salvage, lazy, stored))
-
-
-def in_order(scanner: Scanner) -> Iterator[Block | Damage]:
-    for block, damage in scanner:
-        check_cancelled()
-        start = 0
-        for row, loss in damage:
-            if start < row:
-                yield block.cut(start, row)
-            start = row
-            yield loss
-        if start < len(block):
-            yield block.cut(start, len(block)) if start else block
+    yield from Scanner(source, location.name, file, salvage, lazy, stored)
 
 
 def intact_blocks(location: Location) -> Iterator[Block]:

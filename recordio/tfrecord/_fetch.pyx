@@ -2,11 +2,11 @@
 
 from libc.stdint cimport int64_t, uint8_t
 from libc.stdlib cimport free, malloc
-from libc.string cimport memcpy, memset
+from libc.string cimport memcpy
 
+from recordio._framing._payloads cimport reserve_payloads
 from recordio.example._bits cimport load64
 from recordio.example._block cimport PADDING, Block, Record
-from recordio.example._buffer cimport resize
 from recordio.storage._files cimport Extent, OpenFiles
 from recordio.storage._input cimport FileInput
 from recordio.tfrecord._crc cimport FRAME_OVERHEAD, HEADER_SIZE
@@ -104,14 +104,6 @@ def fetch(OpenFiles files not None, const int64_t[:, ::1] wanted):
     finally:
         free(extents)
     return block, damage
-
-
-cdef uint8_t* reserve_payloads(Block block, size_t size) except NULL:
-    if not resize(&block.memory, size + PADDING):
-        raise MemoryError
-    memset(block.memory.data + size, 0, PADDING)
-    block.padding = PADDING
-    return block.memory.data
 
 
 cdef inline bint has_expected_header(const Extent* frame) noexcept nogil:

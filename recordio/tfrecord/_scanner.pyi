@@ -1,12 +1,11 @@
-from recordio.example._block import Block
-from recordio.storage._damage import Damage
-from recordio.storage._input import FileInput, Input
+from recordio._framing._scanner import BlockScanner
+from recordio.storage._input import Input
 
 BAD_PAYLOAD_REASON: str
 
 def starts_with_header(head: bytes) -> bool: ...
 
-class Scanner:
+class Scanner(BlockScanner):
     def __init__(
         self,
         input: Input,
@@ -17,7 +16,3 @@ class Scanner:
         lazy: bool,
         position: int = 0,
     ) -> None: ...
-    @property
-    def hop_input(self) -> FileInput | None: ...
-    def __iter__(self) -> Scanner: ...
-    def __next__(self) -> tuple[Block, list[tuple[int, Damage]]]: ...

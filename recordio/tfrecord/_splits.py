@@ -36,13 +36,6 @@ def stream_range(
 ) -> Iterator[Block | Damage]:
     def read(first: int, end: int) -> Iterator[Block | Damage]:
         source = location.open_at(first, end)
-        scanner = Scanner(source, location.name, file, MAX_RECORD_SIZE, salvage, False, first)
-        for block, damage in scanner:
-            row = 0
-            for next_row, loss in damage:
-                yield block.cut(row, next_row)
-                yield loss
-                row = next_row
-            yield block.cut(row, len(block))
+        return iter(Scanner(source, location.name, file, MAX_RECORD_SIZE, salvage, False, first))
 
     return stream_split(location, start, stop, find_boundary, read)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from recordio._cancel import check_cancelled
 from recordio.errors import CorruptRecordError
 from recordio.example._block import Block
 from recordio.storage._compression import Compression
@@ -83,18 +82,12 @@ def stream_file(
     doubt = None if starts_with_header(head) else _foreign_error(location, head, found, salvage)
     lazy = lazy and not salvage
     scanner = Scanner(source, location.name, file, max_record_size, salvage, lazy)
-    for block, damage in scanner:
-        check_cancelled()
-        records = Unchecked(block, scanner.hop_input, location.name) if lazy else block
-        start = 0
-        for row, loss in damage:
-            if start < row:
-                yield records.cut(start, row)
-            start = row
-            yield _with_hint(loss, location)
-        if start < len(block):
+    for item in scanner:
+        if isinstance(item, Damage):
+            yield _with_hint(item, location)
+        else:
             doubt = None
-            yield records.cut(start, len(block)) if start else records
+            yield Unchecked(item, scanner.hop_input, location.name) if lazy else item
     if doubt:
         raise doubt
 

@@ -129,9 +129,10 @@ def test_5000_shards_under_a_limit_of_256_open_files(tmp_path):
     assert run_script(tmp_path, code, folder) == "done\n"
 
 
-def test_one_batch_may_span_more_files_of_long_records_than_can_be_open(tmp_path):
+@pytest.mark.parametrize("kind", POSITIONAL)
+def test_one_batch_may_span_more_files_of_long_records_than_can_be_open(tmp_path, kind):
     (folder := tmp_path / "shards").mkdir()
-    write_numbered(folder, [1] * 80, ballast=600_000)
+    write_numbered(folder, [1] * 80, kind, ballast=600_000)
     code = """
         import resource, sys, recordio as rio
         from tests.support.numbered import ID, ids
