@@ -1,6 +1,6 @@
 """Gathers the records that a format finds in a stream into blocks."""
 
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int64_t, uint8_t, uint64_t
 
 from recordio.example._block cimport PADDING, Block, Record
 from recordio.example._buffer cimport Buffer, release
@@ -81,7 +81,8 @@ cdef class BlockScanner:
         if self.window.available() or position + <int64_t>size > self.hop_input.size:
             return False
         self.window.make_room(size)
-        if not read_if_cached(self.hop_input.fd, self.window.data + self.window.end, size, position):
+        cdef uint8_t* into = self.window.data + self.window.end
+        if not read_if_cached(self.hop_input.fd, into, size, position):
             return False
         self.window.end += size
         self.hop_input.position += size

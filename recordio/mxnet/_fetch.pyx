@@ -5,7 +5,7 @@ from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy
 
 from recordio._framing._payloads cimport reserve_payloads
-from recordio.example._block cimport PADDING, Block, Record
+from recordio.example._block cimport Block, Record
 from recordio.mxnet._frame cimport (
     HEADER_SIZE,
     OVERRUN,
