@@ -15,12 +15,11 @@ from collections.abc import Iterator, Sequence
 from recordio.errors import RecordIOError
 from recordio.example._schema import Schema
 from recordio.integrations._spark_folder import folder_at
-from recordio.loading._formats import format_of, formats
+from recordio.loading._formats import LISTING, format_of, formats
 from recordio.loading._remote import for_each_file
 from recordio.storage._compression import Compression
 from recordio.storage._damage import Damage
 from recordio.storage._location import Location, SeekableLocation, location_of_path
-from recordio.storage._paths import _NOT_DATA
 from recordio.storage._remote_url import public_name
 from recordio.tfrecord._writer import TFRecordWriter
 
@@ -143,13 +142,16 @@ class Job:
         beside = {stem + suffix for stem in stems for suffix in suffixes if suffix.startswith(".")}
         beside.update(f".{name}.crc" for name in data)  # Hadoop's checksums.
         old = [name for name in sorted(entries) if name in data or name in beside]
-        others = [
-            name
-            for name in visible
-            if entries[name]
-            or not (name in data or name.endswith(suffixes) or re.match(_NOT_DATA, name))
-        ]
+        rest = {name: at for name, at in zip(unknown, locations, strict=True) if name not in data}
+        files = list(rest.values())
+        unread = for_each_file(lambda file: _is_left_out(files[file]), files)
+        known = data.union(name for name, verdict in zip(rest, unread, strict=True) if verdict)
+        others = [name for name in visible if name not in known]
         return [name for name in old if not entries[name]], others
+
+
+def _is_left_out(location: Location) -> bool:
+    return isinstance(location, SeekableLocation) and LISTING.leaves_out(location)
 
 
 def _holds_records(location: Location) -> bool:
