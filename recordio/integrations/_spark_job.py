@@ -92,7 +92,8 @@ class Job:
         present = self._folder.entries()
         old = self._sorted_out(present)[0] if self._overwrite else []
         if _SUCCESS in present:
-            self._folder.move([(_SUCCESS, self._staged(_SUCCESS))])
+            with contextlib.suppress(FileNotFoundError):  # Another append took it first.
+                self._folder.move([(_SUCCESS, self._staged(_SUCCESS))])
         self._folder.move(moves)
         if old:
             self._folder.sync()

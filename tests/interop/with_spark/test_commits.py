@@ -31,3 +31,17 @@ def test_overwriting_keeps_documents(tmp_path):
         job.commit(staged(job, payload))
     assert list(rio.TFRecordReader(tmp_path)) == [b"new"]
     assert all(path.exists() for path in documents)
+
+
+def test_two_appends_may_both_see_the_marker(tmp_path, monkeypatch):
+    (marker := tmp_path / "_SUCCESS").touch()
+    job = Job(str(tmp_path), False, "none")
+    move = job._folder.move
+
+    def move_after_a_rival(pairs):
+        marker.unlink(missing_ok=True)
+        move(pairs)
+
+    monkeypatch.setattr(job._folder, "move", move_after_a_rival)
+    job.commit(staged(job, b"new"))
+    assert marker.exists() and list(rio.TFRecordReader(tmp_path)) == [b"new"]
