@@ -73,9 +73,12 @@ def write_options(options: Mapping[str, str]) -> WriteOptions:
     level = given.get("level")
     if level is not None and not re.fullmatch("[0-9]", level):
         raise ValueError(f"level must be from 0 to 9, found {level!r}")
-    return WriteOptions(
+    chosen = WriteOptions(
         _path(given["path"]), *_common(given), None if level is None else checked_level(int(level))
     )
+    if level is not None and chosen.compression in ("auto", "none"):
+        raise ValueError("level needs a codec; add the option compression=gzip or compression=zlib")
+    return chosen
 
 
 def _named(options: Mapping[str, str], known: tuple[str, ...], use: str) -> dict[str, str]:

@@ -121,3 +121,11 @@ def test_files_with_no_record_need_a_schema(tmp_path):
     assert read(tmp_path, struct(x=LONGS)) == []
     with pytest.raises(rio.SchemaError, match="hold no record"):
         read(tmp_path)
+
+
+def test_a_level_needs_a_codec(tmp_path):
+    for options in ({}, {"compression": "none"}):
+        with pytest.raises(ValueError, match="level needs a codec"):
+            write(tmp_path, struct(x=LONGS), [], level="1", **options)
+    write(tmp_path, struct(x=LONGS), [{"x": [1, 2]}], level="1", codec="gzip")
+    assert read(tmp_path) == [{"x": [1, 2]}]
