@@ -96,12 +96,12 @@ def _common(given: Mapping[str, str]) -> tuple[Compression, str, tuple[str, ...]
     chosen = {_choice(given, name, _COMPRESSIONS) for name in ("compression", "codec")} - {"auto"}
     if len(chosen) > 1:
         raise ValueError("the options compression and codec disagree; give one of them")
-    sequences = (name.strip() for name in given.get("sequenceFeatures", "").split(","))
-    return (
-        chosen.pop() if chosen else "auto",
-        _choice(given, "recordType", _RECORD_TYPES),
-        tuple(filter(None, sequences)),
-    )
+    names = (name.strip() for name in given.get("sequenceFeatures", "").split(","))
+    sequences = tuple(filter(None, names))
+    record_type = _choice(given, "recordType", _RECORD_TYPES)
+    if sequences and record_type == "ByteArray":
+        raise ValueError("recordType=ByteArray has no features, so leave out sequenceFeatures")
+    return chosen.pop() if chosen else "auto", record_type, sequences
 
 
 def _choice(given: Mapping[str, str], name: str, choices: Mapping[str, Choice]) -> Choice:

@@ -41,6 +41,7 @@ def inferred(options: ReadOptions) -> Decoder:
     """The decoder for everything that the files hold."""
     locations = find_files(options.paths)
     format = format_of(locations)(locations, options.compression)
+    _check_sequences_apply(format, options)
     if options.record_type == "ByteArray":
         return format.decoder(bytes)
     decoder = decoder_of(format, None, options.skips, options.sample_size)
@@ -48,8 +49,17 @@ def inferred(options: ReadOptions) -> Decoder:
     if not decoder.features:
         raise SchemaError("no schema can be inferred, since the files hold no record; give one")
     check_record_type(decoder.features, options.record_type)
+    for key in options.sequences:
+        if key not in decoder.features.sequence_features:
+            reason = "sequenceFeatures names it, but the sample shows no such feature list"
+            raise SchemaError(f"{reason}; {_SAMPLE_REMEDY}", key)
     # Spark's arrays have no fixed length, so the sample need not be right about one.
     return decoder_of_any_lengths(decoder.features) if isinstance(format, Inferring) else decoder
+
+
+def _check_sequences_apply(format: Format, options: ReadOptions) -> None:
+    if options.sequences and not isinstance(format, Inferring):
+        raise ValueError("only TFRecord files have feature lists, so leave out sequenceFeatures")
 
 
 def _specs_for(format: Inferring, schema: StructType, options: ReadOptions) -> Schema:
@@ -85,6 +95,7 @@ class Reader(DataSourceReader):  # type: ignore[misc]
         locations = find_files(options.paths)
         kind = format_of(locations)
         format = kind(locations, options.compression)
+        _check_sequences_apply(format, options)
         self._skips = options.skips
         self._payloads = payload_column(schema) if options.record_type == "ByteArray" else None
         stored = [field.name for field in schema if field.dataType != NullType()]

@@ -129,3 +129,20 @@ def test_a_level_needs_a_codec(tmp_path):
             write(tmp_path, struct(x=LONGS), [], level="1", **options)
     write(tmp_path, struct(x=LONGS), [{"x": [1, 2]}], level="1", codec="gzip")
     assert read(tmp_path) == [{"x": [1, 2]}]
+
+
+def test_sequence_features_is_never_ignored(tmp_path):
+    write(tmp_path, struct(x=LONGS, y=LONGS), [{"x": [1], "y": [2, 3]}], sequencefeatures="x")
+    assert read(tmp_path, sequencefeatures="x") == [{"x": [[1]], "y": [2, 3]}]
+    for name in ("y", "absent"):
+        with pytest.raises(rio.SchemaError, match=f"'{name}'.*no such feature list"):
+            read(tmp_path, sequencefeatures=name)
+    options = {"recordtype": "ByteArray", "sequencefeatures": "x"}
+    with pytest.raises(ValueError, match="leave out sequenceFeatures"):
+        read(tmp_path, **options)
+    with pytest.raises(ValueError, match="leave out sequenceFeatures"):
+        write(tmp_path, struct(x=t.BinaryType()), [], **options)
+    (path := tmp_path / "data.rec").write_bytes(rec_bytes([packed(1, 2)]))
+    for schema in (None, struct(label=LONGS)):
+        with pytest.raises(ValueError, match="only TFRecord"):
+            read(path, schema, sequencefeatures="label")
