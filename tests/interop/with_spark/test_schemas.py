@@ -60,8 +60,22 @@ def test_a_type_comes_back_with_its_nulls(type, values, tmp_path):
 
 
 def test_doubles_are_rounded_to_float32(tmp_path):
-    write(tmp_path, struct(x=t.DoubleType()), [{"x": 2.0**24 + 1}, {"x": 1e300}])
-    assert read(tmp_path) == [{"x": 2.0**24}, {"x": float("inf")}]
+    write(tmp_path, struct(x=t.DoubleType()), [{"x": 2.0**24 + 1}, {"x": 3.4028235e38}])
+    assert read(tmp_path) == [{"x": 2.0**24}, {"x": 2.0**128 - 2.0**104}]
+
+
+@pytest.mark.parametrize(
+    ("type", "value"),
+    [
+        (t.DoubleType(), 2.0**128 - 2.0**103),
+        (t.ArrayType(t.DoubleType()), [float("nan"), -1e300]),
+        (t.ArrayType(t.ArrayType(t.DoubleType())), [[], [1e39]]),
+        (struct(y=t.DoubleType()), {"y": 1e39}),
+    ],
+)
+def test_a_double_beyond_float32_is_an_error(type, value, tmp_path):
+    with pytest.raises(rio.SchemaError, match=r"'x(/y)?'.*range of float32"):
+        write(tmp_path, struct(x=type), [{"x": None}, {"x": value}])
 
 
 @pytest.mark.parametrize(
