@@ -17,6 +17,7 @@ from recordio.example._infer import _REMEDY, decoder_of_any_lengths
 from recordio.example._infer_summary import Survey
 from recordio.example._schema import Schema
 from recordio.integrations._arrow_export import record_batch
+from recordio.integrations._spark_lists import first_among_lists
 from recordio.integrations._spark_options import ReadOptions
 from recordio.integrations._spark_types import (
     check_record_type,
@@ -34,6 +35,10 @@ _GLANCE_BYTES = 1 << 20
 _SAMPLE_REMEDY = (
     "the schema was inferred from a sample of the records, so give a schema, or the option"
     " sampleSize=0, which reads them all"
+)
+_LIST_REMEDY = (
+    "it is a feature list, but the schema reads it from the context; make the column an array of"
+    " arrays, or an array that sequenceFeatures names, and do not give recordType=Example"
 )
 
 
@@ -99,10 +104,13 @@ class Reader(DataSourceReader):  # type: ignore[misc]
         self._skips = options.skips
         self._payloads = payload_column(schema) if options.record_type == "ByteArray" else None
         stored = [field.name for field in schema if field.dataType != NullType()]
+        self._context: list[str] = []
         if self._payloads is not None:
             decoder = format.decoder(bytes)
         elif decoder is None and isinstance(format, Inferring):
-            decoder = format.decoder(_specs_for(format, schema, options))
+            specs = _specs_for(format, schema, options)
+            self._context = [key for key in specs if key not in specs.sequence_features]
+            decoder = format.decoder(specs)
         elif decoder is None:
             check_types(schema, decimals=True)
             stored = _fields_among(format, stored)
@@ -139,6 +147,9 @@ class Reader(DataSourceReader):  # type: ignore[misc]
 
     def _convert(self, source: ShareSource, block: Block) -> pa.RecordBatch:
         batch = decode_with_nulls(source, block, self._report)
+        if self._context and (found := first_among_lists(block, self._context)):
+            error = ParseError(_LIST_REMEDY, record=found[0], key=found[1])
+            raise source.place(error, block).error
         if self._payloads is not None:
             batch[self._payloads] = batch.pop("record")
         stored = record_batch(batch, self._stored)

@@ -160,3 +160,22 @@ def test_sequence_features_is_never_ignored(tmp_path):
     for schema in (None, struct(label=LONGS)):
         with pytest.raises(ValueError, match="only TFRecord"):
             read(path, schema, sequencefeatures="label")
+
+
+@pytest.mark.parametrize(
+    ("type", "options"), [(LONGS, {}), (t.LongType(), {}), (LONGS, {"recordtype": "Example"})]
+)
+def test_a_feature_list_never_passes_for_a_null(type, options, tmp_path):
+    write(tmp_path, struct(x=LONGS), [{"x": [1, 2]}], sequencefeatures="x")
+    (sequence,) = rio.TFRecordReader(tmp_path)
+    example = rio.encode_example({"x": 3})
+    # Messages that follow each other merge, so the first record has the key in both places.
+    (path := tmp_path / "data").write_bytes(framed([example + sequence, b""]))
+    assert read(path, struct(x=type), **options) == [
+        {"x": [3] if type == LONGS else 3},
+        {"x": None},
+    ]
+    path.write_bytes(framed([example, sequence]))
+    with pytest.raises(rio.ParseError, match=r"record 1.*'x'.*sequenceFeatures"):
+        read(path, struct(x=type), **options)
+    assert read(path, struct(y=type), **options) == [{"y": None}] * 2
