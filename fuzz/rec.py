@@ -38,7 +38,7 @@ _FEATURES = [
 def seeds():
     ordinary = [packed(1, 0, b"abc"), packed([1, 2], 1, MAGIC + b"x"), packed(2, 2, bytes(300))]
     faces = [packed([3, 5]), packed(0, 1, b"a"), packed(1, 2, b"b"), packed([1, 2]), packed([2, 3])]
-    for way in range(9):
+    for way in range(18):
         yield joined([0, 0, way, 5], ordinary)
         yield joined([0, 0, way, 5], faces)
         yield joined([0b01010101, 0, way, 60], map(framed, ordinary))
@@ -62,8 +62,15 @@ def run(data):
         return
     salvaged = _salvaged(content, piece + 1)
     assert error or salvaged == records
-    images = _check_loading(source, way % 3 != 2, salvaged, error)
-    _check_decoding(source, images, _FEATURES[way // 3 % len(_FEATURES)])
+    # A loader costs many times what the framing does, so an input gets at most one of these.
+    choice = way // 3 % 8
+    if choice == 0:
+        _check_loading(source, way % 3 != 2, salvaged, error)
+    elif choice == 1:
+        _check_decoding(source)
+    elif choice - 2 < len(_FEATURES):
+        error = drain(lambda: _batches(source, _FEATURES[choice - 2], "skip"))[1]
+        assert error is None or (isinstance(error, ParseError) and error.path and error.key)
 
 
 def _record_at(content, at):
@@ -117,13 +124,17 @@ def _salvaged(content, piece):
 
 
 def _batches(source, features, on_corrupt):
-    with Loader(source(), features, 3, threads=0, on_corrupt=on_corrupt) as loader:
+    with Loader(source(), features, 8, threads=0, on_corrupt=on_corrupt) as loader:
         yield from loader
+
+
+def _images(source):
+    return [row for batch in _batches(source, bytes, "skip") for row in batch["record"]]
 
 
 def _check_loading(source, is_seekable, salvaged, error):
     """Only the records that could describe a data set of faces may be left out."""
-    images = [row for batch in _batches(source, bytes, "skip") for row in batch["record"]]
+    images = _images(source)
     rest = iter(salvaged)
     assert all(image in rest for image in images)
     assert [r for r in images if len(r) != 32] == [r for r in salvaged if len(r) != 32]
@@ -131,7 +142,6 @@ def _check_loading(source, is_seekable, salvaged, error):
     if is_seekable:
         with Dataset(source(), bytes, on_corrupt="skip") as dataset:
             assert dataset[::-1]["record"].tolist() == images[::-1]
-    return images
 
 
 def _unpacked(record):
@@ -143,8 +153,8 @@ def _unpacked(record):
     return (record[end:], labels, id, id2) if end <= len(record) else None
 
 
-def _check_decoding(source, images, features):
-    expected = list(filter(None, map(_unpacked, images)))
+def _check_decoding(source):
+    expected = list(filter(None, map(_unpacked, _images(source))))
     found = []
     for batch in _batches(source, _EVERYTHING, "skip"):
         labels = [np.asarray(row).tobytes() for row in batch["label"]]
@@ -152,5 +162,3 @@ def _check_decoding(source, images, features):
             batch["data"], labels, batch["id"].tolist(), batch["id2"].tolist(), strict=True
         )
     assert found == expected
-    error = drain(lambda: _batches(source, features, "skip"))[1]
-    assert error is None or (isinstance(error, ParseError) and error.path and error.key)
