@@ -59,7 +59,9 @@ def epochs(iterator, count, read=ids):
 
 
 def is_running(pid):
-    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True)
+    plain = {**os.environ, "LD_PRELOAD": ""}  # ps hangs under AddressSanitizer.
+    command = ["ps", "-o", "stat=", "-p", str(pid)]
+    state = subprocess.run(command, capture_output=True, text=True, env=plain)
     return state.stdout.strip()[:1] not in ("", "Z")
 
 

@@ -1,6 +1,7 @@
 """Proves that the package in use is an instrumented copy. It is also a pytest plugin."""
 
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -21,7 +22,18 @@ def require_instrumented(*symbols):
     return copy
 
 
+def pytest_addoption(parser):
+    parser.addoption("--half", type=int, choices=[0, 1], help="run every other test")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.option.half is not None and len(items) > 1:
+        items[:] = items[config.option.half :: 2]
+
+
 def pytest_sessionstart():
+    # A shell's background job ignores Ctrl-C, and so would the subprocesses that tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     copy = require_instrumented("__asan_init", "__ubsan_handle")
     program = "from recordio.example import _block; print(_block.__file__)"
     found = subprocess.check_output([sys.executable, "-c", program], text=True).strip()

@@ -15,12 +15,21 @@ ASAN_OPTIONS+=:allocator_may_return_null=1:malloc_context_size=4:quarantine_size
 export UBSAN_OPTIONS="log_path='$reports/report':abort_on_error=1:print_stacktrace=1"
 export PYTHONPATH=$PWD PYTHONMALLOC=malloc RECORDIO_EXAMPLES=${RECORDIO_EXAMPLES:-20}
 
+run_half() {
+    # AddressSanitizer wraps C++ exceptions only if their library is there from the start.
+    LD_PRELOAD="$(gcc -print-file-name=libasan.so) $(gcc -print-file-name=libubsan.so) libstdc++.so.6" \
+        "$python" -m pytest -q -p tests.sanitized.instrumented -p no:faulthandler --capture=sys \
+        --ignore=tests/interop -m 'not measures_memory' "$@"
+}
+
+# Not pytest-xdist, whose workers have a second thread: a fork while that one is inside
+# AddressSanitizer's allocator can leave the child waiting for its lock for ever.
 status=0
-# AddressSanitizer wraps C++ exceptions only if their library is there from the start.
-LD_PRELOAD="$(gcc -print-file-name=libasan.so) $(gcc -print-file-name=libubsan.so) libstdc++.so.6" \
-    "$python" -m pytest -q -p tests.sanitized.instrumented -p no:faulthandler --capture=sys \
-    --numprocesses=2 --max-worker-restart=0 --ignore=tests/interop -m 'not measures_memory' "$@" ||
-    status=$?
+run_half --half=0 "$@" > "$reports/../other-half.log" 2>&1 &
+other=$!
+run_half --half=1 "$@" || status=$?
+wait $other || status=$?
+cat "$reports/../other-half.log"
 if grep -rqE 'ERROR: |runtime error' "$reports"; then
     cat "$reports"/* >&2
     exit 1
