@@ -25,6 +25,12 @@ import numpy as np
 
 from recordio.errors import CorruptRecordError, TruncatedFileError
 
+
+cdef enum:
+    # A read that will not wait is slower than a plain one, so only some test for a cold cache.
+    PROBE_EVERY = 16
+
+
 cdef int held_in_process = 0
 
 
@@ -75,7 +81,7 @@ cdef class OpenFiles:
 
         The caller has passed each through `check_range`.
         """
-        cdef Py_ssize_t first = 0, stop, i
+        cdef Py_ssize_t first = 0, runs = 0, stop, i
         cdef Extent run
         cdef bint announced = False, all_local = True
         while first < count:
@@ -90,7 +96,8 @@ cdef class OpenFiles:
             ):
                 run.size += extents[stop].size
                 stop += 1
-            if not self.read_run(&run, announced or stop == count):
+            runs += 1
+            if not self.read_run(&run, announced or stop == count or runs % PROBE_EVERY != 1):
                 # The cache is cold. Asking for all the rest now keeps the disk's queue full.
                 self.announce(extents + first, count - first)
                 announced = True

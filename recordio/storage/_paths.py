@@ -91,6 +91,8 @@ def _expand(item: Any, listing: Listing) -> list[Location]:
             raise TypeError(f"expected a path or a file object, found {type(item).__name__}")
         return [location_of_object(item)]
     path = os.fsdecode(item)
+    if os.path.isfile(path):  # First, since a list may name many thousands.
+        return [LocalFile(path)]
     if os.path.isdir(path):
         matches = [os.path.join(path, name) for name in os.listdir(path) if name[0] != "."]
         absent = "the folder holds no record file"
