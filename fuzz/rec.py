@@ -74,7 +74,7 @@ def run(data):
 
 
 def _record_at(content, at):
-    """The record at this position, its end, and whether a part hides the magic. Or None."""
+    """The record at this position, its end, and whether its length is in doubt. Or None."""
     pieces = []
     while content.startswith(MAGIC, at) and at + 8 <= len(content):
         flag, length = divmod(int.from_bytes(content[at + 4 : at + 8], "little"), 2**29)
@@ -85,7 +85,9 @@ def _record_at(content, at):
         at += 8 + length + -length % 4
         if is_last and at <= len(content):
             hides = any(p.startswith(MAGIC, i) for p in pieces for i in range(0, len(p), 4))
-            return MAGIC.join(pieces), at, hides
+            is_dirty = any(content[at - -length % 4 : at])
+            strays = is_dirty and at + 4 <= len(content) and not content.startswith(MAGIC, at)
+            return MAGIC.join(pieces), at, hides or strays
     return None
 
 
@@ -101,7 +103,7 @@ def _judge_raising(content, records, error):
 
 
 def _require_doubt(content, at):
-    """A well-framed record may be refused only if its length could have swallowed another."""
+    """A well-framed record may be refused only if it hides the magic, or ends in stray bytes."""
     found = _record_at(content, at)
     assert found is None or found[2]
 
