@@ -57,6 +57,25 @@ def drain(items: Iterable[object]) -> None:
         pass
 
 
+def evict(path: Path) -> None:
+    """Drop a file from this machine's page cache."""
+    with open(path, "rb") as file:
+        os.fsync(file.fileno())
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def cached_afresh(path: Path) -> Path:
+    """Bring a file into the page cache by one read in order.
+
+    How it came there decides the size of its pages, and with that the speed of every reader.
+    """
+    if hasattr(os, "posix_fadvise"):
+        evict(path)
+    with open(path, "rb", buffering=0) as file:
+        drain(iter(lambda: file.read(1 << 20), b""))
+    return path
+
+
 @contextmanager
 def scratch() -> Iterator[Path]:
     """A temporary folder on the same disk as the kept files."""

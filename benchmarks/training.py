@@ -16,6 +16,7 @@ from benchmarks import with_tensorflow as peer
 from benchmarks.harness import (
     describe_machine,
     drain,
+    evict,
     in_new_process,
     race,
     rate,
@@ -27,13 +28,6 @@ from benchmarks.workloads import WORKLOADS
 
 SHUFFLED = ("tabular", "floats", "images")
 ID = {"id": rio.FixedLenFeature((), "int64")}
-
-
-def evict(path: Path) -> None:
-    """Drop a file from this machine's page cache."""
-    with open(path, "rb") as file:
-        os.fsync(file.fileno())
-        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def shuffled_epoch(name: str) -> list[str]:

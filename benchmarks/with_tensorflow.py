@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 import recordio as rio
-from benchmarks.harness import KEPT, drain, race
+from benchmarks.harness import KEPT, cached_afresh, drain, race
 from benchmarks.workloads import WORKLOADS, Workload
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
@@ -61,7 +61,7 @@ def file_of(workload: Workload, compression: str = "") -> Path:
             for payload in payloads:
                 writer.write(payload)
         os.replace(f"{path}.partial", path)
-    return path
+    return cached_afresh(path)
 
 
 def specs(features: dict[str, Any]) -> dict[str, Any]:
