@@ -155,6 +155,7 @@ def test_repeat_keeps_its_processes_from_one_epoch_to_the_next(paths):
     assert len(set(loader.repeat(3))) == 1
 
 
+@pytest.mark.forks_beside_threads
 def test_a_pass_that_was_started_before_a_fork_raises_in_the_child(paths):
     loader = rio.Loader(paths, ID, 1, transform=dict)
     batches = iter(loader)

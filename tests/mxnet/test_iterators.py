@@ -312,6 +312,7 @@ def test_no_thread_is_left(ending):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@pytest.mark.forks_beside_threads
 def test_a_forked_child_gets_an_error_and_not_a_hang():
     with PrefetchingIter(counting()) as iterator:
         next(iterator)

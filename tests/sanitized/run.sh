@@ -19,7 +19,7 @@ run_half() {
     # AddressSanitizer wraps C++ exceptions only if their library is there from the start.
     LD_PRELOAD="$(gcc -print-file-name=libasan.so) $(gcc -print-file-name=libubsan.so) libstdc++.so.6" \
         "$python" -m pytest -q -p tests.sanitized.instrumented -p no:faulthandler --capture=sys \
-        --ignore=tests/interop -m 'not measures_memory' "$@"
+        --ignore=tests/interop -m 'not measures_memory and not forks_beside_threads' "$@"
 }
 
 # Not pytest-xdist, whose workers have a second thread: a fork while that one is inside

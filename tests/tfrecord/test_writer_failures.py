@@ -187,6 +187,7 @@ def test_a_writer_that_is_open_at_exit(tmp_path, ending, published):
 
 
 @pytest.mark.parametrize("append", [False, True])
+@pytest.mark.forks_beside_threads
 def test_a_forked_child_leaves_the_file_to_its_parent(tmp_path, append):
     code = f"""
         with rio.TFRecordWriter("data.gz", append={append}) as writer:
