@@ -26,12 +26,12 @@ demo: build
 	$(DEV)/python examples/demo.py
 
 test: build
-	$(DEV)/python -m pytest -q --numprocesses=auto --maxprocesses=4 --ignore=tests/interop $(PYTEST_ARGS)
+	$(DEV)/python -m pytest -q --ignore=tests/interop $(PYTEST_ARGS)
 
 lint: build
 	$(DEV)/ruff check .
 	$(DEV)/ruff format --check .
-	@$(DEV)/cython-lint $(CYTHON)
+	@PATH='$(abspath $(DEV))':"$$PATH" cython-lint $(CYTHON)
 	$(DEV)/mypy
 	$(DEV)/python tools/check_imports.py
 
