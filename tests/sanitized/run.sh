@@ -13,7 +13,8 @@ mkdir "$reports"
 export ASAN_OPTIONS="log_path='$reports/report':handle_abort=1:detect_leaks=0"
 ASAN_OPTIONS+=:allocator_may_return_null=1:malloc_context_size=4:quarantine_size_mb=64
 export UBSAN_OPTIONS="log_path='$reports/report':abort_on_error=1:print_stacktrace=1"
-export PYTHONPATH=$PWD PYTHONMALLOC=malloc RECORDIO_EXAMPLES=${RECORDIO_EXAMPLES:-20}
+export PYTHONPATH=$PWD:$PWD/tests/sanitized/site
+export PYTHONMALLOC=malloc RECORDIO_EXAMPLES=${RECORDIO_EXAMPLES:-20}
 
 run_half() {
     # AddressSanitizer wraps C++ exceptions only if their library is there from the start.
