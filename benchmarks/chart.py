@@ -7,6 +7,8 @@ from pathlib import Path
 import matplotlib as mpl
 from matplotlib.figure import Figure
 
+from benchmarks.harness import times
+
 
 def draw(path: Path, panels: dict[str, dict[str, float]]) -> None:
     names = list(next(iter(panels.values())))
@@ -15,7 +17,7 @@ def draw(path: Path, panels: dict[str, dict[str, float]]) -> None:
     axes = figure.subplots(1, len(panels), sharex=True, sharey=True)
     for axis, (title, ratios) in zip(axes, panels.items(), strict=True):
         bars = axis.barh([names.index(name) for name in ratios], ratios.values(), color="#2b6cb0")
-        axis.bar_label(bars, [f"{ratio:.1f}x" for ratio in ratios.values()], padding=3)
+        axis.bar_label(bars, [times(ratio, 1) for ratio in ratios.values()], padding=3)
         axis.axvline(1, color="#c05621", linestyle="--", linewidth=1)
         axis.set(title=title, xlim=(0, 1.2 * longest), ylim=(len(names) - 0.4, -0.6))
         axis.set_yticks(range(len(names)), names)

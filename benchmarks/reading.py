@@ -22,7 +22,6 @@ from benchmarks.harness import (
     table,
     times,
 )
-from benchmarks.with_tensorflow import tf
 from benchmarks.workloads import WIDE, WORKLOADS, Workload
 
 FILE_FLOORS = {"tabular": 6, "shuffled": 5, "tokens": 4, "floats": 4, "images": 3.5, "varlen": 6}
@@ -72,10 +71,8 @@ def parsing_alone(ratios: dict[str, float]) -> Iterator[list[str]]:
         workload = WORKLOADS[name]
         records = list(rio.TFRecordReader(peer.file_of(workload)))
         lists = [records[at : at + 256] for at in range(0, len(records) - 255, 256)]
-        tensors = [tf.constant(batch) for batch in lists]
-        theirs = tf.function(
-            functools.partial(tf.io.parse_example, features=peer.specs(workload.features))
-        )
+        tensors = [peer.tf.constant(batch) for batch in lists]
+        theirs = peer.parse_function(workload.features)
         ours = functools.partial(rio.parse_example, features=workload.features)
         peer.assert_equal(map(ours, lists), map(peer.as_numpy, map(theirs, tensors)))
         seconds = race(

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import os
 import shutil
 from collections.abc import Iterator
@@ -101,8 +100,9 @@ def resuming(path: Path) -> Iterator[list[str]]:
         loader = rio.Loader(path, ID, shuffle=shuffle)
         contenders = {}
         for percent in (1, 99):
-            drain(itertools.islice(loader, len(loader) * percent // 100))
-            contenders[f"{percent}"] = functools.partial(resume, loader.state_dict(), shuffle)
+            # Getting there by reading would take most of this section's time.
+            state = loader.state_dict() | {"step": len(loader) * percent // 100}
+            contenders[f"{percent}"] = functools.partial(resume, state, shuffle)
         seconds = race(contenders).values()
         yield ["shuffled" if shuffle else "in order", *(f"{1000 * s:.1f} ms" for s in seconds)]
 

@@ -74,6 +74,13 @@ def specs(features: dict[str, Any]) -> dict[str, Any]:
     return {key: twin(spec) for key, spec in features.items()}
 
 
+def parse_function(features: dict[str, Any]) -> Callable[[Any], dict[str, Any]]:
+    # In a closure: as an argument, even a default one, the specs would be matched on every call.
+    twins = specs(features)
+    signature = [tf.TensorSpec([None], tf.string)]
+    return tf.function(lambda batch: tf.io.parse_example(batch, twins), input_signature=signature)
+
+
 def as_numpy(batch: dict[str, Any]) -> dict[str, Any]:
     """Without a copy: `numpy()` would make one."""
     return {
