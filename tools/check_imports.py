@@ -8,7 +8,7 @@ from pathlib import Path
 # A package may import itself and those of earlier layers, but none of its own layer.
 LAYERS = [
     {"storage", "example"},
-    {"_framing"},
+    {"_framing", "containers"},
     {"tfrecord", "mindrecord", "mxnet"},
     {"loading"},
     {"integrations"},

@@ -15,10 +15,10 @@ from recordio.cli._progress import Progress
 from recordio.cli._reading import examine, loss_text, malformed
 from recordio.cli._status import FAULT, Exit
 from recordio.cli._terminal import counted, note, say
+from recordio.containers._index_file import SUFFIX, agrees_with, read_index
 from recordio.errors import CorruptRecordError, ParseError, RecordIOError
 from recordio.example._block import Block
 from recordio.loading._index import subject_of
-from recordio.loading._index_file import SUFFIX, agrees_with, read_index
 from recordio.storage._damage import Damage, warn_user
 from recordio.storage._location import LocalFile
 

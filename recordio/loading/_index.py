@@ -11,11 +11,11 @@ import numpy as np
 
 from recordio._lazy import lazy
 from recordio._platform import usable_cores
+from recordio.containers._index_file import MAGIC, FileIndex, Subject, unsealed
 from recordio.errors import CorruptRecordError
 from recordio.example._dtypes import Array
 from recordio.loading._formats import Format, Loaded
 from recordio.loading._index_cache import obtain_index
-from recordio.loading._index_file import MAGIC, FileIndex, Subject, unsealed
 from recordio.loading._remote import REMOTE_THREADS
 from recordio.loading._threads import OrderedThreads
 from recordio.storage._files import OpenFiles

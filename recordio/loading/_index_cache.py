@@ -13,9 +13,9 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, cast
 
 from recordio._cancel import check_cancelled
+from recordio.containers._index_file import SUFFIX, FileIndex, Subject, read_index, write_index
 from recordio.errors import CorruptRecordError
 from recordio.example._dtypes import Array
-from recordio.loading._index_file import SUFFIX, FileIndex, Subject, read_index, write_index
 from recordio.storage._damage import Damage
 from recordio.storage._location import LocalFile, SeekableObject
 
