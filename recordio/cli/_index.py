@@ -16,9 +16,9 @@ from recordio.errors import CorruptRecordError, ParseError
 from recordio.example._dtypes import Array
 from recordio.loading._index import subject_of
 from recordio.loading._index_cache import store_index
-from recordio.storage._atomic import blaming
 from recordio.storage._damage import Damage
 from recordio.storage._location import LocalFile
+from recordio.storage.publish import blaming
 
 
 def index(paths: Sequence[str], output: str | None, force: bool) -> None:

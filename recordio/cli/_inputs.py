@@ -17,10 +17,10 @@ from recordio.errors import CorruptRecordError, RecordIOError
 from recordio.loading._formats import LISTING, Format, find_files, format_of
 from recordio.loading._remote import REMOTE_THREADS
 from recordio.loading._threads import OrderedThreads
-from recordio.storage._atomic import HIDDEN_SUFFIX
 from recordio.storage._damage import Damage
 from recordio.storage._location import LocalFile, Location, SeekableLocation
 from recordio.storage._remote_url import is_url, public_name, without_file_scheme
+from recordio.storage.publish import HIDDEN_SUFFIX
 
 if TYPE_CHECKING:
     from recordio.cli._progress import Progress

@@ -10,9 +10,9 @@ from collections.abc import Iterable
 
 from recordio.cli._status import UsageError
 from recordio.storage._location import Location
-from recordio.storage._output import open_output
 from recordio.storage._paths import Listing, expand_paths
 from recordio.storage._remote_url import is_url, without_file_scheme
+from recordio.storage.publish import open_output
 
 STDOUT = "/dev/stdout"
 
@@ -56,7 +56,7 @@ def check_target(path: str, sources: Iterable[Location], force: bool) -> None:
 
 
 def _check_url(url: str, sources: Iterable[Location], force: bool) -> None:
-    from recordio.storage._remote_output import writable_address
+    from recordio.storage.publish._remote_output import writable_address
 
     try:
         if is_url(without_file_scheme(url)):

@@ -15,9 +15,9 @@ import zlib
 from recordio.errors import CorruptRecordError, TruncatedFileError
 from recordio.mindrecord._errors import EncryptedFileError
 from recordio.mindrecord._header import MAX_HEADER_SIZE, PREFIX, Header, parse_header
-from recordio.storage._atomic import sync
 from recordio.storage._foreign import foreign_kind
 from recordio.storage._location import SeekableLocation
+from recordio.storage.publish import sync
 
 _PLAIN_START = re.compile(rb'(?s).{4}\x00{4}\{\s*"')
 _ENCRYPTED_START = re.compile(rb"(?s).{4}\xd8\x5e\x3a\x7f")

@@ -24,8 +24,8 @@ from recordio.mindrecord._header_file import read_header
 from recordio.mindrecord._row_dicts import RowMaker
 from recordio.mindrecord._shards import local_file
 from recordio.mindrecord._stream import Run, Shard
-from recordio.storage._atomic import AtomicFile
 from recordio.storage._location import SeekableLocation
+from recordio.storage.publish import AtomicFile
 
 SUFFIX = ".db"
 MAX_INDEX_FIELDS = 996  # SQLite allows 2,000 columns, and each field takes two.

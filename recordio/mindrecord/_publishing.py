@@ -13,8 +13,8 @@ from collections.abc import Sequence
 
 from recordio.errors import CorruptRecordError
 from recordio.mindrecord._header import Header
-from recordio.storage._atomic import AtomicFile
 from recordio.storage._location import Location
+from recordio.storage.publish import AtomicFile
 
 
 def _mark_of(path: str, header: Header) -> str:

@@ -26,9 +26,9 @@ from recordio.mindrecord._placement import Placement, write_pages
 from recordio.mindrecord._publishing import publish_set
 from recordio.mindrecord._shards import local_file, open_shards, shard_paths, shard_suffixes
 from recordio.mindrecord._stream import Shard
-from recordio.storage._atomic import AtomicFile, blaming
 from recordio.storage._damage import warn_user
 from recordio.storage._location import LocalFile
+from recordio.storage.publish import AtomicFile, blaming
 
 _MOST_HELD_OPEN = 16
 

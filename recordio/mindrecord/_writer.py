@@ -36,7 +36,7 @@ from recordio.mindrecord._shards import shard_suffixes
 from recordio.mindrecord._table import Table
 from recordio.mindrecord._values import table_of_columns
 from recordio.storage._damage import warn_user
-from recordio.storage._session import Session
+from recordio.storage.publish import Session
 
 # No page or row group adds more JSON to a header than this.
 _PAGE_JSON, _GROUP_JSON = 256, 40

@@ -18,7 +18,7 @@ from recordio.mxnet._index_text import idx_beside, is_stream
 from recordio.mxnet._output import RecOutput
 from recordio.mxnet._packing import pack
 from recordio.mxnet._part_writer import check_sizes
-from recordio.storage._series import shard_names
+from recordio.storage.publish import shard_names
 
 _FIELDS = ("data", "label", "id", "id2")
 

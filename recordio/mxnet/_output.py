@@ -12,9 +12,7 @@ import numpy as np
 from recordio.example._block import Block
 from recordio.mxnet._index_text import index_lines
 from recordio.mxnet._part_writer import PartWriter
-from recordio.storage._atomic import AtomicFile
-from recordio.storage._output import Output, Target, open_output
-from recordio.storage._session import Session
+from recordio.storage.publish import AtomicFile, Output, Session, Target, open_output
 
 
 class RecOutput:

@@ -21,10 +21,10 @@ from recordio.mxnet._index_text import idx_beside, index_entries, is_stream, reb
 from recordio.mxnet._output import RecOutput
 from recordio.mxnet._packing import IR_HEADER_SIZE, header_fault, unpack
 from recordio.mxnet._stream import intact_blocks, stream_file
-from recordio.storage._atomic import AtomicFile
 from recordio.storage._compression import Compression
 from recordio.storage._damage import Damage, warn_user
 from recordio.storage._location import Location
+from recordio.storage.publish import AtomicFile
 
 
 def _readable_entries(idx: str) -> Iterator[tuple[str, int]]:

@@ -18,7 +18,7 @@ from recordio.example._schema import Schema
 from recordio.example._spec_arguments import feature_key
 from recordio.example._specs import RaggedFeature
 from recordio.example._table import Column, Outline, Table
-from recordio.storage._series import Series, shard_names
+from recordio.storage.publish import Series, shard_names
 from recordio.tfrecord._frame_writer import OVERHEAD, Frames
 from recordio.tfrecord._writer import RecordFile
 

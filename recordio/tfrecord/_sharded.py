@@ -9,11 +9,17 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from recordio.storage._atomic import AtomicFile
 from recordio.storage._compression import compression_named
-from recordio.storage._deflate import Deflated, checked_level
-from recordio.storage._output import NewFile, Output, names_beside, path_or_url
 from recordio.storage._remote_url import is_url, public_name
+from recordio.storage.publish import (
+    AtomicFile,
+    Deflated,
+    NewFile,
+    Output,
+    checked_level,
+    names_beside,
+    path_or_url,
+)
 from recordio.tfrecord._arguments import whole_number
 from recordio.tfrecord._frame_writer import OVERHEAD, Frames
 from recordio.tfrecord._writer import BUFFER_SIZE, RecordFile, Writer, compression_for

@@ -16,8 +16,8 @@ from recordio.example._infer_summary import Survey
 from recordio.example._walk import has_foreign_fields
 from recordio.storage._compression import Compression
 from recordio.storage._damage import Damage, warn_user
-from recordio.storage._deflate import open_compressed
 from recordio.storage._location import Location
+from recordio.storage.publish import open_compressed
 from recordio.tfrecord._frame_writer import OVERHEAD
 from recordio.tfrecord._stream import compression_of, stream_file
 from recordio.tfrecord._writer import RecordFile, compression_for

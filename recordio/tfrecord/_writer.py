@@ -12,11 +12,18 @@ import numpy as np
 from recordio.example._encode import Encoder
 from recordio.example._encoder_batch import BatchEncoding
 from recordio.example._payloads import memory_of
-from recordio.storage._atomic import AtomicFile
 from recordio.storage._compression import Compression, compression_named
-from recordio.storage._deflate import Deflated, checked_level
-from recordio.storage._output import AppendedFile, Output, Target, open_output
-from recordio.storage._session import Files, Session
+from recordio.storage.publish import (
+    AppendedFile,
+    AtomicFile,
+    Deflated,
+    Files,
+    Output,
+    Session,
+    Target,
+    checked_level,
+    open_output,
+)
 from recordio.tfrecord._frame_writer import OVERHEAD, Frames, FrameWriter
 
 if TYPE_CHECKING:

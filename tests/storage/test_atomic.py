@@ -3,7 +3,7 @@ import stat
 
 import pytest
 
-from recordio.storage._atomic import AtomicFile
+from recordio.storage.publish._atomic import AtomicFile
 
 
 def test_the_file_is_hidden_until_it_is_published(tmp_path):

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from recordio.storage import _deflate
-from recordio.storage._deflate import PIECE_SIZE, Deflated, checked_level
-from recordio.storage._output import open_output
+from recordio.storage.publish._deflate import PIECE_SIZE, Deflated, checked_level
+from recordio.storage.publish._output import open_output
 
 DATA = np.random.default_rng(0).integers(0, 7, 5 * PIECE_SIZE + 11, np.uint8).tobytes()
 

@@ -129,7 +129,7 @@ def test_fsync_reaches_the_file_before_its_name(tmp_path, monkeypatch):
     def record(descriptor):
         calls.append((os.path.samestat(os.fstat(descriptor), tmp_path.stat()), path.exists()))
 
-    monkeypatch.setattr("recordio.storage._atomic.sync", record)
+    monkeypatch.setattr("recordio.storage.publish._atomic.sync", record)
     write(tmp_path / "other", [b"a"])
     assert not calls
     write(path, [b"a"], fsync=True)

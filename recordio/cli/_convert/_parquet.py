@@ -30,7 +30,7 @@ from recordio.integrations._arrow_types import (
     value_type,
 )
 from recordio.storage._location import Location, SeekableLocation
-from recordio.storage._output import Output
+from recordio.storage.publish import Output
 
 _TABLE_BYTES = 1 << 22
 _VALUE_COST = 16

@@ -6,8 +6,7 @@ from collections.abc import Mapping
 from typing import ClassVar
 
 from recordio.example._table import Outline
-from recordio.storage._output import Output
-from recordio.storage._series import Series, shard_names
+from recordio.storage.publish import Output, Series, shard_names
 
 
 class TableWriter:

@@ -22,8 +22,8 @@ from recordio.example._block import Block
 from recordio.example._table import Outline, Table
 from recordio.loading._batch_writer import BatchWriter, PayloadWriter, SetWriter
 from recordio.storage._location import Location
-from recordio.storage._output import names_beside
 from recordio.storage._remote_url import is_url, public_name, without_file_scheme
+from recordio.storage.publish import names_beside
 
 
 class Target:

@@ -9,11 +9,11 @@ import io
 import os
 import tempfile
 
-from recordio.storage._atomic import HIDDEN_SUFFIX, AtomicFile
 from recordio.storage._remote_backends import Stores
 from recordio.storage._remote_download import Address
 from recordio.storage._remote_listing import entries_of
 from recordio.storage._remote_url import has_query, is_http, public_name
+from recordio.storage.publish._atomic import HIDDEN_SUFFIX, AtomicFile
 
 # These show an upload only once it is complete. On the others it gets a hidden name first.
 ATOMIC_UPLOADS = {"s3", "gs", "abfs", "az", "oss", "hf"}

@@ -16,9 +16,9 @@ import threading
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from recordio._platform import usable_cores
-from recordio.storage._atomic import AtomicFile
 from recordio.storage._compression import Compression
-from recordio.storage._output import Output, open_output
+from recordio.storage.publish._atomic import AtomicFile
+from recordio.storage.publish._output import Output, open_output
 
 if TYPE_CHECKING:
     from concurrent.futures import Future, ThreadPoolExecutor

@@ -12,8 +12,15 @@ import re
 import stat
 from typing import Any, Protocol, TypeAlias
 
-from recordio.storage._atomic import AtomicFile, WholeOrNothing, blaming, sync, sync_name, write_all
 from recordio.storage._remote_url import is_url, public_name, without_file_scheme
+from recordio.storage.publish._atomic import (
+    AtomicFile,
+    WholeOrNothing,
+    blaming,
+    sync,
+    sync_name,
+    write_all,
+)
 
 
 class Writable(Protocol):
@@ -234,7 +241,7 @@ def atomic_file(path: str, *, fsync: bool = False) -> AtomicFile:
     """Start a file that will appear at a local path or a URL."""
     if not is_url(path):
         return AtomicFile(path, fsync=fsync)
-    from recordio.storage._remote_output import AtomicUpload
+    from recordio.storage.publish._remote_output import AtomicUpload
 
     return AtomicUpload(path)
 
@@ -243,7 +250,7 @@ def names_beside(path: str) -> list[str]:
     """The names in the folder of an absolute path or a URL."""
     if not is_url(path):
         return os.listdir(os.path.dirname(path))
-    from recordio.storage import _remote_output
+    from recordio.storage.publish import _remote_output
 
     return _remote_output.names_beside(path)
 

@@ -6,8 +6,8 @@ import re
 from collections.abc import Sequence
 
 from recordio.storage._compression import compression_named
-from recordio.storage._deflate import open_compressed
-from recordio.storage._output import Output
+from recordio.storage.publish._deflate import open_compressed
+from recordio.storage.publish._output import Output
 
 
 def shard_names(target: str, shards: int | None) -> list[str]:

@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 from types import FrameType
 from typing import Protocol
 
-from recordio.storage._atomic import AtomicFile
+from recordio.storage.publish._atomic import AtomicFile
 
 
 class Files(Protocol):

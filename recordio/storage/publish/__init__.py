@@ -1,0 +1,37 @@
+"""Writing files so that they appear whole, together, or not at all."""
+
+from recordio.storage.publish._atomic import HIDDEN_SUFFIX, AtomicFile, blaming, sync, sync_name
+from recordio.storage.publish._deflate import Deflated, checked_level, open_compressed
+from recordio.storage.publish._output import (
+    AppendedFile,
+    NewFile,
+    Output,
+    Target,
+    names_beside,
+    open_output,
+    path_or_url,
+)
+from recordio.storage.publish._series import Series, shard_names
+from recordio.storage.publish._session import Files, Session
+
+__all__ = [
+    "HIDDEN_SUFFIX",
+    "AppendedFile",
+    "AtomicFile",
+    "Deflated",
+    "Files",
+    "NewFile",
+    "Output",
+    "Series",
+    "Session",
+    "Target",
+    "blaming",
+    "checked_level",
+    "names_beside",
+    "open_compressed",
+    "open_output",
+    "path_or_url",
+    "shard_names",
+    "sync",
+    "sync_name",
+]
