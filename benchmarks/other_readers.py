@@ -19,7 +19,7 @@ from tfx_bsl.coders.example_coder import ExamplesToRecordBatchDecoder
 import recordio as rio
 from benchmarks.harness import describe_machine, drain, race, rate, scratch, table, times
 from benchmarks.workloads import WORKLOADS, Workload
-from recordio._platform import usable_cores
+from recordio._runtime._platform import usable_cores
 
 # The pure-Python reader gets this many batches, or one turn would take a minute.
 SLOW_BATCHES = 10

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from recordio._import_hook import when_imported
+from recordio._runtime._import_hook import when_imported
 
 
 @pytest.fixture

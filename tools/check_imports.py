@@ -7,6 +7,7 @@ from pathlib import Path
 
 # A package may import itself and those of earlier layers, but none of its own layer.
 LAYERS = [
+    {"_runtime"},
     {"storage", "example"},
     {"_framing", "containers"},
     {"tfrecord", "mindrecord", "mxnet"},
@@ -30,11 +31,7 @@ def violations(package_folder: Path) -> Iterator[str]:
         text = path.read_text()
         for match in IMPORT.finditer(text):
             target = "".join(filter(None, match.groups()))
-            if (
-                target == owner
-                or target in SHARED
-                or (target.startswith("_") and target not in LAYER_OF)
-            ):
+            if target == owner or target in SHARED:
                 continue
             # A public name or a relative import would hide where it leads.
             if LAYER_OF.get(target, len(LAYERS)) >= LAYER_OF.get(owner, -1):

@@ -8,7 +8,7 @@ from recordio.storage._input cimport FileInput, Input
 from recordio.storage._read cimport read_if_cached
 from recordio.storage._window cimport Window
 
-from recordio._cancel import check_cancelled
+from recordio._runtime._cancel import check_cancelled
 from recordio.storage._damage import Damage
 
 

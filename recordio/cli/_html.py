@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from recordio._platform import import_extra
+from recordio._runtime._platform import import_extra
 from recordio.cli._readable import readable
 from recordio.cli._terminal import counted, printable
 from recordio.errors import ParseError

@@ -9,8 +9,8 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import IO, TYPE_CHECKING, TypeVar
 
-from recordio._lazy import lazy
-from recordio._platform import usable_cores
+from recordio._runtime._lazy import lazy
+from recordio._runtime._platform import usable_cores
 from recordio.cli._status import UsageError, message_of
 from recordio.cli._terminal import note
 from recordio.errors import CorruptRecordError, RecordIOError

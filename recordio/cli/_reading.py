@@ -7,8 +7,8 @@ import itertools
 from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import TypeAlias, TypeVar
 
-from recordio._cancel import check_cancelled
-from recordio._platform import usable_cores
+from recordio._runtime._cancel import check_cancelled
+from recordio._runtime._platform import usable_cores
 from recordio.cli._inputs import Inputs
 from recordio.cli._progress import Progress
 from recordio.errors import CorruptRecordError, ParseError

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Generator, Iterator
 from typing import Any, NamedTuple, TypeVar
 
-from recordio._platform import usable_cores
+from recordio._runtime._platform import usable_cores
 from recordio.errors import SchemaError
 from recordio.example._block import Block
 from recordio.example._dtypes import Array, Kind

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from recordio._platform import import_extra
+from recordio._runtime._platform import import_extra
 from recordio.errors import ParseError, SchemaError
 from recordio.example._block import Block
 from recordio.example._cast import stored_bytes

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from recordio._platform import import_extra
+from recordio._runtime._platform import import_extra
 from recordio.errors import ParseError, _malformed
 from recordio.example._dtypes import Array
 

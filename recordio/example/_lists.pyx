@@ -13,7 +13,7 @@ from recordio.example._wire cimport (
     VARINT, Cursor, Field, Status, read_field, size_of,
 )
 
-from recordio._platform import PORTABLE
+from recordio._runtime._platform import PORTABLE
 
 
 cdef extern from "recordio/example/_varints.h" nogil:

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from recordio._import_hook import when_imported
+from recordio._runtime._import_hook import when_imported
 
 
 def register_fields(kind: type, fields: tuple[str, ...]) -> None:

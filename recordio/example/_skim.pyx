@@ -25,7 +25,7 @@ from recordio.example._wire cimport (
     DELIMITED, FIELD_1, FIELD_2, OK, Field, is_utf8, read_field, size_of,
 )
 
-from recordio._platform import PORTABLE
+from recordio._runtime._platform import PORTABLE
 
 
 cdef extern from "recordio/example/_skim.h" nogil:

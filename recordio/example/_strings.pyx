@@ -15,7 +15,7 @@ from recordio.example._wire cimport size_of
 
 import numpy as np
 
-from recordio._platform import PORTABLE
+from recordio._runtime._platform import PORTABLE
 
 cnp.import_array()
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from recordio._platform import import_extra
+from recordio._runtime._platform import import_extra
 
 if not TYPE_CHECKING:
     import_extra("pyarrow", "arrow")

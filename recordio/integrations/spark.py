@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from recordio._platform import import_extra
+from recordio._runtime._platform import import_extra
 
 if not TYPE_CHECKING:
     import_extra("pyspark.sql.datasource", "spark")

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from multiprocessing.context import get_spawning_popen
 from typing import TYPE_CHECKING, Any
 
-from recordio._platform import import_extra
+from recordio._runtime._platform import import_extra
 
 if not TYPE_CHECKING:
     import_extra("torch", "torch")

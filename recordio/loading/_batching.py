@@ -6,7 +6,7 @@ import dataclasses
 import itertools
 from collections.abc import Callable, Sequence
 
-from recordio._cancel import check_cancelled
+from recordio._runtime._cancel import check_cancelled
 from recordio.errors import ParseError
 from recordio.example._batch import Batch
 from recordio.example._block import Block

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from recordio._lazy import lazy
+from recordio._runtime._lazy import lazy
 from recordio.errors import CorruptRecordError, NotSeekableError, ParseError
 from recordio.example._block import Block
 from recordio.example._decoding import Decoder, Features

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from recordio._lazy import lazy
-from recordio._platform import usable_cores
+from recordio._runtime._lazy import lazy
+from recordio._runtime._platform import usable_cores
 from recordio.containers._index_file import MAGIC, FileIndex, Subject, unsealed
 from recordio.errors import CorruptRecordError
 from recordio.example._dtypes import Array

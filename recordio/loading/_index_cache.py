@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, cast
 
-from recordio._cancel import check_cancelled
+from recordio._runtime._cancel import check_cancelled
 from recordio.containers._index_file import SUFFIX, FileIndex, Subject, read_index, write_index
 from recordio.errors import CorruptRecordError
 from recordio.example._dtypes import Array

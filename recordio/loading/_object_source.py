@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from recordio._cancel import check_cancelled
+from recordio._runtime._cancel import check_cancelled
 from recordio.errors import ParseError, SchemaError
 from recordio.example._batch import Batch
 from recordio.loading._source import Source

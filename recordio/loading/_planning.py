@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from recordio._lazy import lazy
+from recordio._runtime._lazy import lazy
 from recordio.example._dtypes import Array
 from recordio.loading._backlog import Backlog
 from recordio.loading._file_source import FileSource

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Generator
 from typing import TYPE_CHECKING, NamedTuple
 
-from recordio._platform import usable_cores
+from recordio._runtime._platform import usable_cores
 from recordio.loading._planning import Plan
 from recordio.loading._settings import checked_int
 from recordio.loading._task import Outcome, Task

@@ -12,7 +12,7 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Generic, TypeVar
 
-from recordio._cancel import cancel_on
+from recordio._runtime._cancel import cancel_on
 from recordio.errors import WorkerError
 
 Task = TypeVar("Task")

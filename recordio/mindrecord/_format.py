@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, ClassVar
 
-from recordio._lazy import lazy
+from recordio._runtime._lazy import lazy
 from recordio.errors import CorruptRecordError, NotSeekableError
 from recordio.example._block import Block
 from recordio.example._decoding import Decoder, Features

@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from recordio._cancel import check_cancelled
+from recordio._runtime._cancel import check_cancelled
 from recordio.errors import CorruptRecordError, TruncatedFileError
 from recordio.example._block import Block
 from recordio.example._dtypes import Array

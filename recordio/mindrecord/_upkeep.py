@@ -9,7 +9,7 @@ import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from recordio._lazy import lazy
+from recordio._runtime._lazy import lazy
 from recordio.errors import CorruptRecordError, ParseError
 from recordio.example._block import Block
 from recordio.example._decoding import Decoder

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from recordio._platform import import_extra
+from recordio._runtime._platform import import_extra
 from recordio.errors import SchemaError, _malformed
 from recordio.example._dtypes import Array
 from recordio.example._image import decode_image

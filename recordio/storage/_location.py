@@ -10,8 +10,8 @@ import threading
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from recordio._cancel import check_cancelled
-from recordio._lazy import lazy
+from recordio._runtime._cancel import check_cancelled
+from recordio._runtime._lazy import lazy
 from recordio.errors import TruncatedFileError
 from recordio.storage._input import ChunkInput, FileInput
 from recordio.storage._remote_url import is_url, without_file_scheme

@@ -11,7 +11,7 @@ import functools
 from typing import Any
 from urllib.parse import quote, unquote
 
-from recordio._platform import import_extra
+from recordio._runtime._platform import import_extra
 from recordio.storage._remote_retry import StatusError, as_os_error
 from recordio.storage._remote_store import Reply, Store, Version, parse_content_range, reply_of
 from recordio.storage._remote_url import is_http, public_name, scrubbed

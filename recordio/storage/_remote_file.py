@@ -13,7 +13,7 @@ import weakref
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from typing import Any, ClassVar, NamedTuple
 
-from recordio._lazy import lazy
+from recordio._runtime._lazy import lazy
 from recordio.storage._input import ChunkInput
 from recordio.storage._location import HEAD_SIZE, SeekableLocation, Stamp
 from recordio.storage._remote_download import Address, Download

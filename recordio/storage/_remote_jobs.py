@@ -14,7 +14,7 @@ import threading
 from collections.abc import Callable, Coroutine, Generator, Iterable
 from typing import Any, Generic, TypeAlias, TypeVar
 
-from recordio._cancel import cancel_on, check_cancelled
+from recordio._runtime._cancel import cancel_on, check_cancelled
 
 Result = TypeVar("Result")
 Request: TypeAlias = Callable[[], Coroutine[Any, Any, Result]]

@@ -14,7 +14,7 @@ import time
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
-from recordio._cancel import check_cancelled
+from recordio._runtime._cancel import check_cancelled
 from recordio.storage._remote_jobs import POLL_SECONDS, Job, Request
 from recordio.storage._remote_retry import retrying
 

@@ -7,7 +7,7 @@ from libc.string cimport memcpy, memmove, memset
 
 from recordio.storage._input cimport Input
 
-from recordio._cancel import check_cancelled
+from recordio._runtime._cancel import check_cancelled
 
 
 cdef enum:

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from recordio._lazy import lazy
+from recordio._runtime._lazy import lazy
 from recordio.errors import SchemaError
 from recordio.example._block import Block
 from recordio.example._dtypes import INT64

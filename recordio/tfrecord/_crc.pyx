@@ -4,7 +4,7 @@ from cpython.buffer cimport PyBUF_READ
 from cpython.memoryview cimport PyMemoryView_FromMemory
 from libc.stdint cimport uint8_t, uint32_t
 
-from recordio._platform import PORTABLE
+from recordio._runtime._platform import PORTABLE
 
 
 cdef extern from "recordio/tfrecord/_crc32c.h" nogil:

@@ -17,7 +17,7 @@ import pytest
 from fsspec.implementations.memory import MemoryFileSystem
 
 import recordio as rio
-from recordio._cancel import check_cancelled
+from recordio._runtime._cancel import check_cancelled
 from recordio.loading._index import subject_of
 from recordio.loading._index_cache import store_index
 from recordio.loading._threads import OrderedThreads

@@ -7,7 +7,7 @@ import io
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from recordio._platform import import_extra
+from recordio._runtime._platform import import_extra
 
 if not TYPE_CHECKING:
     import_extra("pyarrow", "arrow")

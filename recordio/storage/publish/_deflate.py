@@ -15,7 +15,7 @@ import struct
 import threading
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from recordio._platform import usable_cores
+from recordio._runtime._platform import usable_cores
 from recordio.storage._compression import Compression
 from recordio.storage.publish._atomic import AtomicFile
 from recordio.storage.publish._output import Output, open_output

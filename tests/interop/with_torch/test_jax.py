@@ -30,7 +30,7 @@ CHECKS = """
 import jax
 import pytest
 
-assert type(jax.__loader__).__module__ != "recordio._import_hook"
+assert type(jax.__loader__).__module__ != "recordio._runtime._import_hook"
 traces = []
 
 @jax.jit
