@@ -20,6 +20,6 @@ mkdir "$folder/project"
 tar -c --exclude='*.so' --exclude=__pycache__ \
     recordio tests fuzz benchmarks docs examples tools proto README.md LICENSE pyproject.toml |
     tar -x -C "$folder/project"
-find recordio -name '*.pyx' | while read -r source; do
+for source in $(find recordio -name '*.pyx') recordio/_runtime/_cython.pyx; do
     cp "$folder/extensions/${source%.pyx}".*.so "$folder/project/$(dirname "$source")"
 done
