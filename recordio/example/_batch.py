@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import copy
+import dataclasses
 import functools
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,46 +13,85 @@ import numpy as np
 from recordio.example._dtypes import Array
 from recordio.example._pytrees import register_batch
 
+Shapes = dict[str, tuple[int, ...]]
 
-class _NoPad:
-    """The `pad` of a batch that was given none."""
+# Why an attribute is unknown, and the remedy. Pickles hold the keys.
+_CAUSES = {
+    "rebuilt": "this Batch was made from bare items, as Accelerate and DistributedDataParallel"
+    " make theirs; read it before that, or have `transform` store what you need under a key",
+    "resized": "the batch's rows or steps were changed; set batch.{name} where you change them",
+    "traced": "JAX traces this function, or returned this batch from one, and one trace serves"
+    " every batch; read it outside and pass in what you need",
+}
+_REBUILT = dict.fromkeys(("pad", "lengths", "rng"), "rebuilt")
+
+
+class _DefaultPad:
+    """The `pad` of a batch on which it was not set."""
 
     def __get__(self, batch: Batch | None, owner: type | None = None) -> int:
-        if batch is not None:
-            batch._refuse_if_traced("pad")
-        return 0
+        if batch is None:
+            return 0
+        batch._refuse_if_unknown("pad")
+        return batch._lent_pad
 
 
 class Batch(dict[str, Any]):
     """One array for each feature, with the records along the first axis.
 
+    An attribute that no longer describes the arrays raises `RuntimeError` until it is set again.
+
     Attributes:
         pad: How many rows at the end are filler. Only `last_batch="pad"` adds any.
     """
 
-    pad: int = _NoPad()  # type: ignore[assignment]
-    _traced = False
+    pad: int = _DefaultPad()  # type: ignore[assignment]
+    # Holds `pad` during a transform, so that it shows whether the transform has set it.
+    _lent_pad = 0
+    # The cause for each attribute that has no default. Copies share it, so it is only replaced.
+    _unknown: Mapping[str, str] = {}
     # The seed, epoch, rank and step. Making a generator costs more than parsing a small batch,
     # so that waits until someone asks.
     _entropy: tuple[int, ...] = (0, 0, 0, 0)
 
+    def __init__(self, items: Any = None, /, **arrays: Any) -> None:
+        if items is not None:
+            self.update(items)
+            # Frameworks copy a mapping as `type(batch)(items)`, which leaves its attributes behind.
+            vars(self).update(vars(items) if isinstance(items, Batch) else {"_unknown": _REBUILT})
+        if arrays:
+            self.update(arrays)
+
+    @classmethod
+    def _of(cls, items: Any) -> Batch:
+        """A new batch, with no filler and no lengths."""
+        batch = cls.__new__(cls)
+        batch.update(items)
+        return batch
+
     @functools.cached_property
     def lengths(self) -> dict[str, Array]:
         """For each dense sequence feature, the number of steps in each record."""
+        self._refuse_if_unknown("lengths")
         return {}
 
     @functools.cached_property
     def rng(self) -> np.random.Generator:
         """A generator fixed by the loader's seed and by the batch's epoch, rank and step."""
-        self._refuse_if_traced("rng")
+        self._refuse_if_unknown("rng")
         return np.random.Generator(np.random.PCG64(self._seeds(0)))
 
-    def _refuse_if_traced(self, name: str) -> None:
-        if self._traced:
-            raise RuntimeError(
-                f"batch.{name} is unknown inside a function that JAX traces, and in its results,"
-                " since one trace serves every batch; read it outside and pass in what you need"
-            )
+    def _refuse_if_unknown(self, name: str) -> None:
+        if cause := self._unknown.get(name):
+            raise RuntimeError(f"batch.{name} is unknown: {_CAUSES[cause].format(name=name)}")
+
+    def _forget(self, cause: str, *names: str) -> None:
+        for name in names:
+            vars(self).pop(name, None)
+        self._unknown = {**self._unknown, **dict.fromkeys(names, cause)}
+
+    def _shapes(self) -> Shapes:
+        return {key: shape for key, value in self.items() if (shape := _shape(value))}
 
     def _seeds(self, purpose: int) -> np.random.SeedSequence:
         # Words of a fixed width, so that no two tuples run together into the same entropy.
@@ -58,13 +100,96 @@ class Batch(dict[str, Any]):
 
     def _with_items(self, items: Any) -> Batch:
         """A batch of other arrays that keeps this one's attributes."""
-        batch = Batch(items)
+        batch = Batch._of(items)
         batch.__dict__.update(self.__dict__)
         return batch
 
     def copy(self) -> Batch:
         """A batch with the same arrays and attributes. The arrays are not copied."""
         return self._with_items(self)
+
+    def to(self, device: Any, non_blocking: bool = False) -> Batch:
+        """A copy with its tensors and `lengths` on a torch device. Lightning calls this."""
+        batch = self._with_items(_moved(dict(self), device, non_blocking))
+        if "lengths" in vars(self):
+            batch.lengths = _moved(self.lengths, device, non_blocking)
+        return batch
+
+
+class Loan:
+    """Notes what `pad` and `lengths` describe, before a transform may change the arrays."""
+
+    def __init__(self, batch: Batch) -> None:
+        self._lengths = dict(vars(batch).get("lengths", ()))
+        if pad := vars(batch).pop("pad", 0):
+            batch._lent_pad = pad
+        self._shapes = batch._shapes() if pad or self._lengths else {}
+
+    def settle(self, batch: Batch) -> None:
+        """Make unknown what the transform has outdated and not set again."""
+        if not self._shapes:
+            return
+        before, after, attributes = self._shapes, batch._shapes(), vars(batch)
+        rows = next(iter(before.values()))[0]
+        has_other_rows = all(shape[0] != rows for shape in after.values()) or any(
+            after[key][0] != before[key][0] for key in before.keys() & after.keys()
+        )
+        if (pad := attributes.pop("_lent_pad", 0)) and "pad" not in attributes:
+            batch.pad = pad
+            if has_other_rows:
+                batch._forget("resized", "pad")
+        for key, lengths in attributes.get("lengths", {}).items():
+            if lengths is self._lengths.get(key) and (
+                has_other_rows or _is_cut(before.get(key, ()), after.get(key, ()), lengths)
+            ):
+                batch._forget("resized", "lengths")
+                break
+
+
+def lengths_of(columns: Any) -> Mapping[str, Array]:
+    """The `lengths` of any mapping. A `Batch` of bare items has none, like the dict it was."""
+    if isinstance(columns, Batch) and columns._unknown.get("lengths") == "rebuilt":
+        return vars(columns).get("lengths") or {}
+    return getattr(columns, "lengths", None) or {}
+
+
+def _is_cut(before: tuple[int, ...], after: tuple[int, ...], lengths: Any) -> bool:
+    """Whether a sequence feature has lost real steps, and is otherwise laid out as it was."""
+    is_shorter = len(after) > 1 and after[2:] == before[2:] and after[1:2] < before[1:2]
+    return is_shorter and bool((lengths > after[1]).any())
+
+
+def _shape(value: Any) -> tuple[int, ...]:
+    if isinstance(value, dict):
+        return next(filter(None, map(_shape, value.values())), ())
+    if (shape := getattr(value, "shape", None)) is not None:
+        return tuple(shape)
+    if (shape := getattr(value, "dense_shape", None)) is not None:
+        return tuple(shape)
+    return (len(value),) if hasattr(value, "__len__") and not isinstance(value, str | bytes) else ()
+
+
+def _moved(value: Any, device: Any, non_blocking: bool) -> Any:
+    """Reaches all that Lightning and Accelerate would, since they leave the whole to `Batch.to`."""
+    if hasattr(value, "to"):
+        # Objects of the user's own may take no more than a device, and may move in place.
+        moved = value.to(device, non_blocking=True) if non_blocking else value.to(device)
+        return value if moved is None else moved
+    if isinstance(value, Mapping):
+        items = {key: _moved(item, device, non_blocking) for key, item in value.items()}
+        if not isinstance(value, dict):
+            return type(value)(items)  # type: ignore[call-arg]
+        value = copy.copy(value)
+        value.update(items)
+    elif isinstance(value, list | tuple) and not set(map(type, value)) <= {bytes, str}:
+        parts = [_moved(item, device, non_blocking) for item in value]
+        return getattr(value, "_make", type(value))(parts)
+    elif dataclasses.is_dataclass(type(value)):
+        value = copy.copy(value)
+        for field in dataclasses.fields(value):
+            part = _moved(getattr(value, field.name), device, non_blocking)
+            object.__setattr__(value, field.name, part)
+    return value
 
 
 register_batch(Batch)

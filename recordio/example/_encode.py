@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from recordio.errors import SchemaError
+from recordio.example._batch import lengths_of
 from recordio.example._dtypes import Array
 from recordio.example._encoder_batch import BatchEncoding, Column
 from recordio.example._encoder_columns import as_column
@@ -140,8 +141,7 @@ class Encoder:
                 f"lengths must be a dict by sequence feature, found {type(lengths).__name__}"
             )
         if lengths is None and isinstance(columns, dict):
-            lengths = getattr(columns, "lengths", None)
-            lengths = lengths and {key: lengths[key] for key in lengths if key in columns}
+            lengths = {key: steps for key, steps in lengths_of(columns).items() if key in columns}
         steps = {key: self._lengths(key, value) for key, value in (lengths or {}).items()}
         return self._encoding(*self._split(_items(columns, "columns")), steps, count=None)
 

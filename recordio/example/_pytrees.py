@@ -24,32 +24,47 @@ def register_fields(kind: type, fields: tuple[str, ...]) -> None:
     _register(kind, flatten, unflatten)
 
 
-def register_batch(kind: type) -> None:
+def register_batch(kind: Any) -> None:
     """Register `Batch`, whose children are its values, by sorted key, and then its lengths."""
 
     def flatten(batch: Any) -> tuple[list[Any], _Outline]:
         keys, attributes = tuple(sorted(batch)), dict(vars(batch))
         children = [(sys.modules["jax"].tree_util.DictKey(key), batch[key]) for key in keys]
         children.append((_attribute_key("lengths"), attributes.pop("lengths", {})))
-        return children, _Outline(keys, attributes)
+        return children, _Outline(keys, attributes, batch._shapes() if "pad" in attributes else {})
 
     def unflatten(outline: _Outline, children: Sequence[Any]) -> Any:
         *values, lengths = children
-        batch = kind(zip(outline.keys, values, strict=True))
-        # What a traced function sees or returns is cached, and replayed for other batches.
-        vars(batch).update({"_traced": True} if _may_be_traced(children) else outline.attributes)
-        batch.lengths = lengths
+        batch = kind._of(zip(outline.keys, values, strict=True))
+        if _may_be_traced(children):
+            # What a traced function sees or returns is cached, and replayed for other batches.
+            batch._forget("traced", "pad", "rng")
+        else:
+            vars(batch).update(outline.attributes)
+            if outline.shapes and batch.pad and _has_other_rows(batch, outline.shapes):
+                batch._forget("resized", "pad")
+        if lengths or "lengths" not in batch._unknown:
+            batch.lengths = lengths
         return batch
 
     _register(kind, flatten, unflatten)
 
 
+def _has_other_rows(batch: Any, shapes: dict[str, tuple[int, ...]]) -> bool:
+    """A new axis, as for several devices, leaves the rows as they are."""
+    pairs = ((getattr(batch[key], "shape", ()), old) for key, old in shapes.items())
+    return any(len(new) == len(old) and new[:1] != old[:1] for new, old in pairs)
+
+
 class _Outline:
     """A batch without its arrays. Only the keys count, or `jit` would compile for each batch."""
 
-    def __init__(self, keys: tuple[str, ...], attributes: dict[str, Any]) -> None:
+    def __init__(
+        self, keys: tuple[str, ...], attributes: dict[str, Any], shapes: dict[str, tuple[int, ...]]
+    ) -> None:
         self.keys = keys
         self.attributes = attributes
+        self.shapes = shapes
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, _Outline) and self.keys == other.keys

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from recordio.errors import SchemaError
 from recordio.example._arrays import RaggedArray, SparseArray
+from recordio.example._batch import lengths_of
 from recordio.example._dtypes import Array
 from recordio.example._encoder_inputs import as_array, objects
 from recordio.example._encoder_rule import Refused
@@ -33,7 +34,7 @@ def record_batch(batch: Mapping[str, Any], schema: pa.Schema | None = None) -> p
         SchemaError: A column is missing, has another number of rows, has a null that `schema`
             does not allow, or cannot be converted.
     """
-    arrays, names = _columns(batch, getattr(batch, "lengths", None) or {}, schema, "")
+    arrays, names = _columns(batch, lengths_of(batch), schema, "")
     if schema is None:
         return pa.RecordBatch.from_arrays(arrays, names)
     return pa.RecordBatch.from_arrays(arrays, schema=schema)

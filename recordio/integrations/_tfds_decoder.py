@@ -66,7 +66,7 @@ class NestedParser:
                 error.key = leaf.key
                 raise
             results.append((leaf.path, result))
-        return Batch(nested(results))
+        return Batch._of(nested(results))
 
 
 def _check_lengths(splits: Array, sibling: str, expected: Array, length: int | None) -> None:

@@ -69,7 +69,9 @@ class ObjectSource(Source):
             )
         # An empty batch still needs the keys, dtypes and shapes of some row.
         models = numbers.tolist() or [0]
-        batch = Batch(_stack([self._row(number) for number in models], models, "", len(numbers)))
+        batch = Batch._of(
+            _stack([self._row(number) for number in models], models, "", len(numbers))
+        )
         batch.pad = len(numbers) - size
         return Outcome([batch])
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from recordio.example._batch import Batch
+from recordio.example._batch import Batch, Loan
 from recordio.loading._settings import OrderSettings
 from recordio.loading._source import Source
 from recordio.loading._task import Outcome, Task
@@ -46,13 +46,19 @@ class Worker:
 
 
 def _transformed(transform: Transform, batch: Batch) -> Any:
+    loan = Loan(batch)
     result = transform(batch)
     if result is None:
         raise TypeError("transform returned None; it must return the batch, or what replaces it")
     if type(result) in _PLAIN_DICTS or (type(result) is Batch and "_entropy" not in vars(result)):
         replacement = batch._with_items(result)
         vars(replacement).update(getattr(result, "__dict__", {}))
-        return replacement
+        vars(replacement).pop("_unknown", None)
+        result = replacement
+    # A batch may also be one part of the result.
+    for each in (result, *(result if isinstance(result, tuple | list) else ())):
+        if isinstance(each, Batch):
+            loan.settle(each)
     return result
 
 

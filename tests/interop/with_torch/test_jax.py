@@ -57,6 +57,13 @@ for batch in batches:
                 getattr(unknown, name)
 assert len(traces) == 1
 
+assert jax.tree.map(lambda leaf: leaf[None], batches[-1]).pad == 2
+with pytest.raises(RuntimeError, match="batch.pad is unknown"):
+    jax.tree.map(lambda leaf: leaf[:2], batches[-1]).pad
+rebuilt = jax.device_put(type(batches[-1])(batches[-1].items()))
+with pytest.raises(RuntimeError, match="batch.lengths is unknown"):
+    rebuilt.lengths
+
 first = batches[0]
 assert jax.tree.structure(first) != jax.tree.structure(rio.Batch(x=first["x"]))
 assert jax.tree.map(lambda leaf: leaf.shape, first)["s"].indices == (4, 2)
