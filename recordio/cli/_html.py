@@ -86,7 +86,7 @@ def _thumbnail(data: bytes, side: int) -> str:
     """Only pixels reach the page, so that nothing else in the file reaches the browser."""
     try:
         pillow = import_extra("PIL.Image", "image")
-        pixels = decode_image(data)
+        pixels = decode_image(data, dtype="uint8")
     except ImportError as error:
         warn_user(f"the page has no thumbnails: {error}")
         return ""

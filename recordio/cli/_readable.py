@@ -68,7 +68,7 @@ def _bytes(value: bytes, width: int) -> str:
     size = byte_size(len(value))
     with contextlib.suppress(ParseError):
         image = open_image(value)
-        return f"<{type(image).__name__.upper()} {image.width}x{image.height}, {size}>"
+        return f"<{image.kind} {image.width}x{image.height}, {size}>"
     with contextlib.suppress(UnicodeDecodeError):
         if "\0" not in (text := value.decode()) and not value.startswith(b"\x08"):
             return _text(text, width)

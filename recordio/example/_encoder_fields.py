@@ -204,7 +204,7 @@ class _Encoded(Field):
 
         def check(value: Any) -> bytes:
             # Compressing is slow, and whether pixels can be stored depends on their shape alone.
-            if type(value) is not np.ndarray or value.dtype != np.uint8:
+            if type(value) is not np.ndarray or value.dtype != self._spec.dtype:
                 return self._encode(value)
             if value.shape not in shapes:
                 self._encode(value)

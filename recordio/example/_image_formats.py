@@ -1,4 +1,4 @@
-"""PNG and JPEG files, checked here and decoded by Pillow's codecs.
+"""Image files, checked here and decoded by Pillow's codecs.
 
 `Image.open(...).load()` is avoided. What it accepts depends on process-wide settings, and it
 leaves rows black where a PNG's stream ends early. `Image.frombytes` reaches the same codecs.
@@ -7,8 +7,9 @@ leaves rows black where a PNG's stream ends early. `Image.frombytes` reaches the
 from __future__ import annotations
 
 import io
+import re
 import struct
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -34,15 +35,25 @@ _ADAM7 = (
     (1, 0, 2, 2),
     (0, 1, 1, 2),
 )
+_JPEG_MARKER = re.compile(rb"\xff([^\0\x01\xd0-\xd8\xff])").search  # Those that end or have a size.
+_JPEG_FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+_ADOBE, _SCAN, _END = 0xEE, 0xDA, 0xD9
+_RARER = re.compile(
+    rb"(?s)(?P<Bmp>BM.{12}[\x0c-\x7c]\0\0\0)|(?P<Gif>GIF8[79]a)|(?P<WebP>RIFF....WEBP)"
+).match
+
+ImageFile: TypeAlias = "Png | Jpeg | RarerImage"
 
 
-def open_image(data: bytes) -> Png | Jpeg:
+def open_image(data: bytes) -> ImageFile:
     """Read an image's header and check its structure, without decoding it."""
     if data.startswith(_PNG_SIGNATURE):
         return Png(data)
     if data.startswith(b"\xff\xd8\xff"):
         return Jpeg(data)
-    raise _malformed(f"not a PNG or JPEG image: it starts with {data[:12]!r}")
+    if match := _RARER(data):
+        return RarerImage(data, str(match.lastgroup))
+    raise _malformed(f"not a PNG, JPEG, BMP, GIF or WebP image: it starts with {data[:12]!r}")
 
 
 def _check_pixels(height: int, width: int) -> None:
@@ -54,22 +65,24 @@ def _invalid(kind: str, reason: object) -> ParseError:
     return _malformed(f"not a valid {kind} image: {reason}")
 
 
-def _run_codec(file: Png | Jpeg, data: bytes, mode: str, codec: str, *arguments: Any) -> Array:
+def _run_codec(file: ImageFile, data: bytes, mode: str, codec: str, *arguments: Any) -> Array:
     pillow = import_extra("PIL.Image", "image")
     try:
         image = pillow.frombytes(mode, (file.width, file.height), data, codec, *arguments)
     except (OSError, ValueError) as error:
-        raise _invalid(type(file).__name__.upper(), error) from None
+        raise _invalid(file.kind, error) from None
     return np.asarray(image).reshape(file.height, file.width, -1)
 
 
 class Png:
-    """A PNG file whose chunks are all there and pass their checksums."""
+    """A PNG file whose chunks are all there. Those that decide its pixels pass their checksums."""
 
+    kind = "PNG"
     height: int
     width: int
 
     def __init__(self, data: bytes) -> None:
+        self._has_lost_alpha = False
         chunks = self._read_chunks(memoryview(data))
         if next(iter(chunks)) != b"IHDR" or len(chunks[b"IHDR"][0]) != 13 or b"IDAT" not in chunks:
             raise _invalid("PNG", "its header or its pixels are missing")
@@ -91,10 +104,9 @@ class Png:
         if self._colour == _PALETTE:
             if len(self._palette) not in range(3, 769, 3):
                 raise _invalid("PNG", "its palette is missing or has a wrong size")
-            self.channels = 4 if self.transparent else 3
+            self.channels = 4 if self.transparent or self._has_lost_alpha else 3
 
-    @staticmethod
-    def _read_chunks(data: memoryview) -> dict[bytes, list[memoryview]]:
+    def _read_chunks(self, data: memoryview) -> dict[bytes, list[memoryview]]:
         from zlib_ng import zlib_ng
 
         chunks: dict[bytes, list[memoryview]] = {}
@@ -104,17 +116,25 @@ class Png:
             if end + 4 > len(data):
                 raise _invalid("PNG", "it is truncated")
             name = bytes(data[at + 4 : at + 8])
-            if zlib_ng.crc32(data[at + 4 : end]) != int.from_bytes(data[end : end + 4], "big"):
-                raise _invalid("PNG", f"the chunk {name!r} fails its checksum")
-            if name in (b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"IEND"):
-                chunks.setdefault(name, []).append(data[at + 8 : end])
-            elif not name[:1].islower():  # Only such chunks may be passed over.
+            body, checksum = data[at + 8 : end], int.from_bytes(data[end : end + 4], "big")
+            is_ancillary = name[:1].islower()
+            if zlib_ng.crc32(data[at + 4 : end]) != checksum:
+                if not is_ancillary:
+                    raise _invalid("PNG", f"the chunk {name!r} fails its checksum")
+                # The damage may be in the name.
+                if name == b"tRNS" or zlib_ng.crc32(body, zlib_ng.crc32(b"tRNS")) == checksum:
+                    self._has_lost_alpha = True
+            elif name in (b"IHDR", b"PLTE", b"tRNS", b"IDAT", b"IEND"):
+                chunks.setdefault(name, []).append(body)
+            elif not is_ancillary:
                 raise _invalid("PNG", f"it has the unknown chunk {name!r}")
             at = end + 4
         return chunks
 
     def pixels(self, channels: int, wide: bool) -> Array:
         """Decode to `[height, width, any channels]`, in 16 bits if they exist and matter."""
+        if channels == 4 and self._has_lost_alpha:
+            raise _invalid("PNG", "its transparency fails its checksum; ask for 3 channels")
         has_key = channels == 4 and self._colour in (_GREY, _RGB)
         has_key = has_key and len(self.transparent) == 2 * self.channels
         stored = self._samples(wide or has_key or channels == 1)
@@ -179,33 +199,46 @@ class Png:
 class Jpeg:
     """A JPEG file that has a valid header and an end marker."""
 
+    kind, depth = "JPEG", 8
     height: int
     width: int
 
     def __init__(self, data: bytes) -> None:
-        plugin = import_extra("PIL.JpegImagePlugin", "image")
-        file = io.BytesIO(data)
-        try:
-            header = plugin.JpegImageFile(file)
-        except MemoryError:
-            raise
-        except Exception as error:  # Pillow's header and Exif parsers raise many types.
-            raise _invalid("JPEG", f"its header is damaged or unsupported ({error})") from None
-        self.width, self.height = header.size
-        self.channels = 1 if header.mode == "L" else 3
-        self._is_cmyk = header.mode == "CMYK"
-        self._is_inverted = "adobe" in header.info
         self._data = data
+        self._is_inverted = False
+        frame, header, first_scan = self._read_segments()
+        if len(header) < 6 or header[0] != 8 or header[5] not in (1, 3, 4):
+            raise _invalid("JPEG", "its header is damaged, or names an unsupported pixel format")
+        self.height, self.width = struct.unpack_from(">HH", header, 1)
+        self.channels = min(header[5], 3)
+        self._is_cmyk = header[5] == 4
         _check_pixels(self.height, self.width)
-        first_scan = file.tell()
         if data.rfind(b"\xff\xd9", first_scan) < 0:
             raise _invalid("JPEG", "it is truncated")
         # Huffman coding needs a bit for each 8 x 8 block, and libjpeg would invent the rest.
         if self.height * self.width > max(2**20, 1024 * len(data)):
             raise _invalid("JPEG", f"it is too short for {self.height} x {self.width} pixels")
         # Each scan of a few bytes costs a pass over the whole image.
-        if "progressive" in header.info and data.count(b"\xff\xda", first_scan) >= MAX_JPEG_SCANS:
+        is_progressive = frame & 3 == 2
+        if is_progressive and data.count(b"\xff\xda", first_scan) >= MAX_JPEG_SCANS:
             raise _invalid("JPEG", f"it has more than {MAX_JPEG_SCANS} scans")
+
+    def _read_segments(self) -> tuple[int, bytes, int]:
+        """The frame's marker and header, and where the first scan starts.
+
+        This steps as libjpeg does. Pillow's parser fails on metadata that no pixel depends on.
+        """
+        data, at, frame, header = self._data, 2, 0, b""
+        while (found := _JPEG_MARKER(data, at)) and (marker := found[1][0]) != _END:
+            start = found.end() + 2
+            at = max(start, found.end() + int.from_bytes(data[found.end() : start], "big"))
+            if marker == _SCAN:
+                return frame, header, at
+            if marker in _JPEG_FRAMES and not frame:
+                frame, header = marker, data[start:at]
+            elif marker == _ADOBE and at - start >= 12 and data.startswith(b"Adobe", start):
+                self._is_inverted = True
+        raise _invalid("JPEG", "it is truncated")
 
     def pixels(self, channels: int, wide: bool) -> Array:
         """Decode to uint8 `[height, width, 1 or 3]`."""
@@ -215,3 +248,73 @@ class Jpeg:
         inks = _run_codec(self, self._data, "CMYK", "jpeg", "CMYK", "")
         light = inks if self._is_inverted else ~inks
         return (light[..., :3].astype(np.uint16) * light[..., 3:] // 255).astype(np.uint8)
+
+
+class _WholeFile(io.BytesIO):
+    """Fails at its end, where Pillow might be set to make up the rest."""
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        if not (data := super().read(size)) and size:
+            raise ValueError("it is truncated")
+        return data
+
+
+class RarerImage:
+    """A BMP, GIF or WebP file with a valid header. An animation stands for its first frame."""
+
+    depth = 8
+    height: int
+    width: int
+
+    def __init__(self, data: bytes, name: str) -> None:
+        self.kind = name.upper()
+        plugin = import_extra(f"PIL.{name}ImagePlugin", "image")
+        try:
+            self._image = getattr(plugin, f"{name}ImageFile")(_WholeFile(data))
+        except MemoryError:
+            raise
+        except Exception as error:  # Pillow's parsers raise many types.
+            raise _invalid(self.kind, error) from None
+        self.width, self.height = self._image.size
+        _check_pixels(self.height, self.width)
+        self.channels = {"1": 1, "L": 1, "RGBA": 4}.get(self._image.mode, 3)
+        if name == "Gif":
+            self.channels = 3
+        # Pillow takes a plain BMP's fourth byte for padding, and TensorFlow for alpha.
+        self._is_bgra = name == "Bmp" and self._image.tile[0][3][0] == "BGRX"
+        if self._is_bgra:
+            self.channels, self._data = 4, data
+
+    def pixels(self, channels: int, wide: bool) -> Array:
+        """Decode to uint8 `[height, width, 1, 3 or 4]`."""
+        if self._is_bgra:
+            _, _, start, (_, *layout) = self._image.tile[0]
+            return _run_codec(self, self._data[start:], "RGBA", "raw", "BGRA", *layout)
+        mode = "RGBA" if self.kind == "GIF" else _MODES[self.channels]
+        try:
+            pixels = np.asarray(self._image.convert(mode)).reshape(self.height, self.width, -1)
+        except MemoryError:
+            raise
+        except Exception as error:
+            raise _invalid(self.kind, error) from None
+        # TensorFlow leaves a GIF black where it is transparent.
+        return pixels * (pixels[..., 3:] > 0) if self.kind == "GIF" else pixels
+
+
+def deep_png(pixels: Array, level: int = 6) -> bytes:
+    """Encode uint16 `[height, width, channels]`, which Pillow cannot do for colour."""
+    from zlib_ng import zlib_ng
+
+    height, width, channels = pixels.shape
+    rows = np.zeros((height, 1 + 2 * width * channels), np.uint8)  # Each starts with its filter.
+    rows[:, 1:] = pixels.astype(">u2", order="C").view(np.uint8).reshape(height, -1)
+    colour = (_GREY, _GREY_ALPHA, _RGB, _RGBA)[channels - 1]
+    chunks = (
+        b"IHDR" + struct.pack(">IIBB3x", width, height, 16, colour),
+        b"IDAT" + zlib_ng.compress(rows.tobytes(), level),
+        b"IEND",
+    )
+    return _PNG_SIGNATURE + b"".join(
+        struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib_ng.crc32(chunk))
+        for chunk in chunks
+    )

@@ -49,11 +49,14 @@ class _Frozen:
     def __delattr__(self, name: str) -> NoReturn:
         raise AttributeError(f"{type(self).__name__} is immutable")
 
+    def _argument(self, name: str) -> Any:
+        return getattr(self, name)
+
     @functools.cached_property
     def _code(self) -> str:
-        arguments = [_as_code(getattr(self, name)) for name in self._required]
+        arguments = [_as_code(self._argument(name)) for name in self._required]
         for name, default in self._optional.items():
-            if (code := _as_code(getattr(self, name))) != _as_code(default):
+            if (code := _as_code(self._argument(name))) != _as_code(default):
                 arguments.append(f"{name}={code}")
         return f"{self._code_name()}({', '.join(arguments)})"
 
@@ -71,7 +74,7 @@ class _Frozen:
         return hash(self._code)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), tuple(getattr(self, name) for name in (*self._required, *self._optional))
+        return type(self), tuple(map(self._argument, (*self._required, *self._optional)))
 
 
 class Spec(_Frozen):
@@ -326,18 +329,37 @@ class TensorFeature(EncodedSpec):
         self._set(shape=open_shape(shape), dtype=resolved)
 
 
+def pixel_type(dtype: Any) -> np.dtype[Any] | None:
+    if dtype is None:
+        return None
+    if (name := type_name(any_type(dtype))) not in ("uint8", "uint16"):
+        raise SchemaError(f"an image's dtype must be uint8 or uint16, found {name}")
+    return np.dtype(name)
+
+
 class ImageFeature(EncodedSpec):
-    """One PNG or JPEG file, decoded to uint8 `[height, width, channels]`.
+    """One PNG, JPEG, BMP, GIF or WebP file, decoded to `[height, width, channels]`.
 
     The last dimension chooses grey (1), RGB (3) or RGBA (4); None keeps the image's own channels.
     Images are never resized. The batch is `[B, *shape]`, or with a dimension of None a 1-d object
     array of images. It needs the `image` extra.
+
+    The pixels are uint8. A 16-bit PNG is an error without a `dtype`: uint16 keeps its values, and
+    uint8 scales them down.
     """
 
     _required = ("shape",)
+    _optional: ClassVar = {"dtype": None}
+    dtype: np.dtype[Any]
+    _chosen: np.dtype[Any] | None
 
-    def __init__(self, shape: ShapeLike = (None, None, 3)) -> None:
-        self._set(shape=open_shape(shape), dtype=np.dtype(np.uint8))
+    def _argument(self, name: str) -> Any:
+        return self._chosen if name == "dtype" else super()._argument(name)
+
+    def __init__(self, shape: ShapeLike = (None, None, 3), dtype: Any = None) -> None:
+        chosen = pixel_type(dtype)
+        self._set(shape=open_shape(shape), _chosen=chosen)
+        self._set(dtype=np.dtype(np.uint8) if chosen is None else chosen)
         if len(self.shape) != 3 or self.shape[2] not in (1, 3, 4, None):
             raise SchemaError(
                 f"an image's shape is (height, width, 1, 3 or 4 channels), found {self.shape}"

@@ -47,7 +47,7 @@ def decode_pictures(leaf: FeatureInfo, values: Array) -> Array:
     from recordio.example._image import decode_image, decode_images
 
     if leaf.dtype == np.uint8 and leaf.shape[2] in (1, 3, 4, None):
-        return decode_images(Block.of(values), ImageFeature(leaf.shape), leaf.key)
+        return decode_images(Block.of(values), ImageFeature(leaf.shape, leaf.dtype), leaf.key)
 
     def decode(data: bytes) -> Array:
         if leaf.dtype == np.float32:  # Each pixel's four channels are the bytes of a float.

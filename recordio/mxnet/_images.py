@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 import operator
-import struct
 from collections.abc import Iterable
 from typing import Any
 
@@ -14,7 +13,7 @@ from recordio._runtime._platform import import_extra
 from recordio.errors import SchemaError, _malformed
 from recordio.example._dtypes import Array
 from recordio.example._image import decode_image
-from recordio.example._image_formats import MAX_PIXELS, Png
+from recordio.example._image_formats import MAX_PIXELS, Png, deep_png
 from recordio.mxnet._packing import IRHeader, pack, unpack
 
 # OpenCV's IMREAD flags.
@@ -28,8 +27,7 @@ _FORMATS = {
     ".webp": "WEBP",
 }
 _PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
-_PNG_COLOUR_TYPES = {1: 0, 3: 2, 4: 6}
-_ORIENTATION_TAG = 0x112
+_BITS_TAG, _ORIENTATION_TAG = 0x102, 0x112
 
 
 def pack_img(header: Iterable[Any], img: Any, quality: int = 95, img_fmt: str = ".jpg") -> bytes:
@@ -37,18 +35,21 @@ def pack_img(header: Iterable[Any], img: Any, quality: int = 95, img_fmt: str = 
 
     Args:
         header: As for `pack`.
-        img: Grey `[H, W]` or `[H, W, 1]`, BGR `[H, W, 3]` or BGRA `[H, W, 4]`. Values are rounded
-            and clipped to uint8, except that PNG keeps uint16. JPEG drops the alpha.
+        img: Grey `[H, W]` or `[H, W, 1]`, BGR `[H, W, 3]` or BGRA `[H, W, 4]`. Values run from 0
+            to 255 and are rounded, except that PNG keeps uint16. JPEG drops the alpha.
         quality: For JPEG from 0 to 100. For PNG the compression level, from 0 to 9.
         img_fmt: ".jpg", ".png", ".bmp", ".tiff" or ".webp". All but the first are lossless.
+
+    Raises:
+        SchemaError: The values do not fit the format, or are floats on a scale of 0 to 1.
     """
     kind = _FORMATS.get(img_fmt.lower())
     if kind is None:
         raise SchemaError(f"img_fmt must be one of {', '.join(_FORMATS)}, found {img_fmt!r}")
     quality = min(max(operator.index(quality), 0), 9 if kind == "PNG" else 100)
-    pixels = _swapped(_as_pixels(img, keep_depth=kind == "PNG"))
+    pixels = _swapped(_as_pixels(img, kind))
     if pixels.dtype == np.uint16:
-        return pack(header, _deep_png(pixels, quality))
+        return pack(header, deep_png(pixels, quality))
     if kind == "JPEG":
         pixels = pixels[..., :3]
     options: dict[str, dict[str, Any]] = {
@@ -103,7 +104,7 @@ def _swapped(pixels: Array) -> Array:
     return swapped
 
 
-def _as_pixels(img: Any, keep_depth: bool) -> Array:
+def _as_pixels(img: Any, kind: str) -> Array:
     if hasattr(img, "getbands"):  # Its channels would be taken in the wrong order.
         raise SchemaError("expected a BGR array, found a Pillow image")
     given = np.asarray(img)
@@ -117,27 +118,27 @@ def _as_pixels(img: Any, keep_depth: bool) -> Array:
         raise SchemaError(f"an image has from 1 to {MAX_PIXELS} pixels, found {given.shape}")
     if pixels.dtype == np.uint8:
         return pixels
-    if keep_depth and pixels.dtype.name == "uint16":
+    if kind == "PNG" and pixels.dtype.name == "uint16":
         return pixels.astype(np.uint16)
-    return np.asarray(np.nan_to_num(pixels.astype(float)).round().clip(0, 255), np.uint8)
+    return _as_bytes(pixels, kind)
 
 
-def _deep_png(pixels: Array, level: int) -> bytes:
-    """Pillow cannot write 16-bit colour."""
-    import zlib
-
-    height, width, channels = pixels.shape
-    rows = np.zeros((height, 1 + 2 * width * channels), np.uint8)  # Each starts with its filter.
-    rows[:, 1:] = pixels.astype(">u2", order="C").view(np.uint8).reshape(height, -1)
-    chunks = (
-        b"IHDR" + struct.pack(">IIBB3x", width, height, 16, _PNG_COLOUR_TYPES[channels]),
-        b"IDAT" + zlib.compress(rows.tobytes(), level),
-        b"IEND",
-    )
-    return _PNG_SIGNATURE + b"".join(
-        struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
-        for chunk in chunks
-    )
+def _as_bytes(pixels: Array, kind: str) -> Array:
+    rounded = pixels.round()
+    span = f"{pixels.dtype} values from {pixels.min():g} to {pixels.max():g}"
+    if not (rounded.min() >= 0 and rounded.max() <= 255):  # NaN fails too.
+        raise SchemaError(
+            f"expected pixels from 0 to 255, found {span}; scale or clip them, or store uint16"
+            " with img_fmt='.png'"
+        )
+    # Whole numbers may be a mask's classes, which only JPEG would lose.
+    is_lost = kind == "JPEG" or (rounded != pixels).any()
+    if pixels.dtype.kind == "f" and rounded.max() <= 1 and pixels.any() and is_lost:
+        raise SchemaError(
+            f"expected pixels from 0 to 255, found {span}, which would be black; multiply them by"
+            " 255, or pass uint8 if they are meant so"
+        )
+    return rounded.astype(np.uint8)
 
 
 def _decode_png(content: bytes, channels: int | None, keep_depth: bool) -> Array:
@@ -152,7 +153,9 @@ def _decode_other(content: bytes, channels: int | None) -> Array:
     pillow = import_extra("PIL.Image", "image")
     try:
         with pillow.open(io.BytesIO(content), formats=("BMP", "TIFF", "WEBP")) as image:
-            if image.width * image.height > MAX_PIXELS or image.mode[0] in "IF":
+            # Pillow would keep only the high bytes of a deep colour TIFF.
+            is_deep = image.format == "TIFF" and np.max(image.tag_v2.get(_BITS_TAG, 1)) > 8
+            if image.width * image.height > MAX_PIXELS or is_deep:
                 raise ValueError(f"it has over {MAX_PIXELS} pixels, or over 8 bits a sample")
             own = 4 if "A" in image.getbands() else 1 if image.mode in ("1", "L") else 3
             mode = {1: "L", 3: "RGB", 4: "RGBA"}[channels or own]

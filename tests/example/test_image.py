@@ -1,4 +1,5 @@
 import io
+import pickle
 import struct
 from concurrent.futures import ThreadPoolExecutor
 
@@ -6,10 +7,21 @@ import numpy as np
 import pytest
 from PIL import Image, ImageFile
 
-from recordio import ImageFeature, ParseError, SchemaError, decode_image
+from recordio import ImageFeature, Loader, ParseError, SchemaError, TFRecordWriter, decode_image
 from recordio.example._block import Block
 from recordio.example._image import decode_images, encode_image
-from tests.support.images import PNG_FORMATS, SAMPLES, chunk, png, random_jpeg, random_png
+from tests.support.images import (
+    PNG_FORMATS,
+    SAMPLES,
+    SHORT_SEGMENTS,
+    chunk,
+    png,
+    random_jpeg,
+    random_png,
+    saved_as,
+    spoiled,
+    with_segment,
+)
 
 PIXELS = np.random.default_rng(0).integers(256, size=(5, 7, 4), dtype=np.uint8)
 FILES = {
@@ -109,7 +121,7 @@ def test_small_jpegs_that_ask_for_much():
 
 
 def test_other_formats_and_arguments_are_refused():
-    assert_malformed(b"GIF89a", "not a PNG or JPEG")
+    assert_malformed(b"II*\0", "not a PNG, JPEG, BMP, GIF or WebP")
     for arguments in ({"channels": 2}, {"dtype": "float32"}):
         with pytest.raises(SchemaError):
             decode_image(FILES["png"], **arguments)
@@ -170,3 +182,80 @@ def test_encoding_refuses_what_does_not_fit(value):
     with pytest.raises(SchemaError) as caught:
         encode_image(value, ImageFeature((5, None, 3)), "x")
     assert caught.value.key == "x"
+
+
+DEPTH = np.array([[[100], [1000], [40000]]], np.uint16)
+
+
+@pytest.mark.parametrize("colour", [0, 2, 4, 6])
+def test_sixteen_bits_need_a_dtype(colour):
+    data = random_png(colour, 16)
+    for call in (lambda: decode_image(data), lambda: decode([data], (None, None, 3))):
+        with pytest.raises(ParseError, match="dtype='uint16'") as caught:
+            call()
+        assert not caught.value._malformed  # So it is never skipped.
+
+
+@pytest.mark.parametrize("channels", [1, 3, 4])
+def test_sixteen_bits_there_and_back(tmp_path, channels):
+    pixels, path = DEPTH.repeat(channels, 2), tmp_path / "a.tfrecord"
+    with TFRecordWriter(path, features={"x": ImageFeature(pixels.shape, "uint16")}) as writer:
+        writer.write({"x": pixels})
+        writer.write_batch({"x": pixels[None].astype(">u2")})
+    for dtype, expected in [("uint16", pixels), ("uint8", pixels >> 8)]:
+        for shape in (pixels.shape, (None, None, None)):
+            found = np.stack(Loader(path, {"x": ImageFeature(shape, dtype)}).peek()["x"])
+            assert found.dtype == dtype and np.array_equal(found, [expected] * 2)
+    with pytest.raises(SchemaError, match="give the spec dtype='uint16'"):
+        encode_image(pixels, ImageFeature(pixels.shape), "x")
+
+
+def test_a_spec_remembers_whether_its_dtype_was_given():
+    specs = [ImageFeature(dtype=dtype) for dtype in (None, "uint8", np.uint16)]
+    assert list(map(repr, pickle.loads(pickle.dumps(specs)))) == [
+        f"ImageFeature((None, None, 3){rest})"
+        for rest in ("", ", dtype='uint8'", ", dtype='uint16'")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("kind", "mode"),
+    [
+        *[("BMP", mode) for mode in ("1", "L", "P", "RGB")],
+        ("GIF", "L"),
+        ("GIF", "P"),
+        ("WEBP", "RGBA"),
+    ],
+)
+def test_rarer_formats(kind, mode, monkeypatch):
+    data = saved_as(kind, mode)
+    expected = np.array(Image.open(io.BytesIO(data)).convert("RGB"))
+    assert np.array_equal(decode([data], (5, 7, 3))[0], expected)
+    assert encode_image(data, ImageFeature(), "x") == data
+    monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", True)
+    for size in range(len(data) - 3):  # Padding and end marks hold no pixels.
+        assert_malformed(data[:size])
+    with pytest.raises(SchemaError):
+        encode_image(data[:-9], ImageFeature(), "x")
+
+
+@pytest.mark.parametrize("kind", ["GIF", "WEBP"])
+def test_an_animation_gives_its_first_frame(kind):
+    more = {"save_all": True, "append_images": [Image.new("RGB", (7, 5), "red")]}
+    still, moving = (saved_as(kind, lossless=True, **each) for each in ({}, more))
+    assert np.array_equal(decode_image(moving, 3), decode_image(still, 3))
+
+
+def test_damaged_metadata_spoils_no_pixels():
+    data = png(PIXELS, 6, extra=spoiled(chunk(b"iCCP", b"p\0\0")))
+    assert np.array_equal(decode_image(data), PIXELS)
+    for segment in SHORT_SEGMENTS:
+        data = with_segment(FILES["jpeg"], *segment)
+        assert np.array_equal(decode_image(data), decode_image(FILES["jpeg"]))
+
+
+def test_damaged_transparency_matters_only_for_alpha():
+    data = png(PIXELS[..., :3], 2, extra=spoiled(chunk(b"tRNS", bytes(6))))
+    assert np.array_equal(decode_image(data), PIXELS[..., :3])
+    with pytest.raises(ParseError, match="transparency fails its checksum"):
+        decode_image(data, 4)

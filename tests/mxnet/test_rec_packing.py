@@ -75,7 +75,7 @@ def test_other_lossless_formats(suffix):
 
 @pytest.mark.parametrize("suffix", [".jpg", ".png"])
 def test_arrays_are_bgr_and_files_are_rgb(suffix):
-    blue = np.broadcast_to([300.0, -5, 0.4], (8, 8, 3))
+    blue = np.broadcast_to([255.2, -0.3, 0.4], (8, 8, 3))
     record = pack_img(HEADER, blue, img_fmt=suffix)
     assert np.allclose(decode_image(unpack(record)[1]), [0, 0, 255], atol=2)
     assert np.allclose(unpack_img(record, 1)[1], [255, 0, 0], atol=2)
@@ -110,3 +110,26 @@ def test_bad_arguments_for_images():
         pack_img(HEADER, noise(2, 2), img_fmt=".gif")
     with pytest.raises(ValueError, match="iscolor"):
         unpack_img(pack_img(HEADER, noise(2, 2)), 16)
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".bmp", ".tiff", ".webp"])
+@pytest.mark.parametrize(
+    ("values", "words"),
+    [
+        (np.array([0, 0.4, 1], "float32"), "multiply them by 255"),
+        (np.array([-1, 0.4, 1]), "from -1 to 1; scale or clip"),
+        (np.array([9, np.nan]), "nan"),
+        (np.array([9, 1000], "int32"), "from 9 to 1000"),
+    ],
+)
+def test_pixels_that_would_be_lost_are_refused(suffix, values, words):
+    with pytest.raises(SchemaError, match=words):
+        pack_img(HEADER, values[None], img_fmt=suffix)
+
+
+def test_pixels_that_only_png_keeps():
+    for pixels in (np.array([[300, 40000]], "uint16"), np.array([[0.0, 1.0]])):
+        with pytest.raises(SchemaError, match="from 0 to 255"):
+            pack_img(HEADER, pixels)
+        assert np.array_equal(unpack_img(pack_img(HEADER, pixels, img_fmt=".png"))[1], pixels)
+    assert not unpack_img(pack_img(HEADER, np.zeros((2, 2))))[1].any()

@@ -58,3 +58,31 @@ def random_jpeg(mode="RGB", size=(24, 40), **options):
     file = io.BytesIO()
     Image.frombytes(mode, size[::-1], noise).save(file, "JPEG", **options)
     return file.getvalue()
+
+
+def saved_as(kind, mode="RGB", **options):
+    noise = np.random.default_rng(0).integers(256, size=(5, 7, 4), dtype=np.uint8)
+    image = Image.fromarray(noise if mode == "RGBA" else noise[..., :3]).convert(mode)
+    image.save(file := io.BytesIO(), kind, **options)
+    return file.getvalue()
+
+
+def with_segment(jpeg, marker, body):
+    return jpeg[:2] + bytes([0xFF, marker]) + struct.pack(">H", len(body) + 2) + body + jpeg[2:]
+
+
+def spoiled(chunk):
+    return chunk[:-1] + bytes([chunk[-1] ^ 1])
+
+
+SHORT_SEGMENTS = [
+    (0xE0, b"JFIF"),
+    (0xE0, b"JFIF\0\1"),
+    (0xE1, b"Exif\0\0II"),
+    (0xE2, b"ICC_PROFILE\0"),
+    (0xE2, b"MPF\0"),
+    (0xED, b"Photoshop 3.0\x008BIM"),
+    (0xEE, b"Adobe"),
+    (0xEE, b"Adobe\0d\0"),
+    (0xFE, b""),
+]

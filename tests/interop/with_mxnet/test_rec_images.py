@@ -27,8 +27,9 @@ def assert_decoded_alike(record, flags=FLAGS, tolerance=0):
         assert np.abs(found.astype(int) - wanted).max() <= tolerance, flag
 
 
-@pytest.mark.parametrize("dtype", ["uint8", "uint16"])
-@pytest.mark.parametrize("suffix", [".jpg", ".png"])
+@pytest.mark.parametrize(
+    ("suffix", "dtype"), [(".jpg", "uint8"), (".png", "uint8"), (".png", "uint16")]
+)
 @pytest.mark.parametrize("shape", [(9, 14), (9, 14, 1), (9, 14, 3), (9, 14, 4)])
 def test_each_side_decodes_what_either_encodes(shape, suffix, dtype):
     records = [m.pack_img(HEADER, noise(*shape, dtype=dtype), 80, suffix) for m in (ours, theirs)]
@@ -37,8 +38,8 @@ def test_each_side_decodes_what_either_encodes(shape, suffix, dtype):
     assert np.array_equal(*(theirs.unpack_img(record)[1] for record in records))
 
 
-def test_floats_are_rounded_and_clipped():
-    pixels = np.array([[-3.0, 0.5, 1.5, 2.4, 254.6, 300.0]])
+def test_floats_are_rounded_alike():
+    pixels = np.array([[-0.3, 0.5, 1.5, 2.4, 254.6, 255.4]])
     records = [module.pack_img(HEADER, pixels, 3, ".png") for module in (ours, theirs)]
     assert np.array_equal(*(theirs.unpack_img(record)[1] for record in records))
 

@@ -8,7 +8,16 @@ from hypothesis.extra import numpy as hnp
 from tensorflow.core.framework.tensor_pb2 import TensorProto
 
 from recordio import ParseError, decode_image, parse_tensor, serialize_tensor
-from tests.support.images import PNG_FORMATS, random_jpeg, random_png
+from tests.support.images import (
+    PNG_FORMATS,
+    SHORT_SEGMENTS,
+    chunk,
+    random_jpeg,
+    random_png,
+    saved_as,
+    spoiled,
+    with_segment,
+)
 from tests.support.tensors import LISTS as NUMPY_LISTS
 
 LISTS = {**NUMPY_LISTS, "bfloat16": "half_val"}
@@ -99,3 +108,35 @@ def test_jpegs_match_the_accurate_method(mode, channels, options):
 def test_cmyk_without_adobes_marker():
     data = random_jpeg("CMYK").replace(b"\xff\xee\x00\x0eAdobe", b"\xff\xfe\x00\x0eOther")
     assert_same(decode_image(data), tf.io.decode_jpeg(data, dct_method="INTEGER_ACCURATE"))
+
+
+@pytest.mark.parametrize(
+    ("kind", "mode", "options", "counts"),
+    [
+        *[("BMP", mode, {}, (0, 3, 4)) for mode in ("L", "RGB", "RGBA")],
+        *[("GIF", mode, {}, (0, 3)) for mode in ("L", "RGB", "RGBA")],
+        ("GIF", "P", {"transparency": 3}, (0, 3)),
+        ("WEBP", "RGB", {}, (0, 3)),
+        ("WEBP", "RGBA", {}, (0, 4)),
+        ("WEBP", "RGBA", {"lossless": True}, (0, 4)),
+    ],
+)
+def test_rarer_formats_match(kind, mode, options, counts):
+    data = saved_as(kind, mode, **options)
+    for channels in counts:
+        theirs = tf.io.decode_image(data, channels, expand_animations=False)
+        assert_same(decode_image(data, channels), theirs)
+
+
+@pytest.mark.parametrize("mode", ["RGB", "CMYK"])
+@pytest.mark.parametrize("segment", SHORT_SEGMENTS)
+def test_jpegs_with_short_segments_match(mode, segment):
+    data = with_segment(random_jpeg(mode), *segment)
+    assert_same(decode_image(data), tf.io.decode_jpeg(data, dct_method="INTEGER_ACCURATE"))
+
+
+@pytest.mark.parametrize("name", [b"iCCP", b"tEXt", b"gAMA", b"tRNS"])
+def test_pngs_with_a_damaged_ancillary_chunk_match(name):
+    sound = random_png(2, 8)
+    data = sound[:33] + spoiled(chunk(name, bytes(6))) + sound[33:]
+    assert_same(decode_image(data), tf.io.decode_png(data))
