@@ -211,6 +211,10 @@ def convert(
         bool, typer.Option("--exact", help="Refuse to round floats to float32.")
     ] = False,
     force: Force = False,
+    class_level: Annotated[
+        int | None,
+        typer.Option(min=1, max=99, metavar="N", help="Folders N deep name the images' classes."),
+    ] = None,
     keep: Annotated[list[str] | None, _columns_option("Convert only this column.")] = None,
     drop: Annotated[list[str] | None, _columns_option("Leave this column out.")] = None,
     rename: Annotated[list[str] | None, _columns_option("Rename a column.", "OLD=NEW")] = None,
@@ -219,6 +223,17 @@ def convert(
     decimal: Annotated[str | None, _text_option("A CSV's decimal mark.", "CHAR")] = None,
     header_line: Annotated[
         int | None, _text_option("A CSV's header is in line N; 0 for none.", "N", min=0, max=10**6)
+    ] = None,
+    footer_rows: Annotated[
+        int | None, _text_option("Leave out a CSV's last N rows.", "N", min=0, max=10**6)
+    ] = None,
+    quotes: Annotated[
+        bool | None,
+        typer.Option(
+            "--quotes/--no-quotes",
+            help="Whether quotes enclose a CSV's cells, or are plain text.",
+            rich_help_panel="Reading text",
+        ),
     ] = None,
     encoding: Annotated[str | None, _text_option("Such as latin-1 or shift_jis.", "NAME")] = None,
 ) -> None:
@@ -244,6 +259,9 @@ def convert(
         decimal=decimal,
         encoding=encoding,
         header_line=header_line,
+        footer_rows=footer_rows,
+        quotes=quotes,
+        class_level=class_level,
         force=force,
     )
     _command.convert(sources, destination, options)

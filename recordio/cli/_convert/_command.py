@@ -37,7 +37,7 @@ def convert(sources: Sequence[str], destination: str, options: Options) -> None:
     options, notes = _checked(options), Notes()
     is_images = not sources[1:] and is_image_folder(sources[0])
     locations = [] if is_images else locate(sources)
-    kind = None if is_images else source_class(locations)
+    kind = None if is_images else source_class(locations, options.encoding)
     if is_images or any(each.head for each in locations):  # An empty input could be CSV.
         _refuse_idle_options(options, kind)
     records = RecordSource(locations, options, notes) if kind is RecordSource else None
@@ -93,10 +93,14 @@ def _refuse_idle_options(options: Options, kind: type[Source] | None) -> None:
         "--delimiter": options.delimiter,
         "--decimal": options.decimal,
         "--header-line": options.header_line,
+        "--footer-rows": options.footer_rows,
+        "--quotes" if options.quotes else "--no-quotes": options.quotes,
     }
     for name, value in for_csv.items():
         if value is not None and kind is not CsvSource:
             raise UsageError(f"{name} is for reading CSV, which the source is not")
+    if options.class_level is not None and kind is not None:
+        raise UsageError("--class-level is for a folder of images, which the source is not")
     if options.encoding is not None and kind not in (CsvSource, JsonSource):
         raise UsageError("--encoding is for reading text, which the source is not")
 

@@ -10,22 +10,21 @@ import numpy as np
 
 from recordio.cli._convert._csv_cells import CsvColumn, binary_cell, escaped, is_plain
 from recordio.cli._convert._csv_layout import CsvFile
+from recordio.cli._convert._csv_roles import TOTAL
 from recordio.cli._convert._floats import shortest
 from recordio.cli._convert._json_columns import as_json
 from recordio.cli._convert._source import Notes, Options, Revised, Source, is_named, listed
 from recordio.cli._convert._table_writer import TextWriter
 from recordio.cli._convert._text import TextFile, line_error
 from recordio.cli._json_values import json_line
-from recordio.errors import ParseError
+from recordio.errors import ParseError, SchemaError
 from recordio.example._dtypes import Array
 from recordio.example._encoder_inputs import objects
 from recordio.example._table import Column, Table
-from recordio.storage._damage import warn_user
 from recordio.storage._location import Location
 
 # Any separator, since a spreadsheet may split at another than ours, and find a formula behind it.
 _NEEDS_QUOTES = re.compile(r'[",;|\t\r\n\x1a]').search
-_TOTAL = re.compile(r"(?i)(grand )?totals?:?|sum:?").fullmatch
 
 
 class CsvSource(Source):
@@ -51,9 +50,7 @@ class CsvSource(Source):
         is_stale = False
         for file in self._files:
             file.report(self.notes)
-            last: tuple[int, list[str]] | None = None
-            for lines, rows in file.pieces():
-                last = (lines[-1], rows[-1]) if rows else last
+            for lines, rows in file.pieces(self.notes):
                 every = zip(file.names, zip(*rows, strict=True), strict=bool(rows))
                 cells = {name: each for name, each in every if name in self._columns}
                 for name in () if self._is_learned else cells:
@@ -64,11 +61,6 @@ class CsvSource(Source):
                     is_stale |= given.setdefault(name, reading) != reading
                 if not is_stale:
                     yield self._table(len(rows), cells, marks)
-            if last and _TOTAL("".join(last[1][:1]).strip()):
-                self.notes.warn(
-                    f"line {last[0]} of {file.name!r} looks like a row of totals, and became a"
-                    " record like the others"
-                )
         self._is_learned = True
         self._report()
         if is_stale:
@@ -129,8 +121,14 @@ class CsvSource(Source):
                 self.notes.add("columns with a blank header were given names", name)
 
 
-def _quoted(cell: str) -> str:
-    is_bare = cell and cell.strip() == cell and cell[0] != "\ufeff" and not _NEEDS_QUOTES(cell)
+def _quoted(cell: str, always: bool = False) -> str:
+    is_bare = (
+        not always
+        and cell
+        and cell.strip() == cell
+        and cell[0] != "\ufeff"
+        and not _NEEDS_QUOTES(cell)
+    )
     return cell if is_bare else '"' + cell.replace('"', '""') + '"'
 
 
@@ -151,7 +149,10 @@ class CsvWriter(TextWriter):
         super().next_shard()
         # The columns that have shown a reader of this file that they are text.
         self._evident: set[str] = set()
-        if names := [_quoted(escaped(key, is_alone=True)) for key in self._outlines]:
+        # Nothing else tells the lines of one quoted cell from the rows of a raw TSV.
+        has_text = any(each.dtype in (str, bytes) for each in self._outlines.values())
+        always = self.delimiter != "," and has_text and len(self._outlines) == 1
+        if names := [_quoted(escaped(key, is_alone=True), always) for key in self._outlines]:
             self._write_lines([self.delimiter.join(names)])
 
     def write(self, table: Table) -> None:
@@ -168,7 +169,10 @@ class CsvWriter(TextWriter):
             if outline.shape or isinstance(outline.dtype, np.dtype):
                 cells[blank, place] = '""'
                 return
-        warn_user("a record with no values became an empty row, which readers leave out")
+        raise SchemaError(
+            "a record has no values, and readers would leave out its empty row; keep another"
+            " column, or write JSON Lines or Parquet"
+        )
 
     def _cells(self, key: str, column: Column) -> list[str]:
         values = column.values
@@ -184,10 +188,9 @@ class CsvWriter(TextWriter):
         if key not in self._evident and any(isinstance(t, bytes) or is_plain(t) for t in texts):
             self._evident.add(key)
         is_alone = key not in self._evident
-        return [
-            _quoted(escaped(text, is_alone) if isinstance(text, str) else binary_cell(text))
-            for text in texts
-        ]
+        cells = (escaped(t, is_alone) if isinstance(t, str) else binary_cell(t) for t in texts)
+        # Quotes keep a record from passing for a header or for totals.
+        return [_quoted(cell, cell == key or bool(TOTAL(cell))) for cell in cells]
 
 
 class TsvWriter(CsvWriter):

@@ -10,7 +10,7 @@ from recordio.cli._convert._csv import CsvSource, CsvWriter, TsvWriter
 from recordio.cli._convert._jsonl import JsonSource, JsonWriter
 from recordio.cli._convert._records import RecordSource
 from recordio.cli._convert._source import Source
-from recordio.cli._convert._text import evident_encoding, inner_head
+from recordio.cli._convert._text import inner_head, marked_encoding
 from recordio.cli._status import UsageError
 from recordio.cli._suffixes import (
     COMPRESSIONS,
@@ -29,10 +29,10 @@ from recordio.storage._location import Location
 _CONTROLS = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1f]")
 
 
-def _kind_of(location: Location) -> str | None:
+def _kind_of(location: Location, encoding: str | None) -> str | None:
     """Records, Parquet, JSON Lines or CSV. None for an empty file, which could be any."""
     head, suffix = inner_head(location), suffixes_of(location.name)[0]
-    encoding, foreign = evident_encoding(head), foreign_kind(head)
+    encoding, foreign = marked_encoding(head) or encoding, foreign_kind(head)
     is_named = suffix in JSON_SUFFIXES + CSV_SUFFIXES
     if head[:4] in (b"PAR1", b"PARE") and _CONTROLS.search(head):
         if head != location.head:
@@ -56,15 +56,15 @@ def _kind_of(location: Location) -> str | None:
     claimed = any(suffix in format.batch_writer().suffixes for format in formats())
     if not (is_named or encoding) and (claimed or _CONTROLS.search(head)):
         return "records"
-    text = head.decode(encoding or "utf-8", "ignore").lstrip("\ufeff \t\r\n")
+    text = head.decode("ascii", "ignore").replace("\0", "").lstrip()  # Serves for UTF-16 too.
     is_json = suffix in JSON_SUFFIXES or re.match(r'\{\s*["}]|\[\s*[{\[]', text)
     return "JSON Lines" if is_json else "CSV"
 
 
-def source_class(locations: Sequence[Location]) -> type[Source]:
+def source_class(locations: Sequence[Location], encoding: str | None) -> type[Source]:
     found: tuple[str, str] | None = None
     for location in locations:
-        if (kind := _kind_of(location)) is None:
+        if (kind := _kind_of(location, encoding)) is None:
             continue
         found = found or (kind, location.name)
         if kind != found[0]:

@@ -21,6 +21,10 @@ _SUFFIX = re.compile(r"(?i)\.(jpe?g|jfif|png|gif|bmp|webp|tiff?|p[bgpn]m|avif|he
 _SIGNATURE = re.compile(
     rb"(?s)\xff\xd8\xff|\x89PNG|GIF8|BM|RIFF....WEBP|II[*+]\0|MM\0[*+]|P[1-7]\s|....ftyp"
 )
+_SPLIT = re.compile(
+    r"(?i)(?:[a-z]+[-_])?(train(?:ing)?|val(?:id(?:ation)?)?|dev|eval|test(?:ing)?)"
+    r"[-_ ]?(?:set|data|images)?[0-9]*"
+).fullmatch
 _HEAD_SIZE = 16
 _TABLE_BYTES = 1 << 22
 _ROW_COST = 512
@@ -43,11 +47,67 @@ def _files(folder: str, above: tuple[str, ...] = ()) -> Iterator[str]:
 
 
 def _has_images(folder: str) -> bool:
-    return any(map(_SUFFIX.search, _files(folder)))
+    return any(map(_is_image, _files(folder)))
 
 
 def is_image_folder(path: str) -> bool:
-    return os.path.isdir(path) and _has_images(path)
+    return os.path.isdir(path) and any(map(_SUFFIX.search, _files(path)))
+
+
+def _is_image(path: str) -> bool:
+    if os.path.splitext(path)[1] or not os.path.isfile(path):
+        return bool(_SUFFIX.search(path))
+    with open(path, "rb") as file:
+        return file.read(4).startswith((b"\xff\xd8\xff", b"\x89PNG", b"GIF8"))
+
+
+def _at_level(folder: str, level: int) -> tuple[list[str], list[str]]:
+    """The folders that lie `level` deep, and the files outside them."""
+    folders, files = [folder], []
+    for _ in range(level):
+        entries = [entry for each in folders for entry in _entries(each)]
+        files += [entry.path for entry in entries if not entry.is_dir()]
+        folders = [entry.path for entry in entries if entry.is_dir()]
+    return folders, files
+
+
+def _names(folders: list[str]) -> list[str]:
+    return sorted(set(map(os.path.basename, folders)))
+
+
+def _refuse_other_layouts(folder: str, folders: list[str], loose: list[str]) -> None:
+    """The subfolders may be splits, or parts of one set, with the classes below them."""
+    filled = list(filter(_has_images, folders))
+    inner = {each: list(filter(_has_images, _at_level(each, 1)[0])) for each in filled}
+    deeper = [path for paths in inner.values() for path in paths]
+    splits = [each for each in filled if _SPLIT(os.path.basename(each))]
+    # "train" alone may be a class, and a lone inner name such as "images" is none.
+    is_split = len(splits) > 1 or any(inner[each] for each in splits)
+    kinds = len(_names(deeper))
+    is_nested = kinds > 1 and (kinds < len(deeper) or len(filled) == 1)
+    if is_split or is_nested:
+        below = f", 2 for {listed(_names(deeper))}" if deeper else ""
+        reason = (
+            "its subfolders may be splits or groups, and not classes; convert each of them, or"
+            f" name the classes with --class-level: 1 for {listed(_names(folders))}{below}"
+        )
+        raise ParseError(reason, folder)
+    if stray := next(filter(_is_image, loose), None):
+        reason = "it lies in no class's folder; move it, or pass --class-level 1 to leave it out"
+        raise ParseError(reason, stray)
+
+
+def _training_classes(folder: str, own: list[str]) -> list[str]:
+    """A split that lacks some classes must still number the others as the training split does."""
+    parent, name = os.path.split(os.path.abspath(folder))
+    if not (split := _SPLIT(name)):
+        return own
+    for word in ("train", "training", "Train", "Training", "TRAIN"):
+        beside = os.path.join(parent, name[: split.start(1)] + word + name[split.end(1) :])
+        if os.path.isdir(beside):
+            names = _names(_at_level(beside, 1)[0])
+            return names if set(own) <= set(names) else own
+    return own
 
 
 class ImageSource(Source):
@@ -56,14 +116,17 @@ class ImageSource(Source):
     def __init__(self, folder: str, options: Options, notes: Notes) -> None:
         super().__init__([], options, notes)
         self._folder = folder
-        self._classes = [each.name for each in _entries(folder) if each.is_dir()]
-        if not any(_has_images(os.path.join(folder, name)) for name in self._classes):
+        self._folders, self._loose = _at_level(folder, options.class_level or 1)
+        if not any(map(_has_images, self._folders)):
             raise ParseError("expected one subfolder of images for each class, found none", folder)
+        if options.class_level is None:
+            _refuse_other_layouts(folder, self._folders, self._loose)
+        self._classes = _training_classes(folder, _names(self._folders))
 
     def refuse_inside(self, target: str) -> None:
         """It could be one of the images."""
-        for name in self._classes:
-            folder = os.path.join(os.path.realpath(os.path.join(self._folder, name)), "")
+        for each in self._folders:
+            folder = os.path.join(os.path.realpath(each), "")
             if os.path.realpath(target).startswith(folder):
                 raise UsageError(f"{target!r} lies among the source's images; choose another place")
 
@@ -96,20 +159,17 @@ class ImageSource(Source):
             yield self._table(rows)
 
     def _images(self) -> Iterator[tuple[int, str]]:
-        loose = [each.path for each in _entries(self._folder) if not each.is_dir()]
-        skipped, example = len(loose), next(iter(loose), None)
-        empty, is_flat = [], False
-        for label, name in enumerate(self._classes):
-            folder, count = os.path.join(self._folder, name), 0
+        skipped, example = len(self._loose), next(iter(self._loose), None)
+        labels = {name: label for label, name in enumerate(self._classes)}
+        empty = dict(labels)
+        for folder in self._folders:
+            name = os.path.basename(folder)
             for path in _files(folder):
-                if _SUFFIX.search(path):
-                    count += 1
-                    is_flat = is_flat or os.path.dirname(path) == folder
-                    yield label, path
+                if _is_image(path):
+                    empty.pop(name, None)
+                    yield labels[name], path
                 else:
                     skipped, example = skipped + 1, example or path
-            if not count:
-                empty.append(name)
         self.notes.add(f"the labels count the subfolders from 0: {listed(self._classes)}")
         if skipped:
             self.notes.warn(
@@ -117,12 +177,7 @@ class ImageSource(Source):
                 " in subfolders count"
             )
         if empty:
-            self.notes.warn(f"these subfolders have a label but no image: {listed(empty)}")
-        if not is_flat:
-            self.notes.warn(
-                "all the images lie deeper down; if the subfolders are splits and not classes,"
-                " convert each of them"
-            )
+            self.notes.warn(f"these classes have a label but no image: {listed(empty)}")
 
     def _table(self, rows: list[tuple[Any, ...]]) -> Table:
         images, labels, classes, names = map(list, zip(*rows, strict=True))

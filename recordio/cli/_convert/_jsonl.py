@@ -77,7 +77,6 @@ class JsonSource(Source):
         given: dict[str, object] = {}
         self._is_stale = False
         for file in self._files:
-            file.report(self.notes)
             for lines, values in self._pieces(file):
                 table = self._table(file.name, lines, values)
                 for key in (key for key, column in table.columns.items() if len(column.rows)):

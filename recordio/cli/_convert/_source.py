@@ -31,6 +31,9 @@ class Options(NamedTuple):
     decimal: str | None = None
     encoding: str | None = None
     header_line: int | None = None
+    footer_rows: int | None = None
+    quotes: bool | None = None
+    class_level: int | None = None
     force: bool = False
 
 

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import os
+import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import ClassVar
 
+from recordio.cli._terminal import printable
 from recordio.example._table import Outline
 from recordio.storage.publish import Output, Series, shard_names
 
@@ -29,6 +33,7 @@ class TableWriter:
     ) -> None:
         self._series = Series(shard_names(target, shards), compression)
         self._outlines = outlines
+        self._is_device = os.path.exists(target) and Path(target).is_char_device()
 
     def next_shard(self) -> None:
         self._output = self._series.next()
@@ -44,4 +49,7 @@ class TextWriter(TableWriter):
     compressions: ClassVar[tuple[str, ...]] = ("none", "gzip")
 
     def _write_lines(self, lines: list[str]) -> None:
-        self._output.write("\n".join([*lines, ""]).encode())
+        text = "\n".join([*lines, ""])
+        if self._is_device:  # A terminal, by whatever name.
+            text = re.sub("[^\t\n]+", lambda run: printable(run[0]), text)
+        self._output.write(text.encode())

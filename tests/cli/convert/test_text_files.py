@@ -33,8 +33,12 @@ CSV_FORMS = {
     "sep": ("sep=;\r\n" + SEMICOLONS, ""),
     "bom": ("\ufeff" + CLEAN, ""),
     "utf-16": (CLEAN.encode("utf-16"), ""),
-    "utf-16-be": (CLEAN.encode("utf-16-be"), ""),
-    "windows": (CLEAN.encode("cp1252"), "Windows-1252"),
+    "utf-16-be": (f"\ufeff{CLEAN}".encode("utf-16-be"), ""),
+    "joined": (CLEAN.replace("010", "id,name,price,count\n010"), "repeat its header"),
+    "joined with marks": (
+        "\ufeff" + CLEAN.replace("010", '\ufeff"id","name","price","count"\r\n010'),
+        "repeat its header",
+    ),
     "crlf": (CLEAN.replace("\n", "\r\n"), ""),
     "cr": (CLEAN.replace("\n", "\r"), ""),
     "no end": (CLEAN.rstrip(), ""),
@@ -107,7 +111,7 @@ def test_csv_faults(content, words):
         ("a\n1_000\n\u0661\n", [], [{"a": "1_000"}, {"a": "\u0661"}], ""),
         ("a\n'tis\nNA\n", [], [{"a": "'tis"}, {"a": "NA"}], ""),
         ("a\n5%\n", [], [{"a": "5%"}], "has a unit"),
-        ("a\nx\nTotal\n", [], [{"a": "x"}, {"a": "Total"}], "line 3 of 'a.csv' looks like"),
+        ("a\nx\nTotal\n", [], [{"a": "x"}, {"a": "Total"}], ""),
         ("a\nTRUE\nfalse\n", [], [{"a": True}, {"a": False}], ""),
     ],
 )
@@ -150,7 +154,6 @@ LINES = '{"a": 1, "b": "é\u2028"}\n{"b": null, "a": 2.5}\n'
         "\ufeff" + LINES.replace("\n{", "\n\ufeff{"),
         "\n" + LINES.replace("\n", "\r\n \r\n"),
         LINES.encode("utf-16"),
-        LINES.replace("\u2028", "\\u2028").encode("cp1252"),
         gzip.compress(LINES.rstrip().encode()),
     ],
 )
