@@ -40,7 +40,8 @@ def is_fetched_plainly(dataset: object) -> bool:
             if caller.get("auto_collation"):
                 raise ValueError(
                     "a RecordDataset yields whole batches, so give batch_size to it and write"
-                    " DataLoader(dataset, batch_size=None)"
+                    " DataLoader(dataset, batch_size=None); where single records are needed, as by"
+                    " Hugging Face's Trainer, pass a recordio.Dataset"
                 )
             # Any deeper, and a subclass's `__iter__` lies in between.
             return depth == 1 and caller.get("collate_fn") is default_convert

@@ -19,6 +19,7 @@ from torch.utils.data import IterableDataset, get_worker_info
 
 from recordio.errors import LoaderStateError, RecordIOError, Skipped
 from recordio.example._decoding import Features
+from recordio.integrations import _torch_accelerate as accelerate
 from recordio.integrations._torch_ledger import Ledger
 from recordio.integrations._torch_ranks import current_job
 from recordio.integrations._torch_tensors import MaskedTensor, to_tensors
@@ -52,6 +53,9 @@ class RecordDataset(Loader, IterableDataset):  # type: ignore[misc, type-arg, un
         transform: It gets numpy arrays, and the arrays that it returns become tensors.
         processes: Not used in a `DataLoader`'s workers, which take their place.
     """
+
+    _is_read_ahead = False  # By Accelerate, in a pass that has not reached its end.
+    _epoch_before_load = 0
 
     def __init__(
         self,
@@ -118,11 +122,16 @@ class RecordDataset(Loader, IterableDataset):  # type: ignore[misc, type-arg, un
 
     def _settle(self) -> None:
         self._catch_up()
+        self._refuse_second_division()
         rank, size = self._job.place(*self._given_place)
         before, position = self._settings.world_size, self._position
         if size != before and position.step and not position.started:
             raise LoaderStateError(f"the state was loaded with world_size={before}, not {size}")
         self._settings = self._settings._replace(rank=rank, world_size=size).checked()
+
+    def _refuse_second_division(self) -> None:
+        if self._job.world_size > 1:
+            accelerate.refuse_losses(self._given_place[1] or self._job.world_size)
 
     def _publish(self) -> None:
         if (worker := get_worker_info()) is None:
@@ -139,6 +148,7 @@ class RecordDataset(Loader, IterableDataset):  # type: ignore[misc, type-arg, un
         self._settle()
         if (worker := get_worker_info()) is None:
             current = super()._begin(runner)
+            self._is_read_ahead = accelerate.is_prepared()
             self._publish()
             return current
         resumed, self._resumed = self._resumed, None
@@ -221,6 +231,9 @@ class RecordDataset(Loader, IterableDataset):  # type: ignore[misc, type-arg, un
     def set_epoch(self, epoch: int) -> None:
         """Make the next pass this epoch, also in persistent workers. Call it before `iter()`."""
         self._catch_up()
+        self._refuse_second_division()
+        if accelerate.is_counting_epochs():  # It knows of no loaded state, nor of an epoch we set.
+            return
         resumed = self._resumed
         super().set_epoch(epoch)
         if resumed is None or resumed.epoch != epoch:
@@ -231,6 +244,7 @@ class RecordDataset(Loader, IterableDataset):  # type: ignore[misc, type-arg, un
 
         Raises:
             LoaderStateError: A `DataLoader`'s workers do the reading. Use `StatefulDataLoader`.
+                Or Accelerate has read ahead. Use its `use_stateful_dataloader`.
         """
         self._catch_up()
         if not self._position.started:
@@ -244,6 +258,13 @@ class RecordDataset(Loader, IterableDataset):  # type: ignore[misc, type-arg, un
                 "a DataLoader's workers read this data set, so it cannot know what was consumed;"
                 " use torchdata's StatefulDataLoader and its state_dict(), or num_workers=0"
             )
+        is_midway = self._position.started and self._position.step
+        if self._is_read_ahead and is_midway and worker is None and not accelerate.is_prepared():
+            raise LoaderStateError(
+                "Accelerate reads this data set ahead of the loop, so it cannot know what was"
+                " consumed; leave the loader out of accelerator.prepare(), or set"
+                " use_stateful_dataloader=True and save the prepared loader's state_dict()"
+            )
         return super().state_dict()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -253,6 +274,8 @@ class RecordDataset(Loader, IterableDataset):  # type: ignore[misc, type-arg, un
             LoaderStateError: The state is from other data or order settings, or is malformed.
         """
         self._settle()
+        is_set = not (self._position.started or self._position.step or self._loaded_end)
+        self._epoch_before_load = self._position.epoch if is_set else 0
         if not isinstance(state, Mapping) or "worker" not in state:
             super().load_state_dict(state)
             self._publish()
@@ -270,6 +293,7 @@ class RecordDataset(Loader, IterableDataset):  # type: ignore[misc, type-arg, un
         self._catch_up()
         if get_spawning_popen() is None:  # A copy that goes its own way.
             return super().__getstate__() | {"_ledger": None, "_launches": {}}
+        self._refuse_second_division()  # A spawned worker cannot see who started it.
         self._count_launch()
         return super().__getstate__() | {"_launcher": threading.get_ident()}
 
@@ -293,13 +317,14 @@ class _Batches:
         self._pass = current
         self._is_sent = is_sent  # Straight into the queue to the parent.
         self._reported = len(dataset._log.skipped)
+        self._error_at_end: LoaderStateError | None = None
 
     def __iter__(self) -> Iterator[Any]:
         return self
 
     def __next__(self) -> Any:
         try:
-            batch = next(self._pass)
+            batch = self._next()
         except RecordIOError as error:
             if self._is_sent:
                 return WholeError(error)
@@ -308,6 +333,19 @@ class _Batches:
             self._reported = self._dataset._share_losses(self._reported)
         return Parcel(batch) if self._is_sent else to_tensors(batch)
 
+    def _next(self) -> Any:
+        if not self._pass.position.started:
+            self._pass.position.started = True
+            self._dataset._publish()
+        try:
+            return next(self._pass)
+        except StopIteration:
+            if self._error_at_end is not None:
+                raise self._error_at_end from None
+            if self._pass.position is self._dataset._position:
+                self._dataset._is_read_ahead = False
+            raise
+
     def close(self) -> None:
         self._pass.close()
 
@@ -315,13 +353,32 @@ class _Batches:
         return {"epoch": self._pass.position.epoch, "step": self._pass.position.step}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        # A data set that was saved at an epoch's end has moved on to the next. The
-        # StatefulDataLoader will do that too, which would skip an epoch.
-        if state != self.state_dict():
-            self._pass.close()
-            self._pass = self._dataset._pass_from(Position(state["epoch"], state["step"]))
-            if get_worker_info() is None:
-                self._dataset._publish()
+        dataset, is_parent = self._dataset, get_worker_info() is None
+        # A StatefulDataLoader loads only in `iter()`, so after a `set_epoch` that came later.
+        saved, wanted = Position(state["epoch"], state["step"]), dataset._epoch_before_load
+        is_overruled = wanted > saved.epoch
+        if is_overruled and is_parent:
+            self._restart(Position(wanted))
+            # If its loop had ended, the StatefulDataLoader drops this pass unread.
+            self._pass.position.started = False
+        elif state != self.state_dict():
+            # A data set that was saved at an epoch's end has moved on to the next. The
+            # StatefulDataLoader will do that too, which would skip an epoch.
+            self._restart(saved)
+        if is_parent:
+            dataset._publish()
+        elif is_overruled:
+            # Workers read ahead even in a pass that is dropped, so they cannot tell whether the
+            # later epoch would be used up. An error in a dropped pass is never seen.
+            self._error_at_end = LoaderStateError(
+                f"set_epoch({wanted}) was called, but the StatefulDataLoader's checkpoint was saved"
+                f" inside the loop over epoch {saved.epoch}, and its workers can only finish that;"
+                f" resume with set_epoch({saved.epoch}), or save after the loop"
+            )
+
+    def _restart(self, position: Position) -> None:
+        self._pass.close()
+        self._pass = self._dataset._pass_from(position)
 
 
 _datasets: weakref.WeakValueDictionary[int, RecordDataset] = weakref.WeakValueDictionary()

@@ -230,8 +230,19 @@ class Loader:
             position = Position(position.epoch + 1)
 
     def set_epoch(self, epoch: int) -> None:
-        """Make the next `iter()` this epoch. A state that was loaded for it stays in force."""
+        """Make the next `iter()` this epoch. A state that was loaded for it stays in force.
+
+        Raises:
+            LoaderStateError: A state was just loaded, and is from a later epoch.
+        """
         epoch = checked_int(epoch, "epoch", 0)
+        loaded = self._loaded_end or self._position
+        if epoch < loaded.epoch and loaded.step and not loaded.started:
+            raise LoaderStateError(
+                f"set_epoch({epoch}) would discard the state that was just loaded, at step"
+                f" {loaded.step} of epoch {loaded.epoch}; count the epochs from the loader's"
+                " `epoch`, or load no state to start over"
+            )
         if self._loaded_end is not None and self._loaded_end.epoch == epoch:
             self._position = dataclasses.replace(self._loaded_end)
         elif self._position.started or self._position.epoch != epoch:

@@ -236,6 +236,19 @@ def test_a_loaded_state_can_be_saved_again_and_another_epoch_drops_it(paths):
     assert len(ids(first)) == 3
 
 
+@pytest.mark.parametrize("stop", [2, 3])
+def test_an_earlier_epoch_cannot_discard_a_loaded_state(paths, stop):
+    saved, resumed = rio.Loader(paths, ID, 4), rio.Loader(paths, ID, 4)
+    saved.set_epoch(2)
+    resumed.load_state_dict(saved_after(saved, stop))
+    with pytest.raises(rio.LoaderStateError, match=f"step {stop} of epoch 2"):
+        resumed.set_epoch(0)
+    resumed.set_epoch(2)
+    assert len(ids(resumed)) == 3 - stop
+    resumed.set_epoch(0)
+    assert len(ids(resumed)) == 3
+
+
 def test_a_file_that_changes_between_epochs_is_indexed_again(paths):
     loader = rio.Loader(paths, ID, 20, shuffle=True, processes=1)
     batches = loader.repeat(2)

@@ -29,6 +29,8 @@ def test_the_example_resumes_to_the_weights_of_an_unbroken_run(tmp_path):
 
 def test_the_page_on_frameworks(tmp_path):
     page = (ROOT / "docs" / "frameworks.md").read_text()
+    # test_recipes.py runs those.
+    page = re.sub(r"^## Training frameworks$.*?(?=^## )", "", page, flags=re.DOTALL | re.MULTILINE)
     blocks = re.findall(r"^```python\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
     assert blocks
     run("-c", "\n".join(blocks), cwd=tmp_path)

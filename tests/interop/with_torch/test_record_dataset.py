@@ -154,6 +154,23 @@ def test_stateful_loader_resumes_exactly(paths, workers, persistent, sets_epoch)
         assert ids(loader) == expected[epoch + 1]
 
 
+@pytest.mark.parametrize(("workers", "persistent"), ARRANGEMENTS)
+@pytest.mark.parametrize("stop", [3, 7, None])
+def test_a_later_epoch_that_is_set_after_loading_is_whole(paths, workers, persistent, stop):
+    datasets = [RecordDataset(paths, **OPTIONS) for _ in range(2)]
+    saved, resumed = (
+        batches_of(each, workers, persistent, StatefulDataLoader) for each in datasets
+    )
+    ids(itertools.islice(saved, stop))
+    resumed.load_state_dict(saved.state_dict())
+    datasets[1].set_epoch(1)
+    if workers and stop:
+        with pytest.raises(rio.LoaderStateError, match=r"resume with set_epoch\(0\)"):
+            ids(resumed)
+    else:
+        assert [ids(resumed), ids(resumed)] == epochs(paths, 3)[1:]
+
+
 def test_a_resumed_run_can_be_resumed(paths):
     seen, state = [], {}
     for _ in range(3):
