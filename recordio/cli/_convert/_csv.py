@@ -92,7 +92,24 @@ class CsvSource(Source):
                 columns[name] = column.column(own, marks[name] or ".")
         return Table(count, columns)
 
+    def _refuse_stray_row(self) -> None:
+        """Units, a second header or subtotals would turn numbers into text."""
+        spoiled: set[tuple[str, int]] = set()
+        for name, column in self._columns.items():
+            if column.numbers > 1 and column.texts and column.doubt("."):
+                file, line, cell = column.examples["text"]
+                if TOTAL(cell) or (column.texts == 1 and (file, line) in spoiled):
+                    reason = (
+                        f"{cell!r:.60} stands among numbers, in a row that seems to be no record;"
+                        f" remove the row, or pass --text {name} to keep it"
+                    )
+                    raise line_error(file, line, reason, name)
+                if column.texts == 1:
+                    spoiled.add((file, line))
+
     def _report(self) -> None:
+        if self.options.footer_rows != 0:
+            self._refuse_stray_row()
         for name, mark in self._marks().items():
             column = self._columns[name]
             if mark is None:

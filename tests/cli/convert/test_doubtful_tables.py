@@ -99,6 +99,14 @@ def test_what_leaves_no_doubt_is_read(content, rows):
     assert read("a.csv") == rows
 
 
+@pytest.mark.parametrize("row", ["kg,cm", "Subtotal,2"])
+def test_a_row_that_would_turn_numbers_into_text(row):
+    Path("a.csv").write_text(f"a,b\n1,2\n{row}\n3,4\n5,6\n")
+    message = refused(1, "a.csv", "b.tfrecord")
+    assert "line 3" in message and "--text" in message
+    assert read("a.csv", "--text", "a", "--text", "b")[1] == tuple(row.split(","))
+
+
 def test_joined_files_whose_columns_differ_in_order():
     Path("a.csv").write_text("a,b\n1,2\nb,a\n3,4\n")
     assert "line 3: it repeats the header in another order" in refused(1, "a.csv", "b.tfrecord")
