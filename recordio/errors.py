@@ -141,7 +141,7 @@ class NotSeekableError(RecordIOError, TypeError):
 
 
 class LoaderStateError(RecordIOError, ValueError):
-    """A saved state is malformed, or comes from other data or order settings."""
+    """A saved state is malformed or does not fit the loader, or a loop was ended early."""
 
 
 class WorkerError(RecordIOError, RuntimeError):

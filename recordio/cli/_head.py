@@ -14,10 +14,11 @@ from recordio.cli._json_values import json_line, to_json
 from recordio.cli._readable import readable
 from recordio.cli._reading import judged
 from recordio.cli._status import UsageError
-from recordio.cli._targets import check_target, is_stdout, output_path, write_file
+from recordio.cli._targets import check_target, is_stdout, local_paths, output_path, write_file
 from recordio.cli._terminal import counted, is_terminal, note, padded, say, width_of
 from recordio.errors import ParseError
 from recordio.storage._damage import Damage
+from recordio.storage.publish import as_private_as
 
 _WIDEST_KEY = 48
 _PIPED_WIDTH = 120
@@ -46,7 +47,7 @@ def head(paths: Sequence[str], count: int, as_json: bool, html: str | None, forc
 def _first_records(inputs: Inputs, count: int) -> Iterator[Shown]:
     """Read no further than needed, so that a pipe need not end and later damage is no fault."""
     for file in inputs.files if count else ():
-        path, wanted = inputs.locations[file].name, count
+        path = inputs.locations[file].name
         is_usual = not inputs.upkeep.allows_any_payload
         for item in inputs.format.stream(file, False, False):
             if isinstance(item, Damage):
@@ -67,8 +68,6 @@ def _first_records(inputs: Inputs, count: int) -> Iterator[Shown]:
                 yield Shown(path, number, values)
             if (count := count - len(block)) <= 0:
                 return
-        for damage in inputs.miscount(file, wanted - count):
-            raise damage.error
 
 
 def _print_all(records: Iterator[Shown], count: int) -> None:
@@ -102,7 +101,7 @@ def _write_page(inputs: Inputs, records: Iterator[Shown], target: str, force: bo
             yield record
 
     more = f" and {counted(len(inputs.files) - 1, 'more file')}" if inputs.files[1:] else ""
-    with Progress("Drawing") as progress:
+    with as_private_as(local_paths(inputs.locations)), Progress("Drawing") as progress:
         parts = page(inputs.locations[0].name + more, counting(progress))
         write_file(target, (part.encode() for part in parts))
     if not is_stdout(target):

@@ -9,24 +9,25 @@ from recordio.cli._inputs import Inputs, open_inputs, warn_of_gap
 from recordio.cli._progress import Progress
 from recordio.cli._reading import loss_text
 from recordio.cli._status import FAULT, Exit, UsageError
-from recordio.cli._targets import check_target, is_stdout, output_path, write_file
+from recordio.cli._targets import check_target, is_stdout, local_paths, output_path, write_file
 from recordio.cli._terminal import counted, note, say
-from recordio.containers._index_file import SUFFIX
 from recordio.errors import CorruptRecordError, ParseError
 from recordio.example._dtypes import Array
 from recordio.loading._index import subject_of
 from recordio.loading._index_cache import store_index
 from recordio.storage._damage import Damage
-from recordio.storage._location import LocalFile
-from recordio.storage.publish import blaming
+from recordio.storage._listing import INDEX_SUFFIX
+from recordio.storage._local_file import LocalFile
+from recordio.storage.publish import as_private_as, blaming
 
 
 def index(paths: Sequence[str], output: str | None, force: bool) -> None:
     inputs = open_inputs(paths, warn_of_gap)
-    if output is None:
-        _store_beside(inputs, force)
-    else:
-        _write_text(inputs, output_path(output), force)
+    with as_private_as(local_paths(inputs.locations)):
+        if output is None:
+            _store_beside(inputs, force)
+        else:
+            _write_text(inputs, output_path(output), force)
 
 
 def _store_beside(inputs: Inputs, force: bool) -> None:
@@ -62,7 +63,7 @@ def _index_file(
     written = []
     try:
         if upkeep.is_slow_to_scan:
-            written.append(location.name + SUFFIX)
+            written.append(location.name + INDEX_SUFFIX)
             with blaming(written[0]):
                 store_index(written[0], subject_of(inputs.format, file, location), scan)
         else:

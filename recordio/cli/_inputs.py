@@ -13,12 +13,15 @@ from recordio._runtime._lazy import lazy
 from recordio._runtime._platform import usable_cores
 from recordio.cli._status import UsageError, message_of
 from recordio.cli._terminal import note
+from recordio.containers._shard_sets import OnFault
 from recordio.errors import CorruptRecordError, RecordIOError
 from recordio.loading._formats import LISTING, Format, find_files, format_of
 from recordio.loading._remote import REMOTE_THREADS
 from recordio.loading._threads import OrderedThreads
 from recordio.storage._damage import Damage
-from recordio.storage._location import LocalFile, Location, SeekableLocation
+from recordio.storage._listing import Listing
+from recordio.storage._local_file import LocalFile
+from recordio.storage._location import Location, SeekableLocation
 from recordio.storage._remote_url import is_url, public_name, without_file_scheme
 from recordio.storage.publish import HIDDEN_SUFFIX
 
@@ -29,7 +32,6 @@ if TYPE_CHECKING:
     from recordio.loading._upkeep import Upkeep
 
 Result = TypeVar("Result")
-OnIncomplete = Callable[[RecordIOError], None] | None
 
 
 def source_of(argument: str) -> str | IO[bytes]:
@@ -44,16 +46,22 @@ def source_of(argument: str) -> str | IO[bytes]:
     return getattr(sys.stdin.buffer, "raw", sys.stdin.buffer)
 
 
-def locate(arguments: Sequence[str], on_incomplete: OnIncomplete = None) -> list[Location]:
+def locate(
+    arguments: Sequence[str],
+    on_incomplete: OnFault = None,
+    on_fault: OnFault = None,
+    listing: Listing = LISTING,
+) -> list[Location]:
     """Resolve files, globs, folders and "-". As in the library, one shard alone means its set.
 
     With `on_incomplete`, a set that cannot be put together goes there, and the shard stands alone.
+    With `on_fault`, what is wrong with a folder or glob goes there.
     """
     if arguments.count("-") > 1:
         raise UsageError("stdin can be read only once, but '-' is given more than once")
     sources = [source_of(argument) for argument in arguments]
     try:
-        return find_files(sources if sources[1:] else sources[0])
+        return find_files(sources if sources[1:] else sources[0], on_fault, listing)
     except RecordIOError as error:
         if on_incomplete is None or sources[1:] or not os.path.isfile(arguments[0]):
             raise
@@ -111,20 +119,6 @@ class Inputs:
             return None
         return sum(self.sizes) if all(map(self.format.is_positional, self.files)) else None
 
-    @lazy
-    def _promised(self) -> dict[str, int]:
-        splits = self.tfds.splits.values() if self.tfds else ()
-        pairs = (pair for split in splits for pair in zip(split.files, split.counts, strict=True))
-        return {public_name(path): count for path, count in pairs}
-
-    def miscount(self, file: int, found: int) -> list[Damage]:
-        """A TFDS folder's counts show even a cut that falls between two records."""
-        name = self.locations[file].name
-        if (count := self._promised.get(name, found)) == found:
-            return []
-        reason = f"expected {count} records, as dataset_info.json says, found {found}"
-        return [Damage(CorruptRecordError(reason, name), None)]
-
     def scan(self, file: int, progress: Progress) -> Iterator[Array]:
         """Yield the places of a file's records, and raise at the first damage."""
         records = 0
@@ -138,8 +132,6 @@ class Inputs:
             size = int(places[:, 1::2].sum()) + self.format.overhead * len(places)
             progress.advance(len(places), size)
             yield places
-        for damage in self.miscount(file, records):
-            raise damage.error
 
     def each_file(self, action: Callable[[int], Result]) -> Iterator[Result]:
         """Yield the results in order. Files are taken on all cores, and pipes one at a time."""
@@ -152,10 +144,12 @@ class Inputs:
             yield from threads
 
 
-def open_inputs(arguments: Sequence[str], on_incomplete: OnIncomplete = None) -> Inputs:
+def open_inputs(
+    arguments: Sequence[str], on_incomplete: OnFault = None, on_fault: OnFault = None
+) -> Inputs:
     """As `locate`, but a TFDS folder, given alone, stands for the shards of all its splits."""
     try:
-        return Inputs(locate(arguments, on_incomplete))
+        return Inputs(locate(arguments, on_incomplete, on_fault))
     except (CorruptRecordError, FileNotFoundError, IsADirectoryError):
         from recordio.integrations._tfds_folder import describe_folder, open_folder
 
@@ -198,12 +192,15 @@ def _warn_of_unlisted(inputs: Inputs, folder: Folder) -> None:
                 note(f"warning: dataset_info.json lacks {path!r}, so it is not read", "yellow")
 
 
-def _shards_of(folder: Folder, on_incomplete: OnIncomplete) -> list[Location]:
+def _shards_of(folder: Folder, on_incomplete: OnFault) -> list[Location]:
     found: list[Location] = []
     absent = []
-    for path in (path for split in folder.splits.values() for path in split.files):
+    for path, count in (
+        pair for split in folder.splits.values() for pair in zip(*split, strict=True)
+    ):
         try:
             found += find_files([path])
+            found[-1].catalogued = count
         except FileNotFoundError as error:
             absent.append(error.filename)
     if not found:

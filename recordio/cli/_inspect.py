@@ -6,14 +6,14 @@ import functools
 from collections.abc import Callable, Sequence
 
 from recordio.cli._facts import Description, Facts, describe_examples, describe_fields
-from recordio.cli._inputs import Inputs, open_inputs, warn_of_gap
+from recordio.cli._inputs import Inputs, open_inputs
 from recordio.cli._json_values import json_line
 from recordio.cli._progress import Progress
 from recordio.cli._reading import examine, loss_text, malformed, without
 from recordio.cli._report import Report, print_report, report_json
-from recordio.cli._status import FAULT, Exit
+from recordio.cli._status import FAULT, Exit, message_of
 from recordio.cli._terminal import counted, note
-from recordio.errors import ParseError
+from recordio.errors import ParseError, RecordIOError
 from recordio.example._block import Block
 from recordio.example._survey import KEY_LIMITS
 from recordio.storage._compression import Compression
@@ -23,7 +23,8 @@ _LISTED_LOSSES = 5
 
 
 def inspect(paths: Sequence[str], sample: int | None, as_json: bool) -> None:
-    inputs = open_inputs(paths, warn_of_gap)
+    gaps: list[RecordIOError] = []
+    inputs = open_inputs(paths, gaps.append, gaps.append)
     facts, damage, compressions = Facts(), [], set()
     is_sampled = False
     describe = _describer(inputs)
@@ -55,7 +56,11 @@ def inspect(paths: Sequence[str], sample: int | None, as_json: bool) -> None:
         print(json_line(report_json(report), 2))
     else:
         print_report(report)
+    for gap in gaps:
+        note(f"error: {message_of(gap)}", "red")
     _report_faults(report, facts, damage)
+    if gaps:
+        raise Exit(FAULT)
 
 
 def _shares(sample: int | None, files: int) -> list[int | None]:
@@ -88,8 +93,6 @@ def _inspect_file(
         else:
             total.merge(result[0])
             damage += result[1]
-    if not damage and total.records != shares[file]:
-        damage = inputs.miscount(file, total.records)
     return total, damage, compression if total.records or not inputs.files[1:] else None
 
 

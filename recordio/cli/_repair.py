@@ -17,13 +17,14 @@ from recordio.cli._suffixes import (
     PARQUET_SUFFIXES,
     suffixes_of,
 )
-from recordio.cli._targets import check_target, is_stdout, output_path
+from recordio.cli._targets import check_target, is_stdout, local_paths, output_path
 from recordio.cli._terminal import counted, note, say
 from recordio.example._block import Block
 from recordio.loading._formats import formats
 from recordio.storage._damage import Damage
-from recordio.storage._location import LocalFile
+from recordio.storage._local_file import LocalFile
 from recordio.storage._remote_url import public_name
+from recordio.storage.publish import as_private_as
 
 
 def repair(source: str, destination: str, force: bool, drop_malformed: bool) -> None:
@@ -32,7 +33,8 @@ def repair(source: str, destination: str, force: bool, drop_malformed: bool) -> 
     _refuse_misleading_name(inputs, destination)
     _check_targets(inputs, target, force)
     report: Callable[[str], None] = note if is_stdout(target) else say
-    with Progress("Repairing", inputs.total_bytes()) as progress:
+    private = as_private_as(local_paths(inputs.locations))
+    with private, Progress("Repairing", inputs.total_bytes()) as progress:
         salvage = _Salvage(inputs, progress, report, drop_malformed)
         blocks = salvage.blocks()
         first = list(itertools.islice(blocks, 1))

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import os
+import signal
 import sys
+import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from recordio.cli._terminal import note
 from recordio.errors import NotSeekableError, RecordIOError
@@ -31,10 +33,30 @@ class Exit(Exception):
         self.status = status
 
 
+class _Signalled(KeyboardInterrupt):
+    def __init__(self, number: int) -> None:
+        self.status = 128 + number
+
+
+@contextlib.contextmanager
+def _unwinding_on_signals() -> Iterator[None]:
+    """Treat a request to stop like Ctrl-C, so that a command removes its hidden files."""
+
+    def unwind(number: int, _: object) -> None:
+        raise _Signalled(number)
+
+    with contextlib.ExitStack() as stack:
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            is_main = threading.current_thread() is threading.main_thread()
+            if is_main and signal.getsignal(number) == signal.SIG_DFL:  # `nohup` ignores one.
+                stack.callback(signal.signal, number, signal.signal(number, unwind))
+        yield
+
+
 def exit_status(command: Callable[[], object]) -> int:
     """Run `command`, and say in one line on stderr why it failed."""
     try:
-        with warnings.catch_warnings():
+        with _unwinding_on_signals(), warnings.catch_warnings():
             warnings.simplefilter("default", UserWarning)  # They are part of the report.
             warnings.showwarning = lambda message, *_, **__: note(f"warning: {message}", "yellow")
             try:
@@ -44,6 +66,8 @@ def exit_status(command: Callable[[], object]) -> int:
                     sys.stdout.flush()
     except Exit as ending:
         return ending.status
+    except _Signalled as signalled:
+        return signalled.status
     except KeyboardInterrupt:
         return INTERRUPTED
     except BrokenPipeError:

@@ -9,8 +9,9 @@ import sys
 from collections.abc import Iterable
 
 from recordio.cli._status import UsageError
+from recordio.storage._listing import Listing
 from recordio.storage._location import Location
-from recordio.storage._paths import Listing, expand_paths
+from recordio.storage._paths import expand_paths
 from recordio.storage._remote_url import is_url, without_file_scheme
 from recordio.storage.publish import open_output
 
@@ -30,6 +31,10 @@ def is_stdout(path: str) -> bool:
         return path == STDOUT or os.path.samestat(os.stat(path), os.fstat(sys.stdout.fileno()))
     except (OSError, ValueError, AttributeError):
         return False
+
+
+def local_paths(sources: Iterable[Location]) -> list[bytes | None]:
+    return [source.local_path for source in sources]
 
 
 def check_target(path: str, sources: Iterable[Location], force: bool) -> None:
@@ -64,7 +69,7 @@ def _check_url(url: str, sources: Iterable[Location], force: bool) -> None:
     except ValueError as error:
         raise UsageError(str(error)) from None
     try:
-        [found, *_] = expand_paths([url], Listing(tuple, lambda _: True))
+        [found, *_] = expand_paths([url], Listing(lambda _: True))
     except FileNotFoundError:
         return
     if found.local_path is not None:

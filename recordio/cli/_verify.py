@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import collections
 import functools
 import os
-import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -15,18 +13,18 @@ from recordio.cli._progress import Progress
 from recordio.cli._reading import examine, loss_text, malformed
 from recordio.cli._status import FAULT, Exit
 from recordio.cli._terminal import counted, note, say
-from recordio.containers._index_file import SUFFIX, agrees_with, read_index
+from recordio.containers._index_file import agrees_with, read_index
 from recordio.errors import CorruptRecordError, ParseError, RecordIOError
 from recordio.example._block import Block
 from recordio.loading._index import subject_of
 from recordio.storage._damage import Damage, warn_user
-from recordio.storage._location import LocalFile
+from recordio.storage._listing import INDEX_SUFFIX
+from recordio.storage._local_file import LocalFile
 
 
 def verify(paths: Sequence[str], frames_only: bool, as_json: bool) -> None:
     gaps: list[RecordIOError] = []
-    inputs = open_inputs(paths, gaps.append)
-    _warn_of_absent_shards(inputs)
+    inputs = open_inputs(paths, gaps.append, gaps.append)
     faults: list[Damage] = []
 
     def report(found: list[Damage]) -> None:
@@ -74,7 +72,6 @@ def _check_file(
             records += result[0]
             faults += result[1]
     location = inputs.locations[file]
-    faults = faults or inputs.miscount(file, records)
     if not (records or faults):
         warn_user(f"{location.name!r} holds no record")
     if not faults and isinstance(location, LocalFile):
@@ -87,7 +84,7 @@ def _own_index_faults(
     inputs: Inputs, file: int, location: LocalFile
 ) -> Iterator[CorruptRecordError]:
     """A shipped index knows its data only by samples, so it can be out of date unnoticed."""
-    if not os.path.isfile(path := location.name + SUFFIX):
+    if not os.path.isfile(path := location.name + INDEX_SUFFIX):
         return
     subject = subject_of(inputs.format, file, location)
     remedy = "`recordio index` rebuilds it"
@@ -96,25 +93,6 @@ def _own_index_faults(
         return
     if not agrees_with(index, inputs.format.scan(file)):
         yield CorruptRecordError(f"the index does not agree with the data; {remedy}", path)
-
-
-def _warn_of_absent_shards(inputs: Inputs) -> None:
-    """Part of a set may be just what was meant, so this is no fault."""
-    sets = collections.defaultdict(set)
-    for location in inputs.locations:
-        if location.listed and (match := re.fullmatch(r"(.*)-(\d+)-of-(\d+)(.*)", location.name)):
-            sets[match[1], match[3], match[4]].add(int(match[2]))
-    for (start, total, end), found in sets.items():
-        if len(found) < int(total):
-            name = f"{start}-*-of-{total}{end}"
-            warn_user(f"only {len(found)} of the {int(total)} shards {name!r} are among the files")
-    if (first := inputs.locations[0]).listed:
-        try:
-            inputs.format.expand(first)
-        except FileNotFoundError as error:
-            warn_user(f"the set of {first.name!r} cannot be put together: see {error.filename!r}")
-        except CorruptRecordError:
-            pass  # Reading the file reports it.
 
 
 def _fault_json(fault: Damage) -> dict[str, Any]:

@@ -24,7 +24,6 @@ from recordio.storage._damage import Damage
 from recordio.storage._location import SeekableLocation, Stamp
 
 MAGIC = b"recordio-index-1"
-SUFFIX = ".rioidx"
 _TRAILER = struct.Struct("<II")
 _UNSEALED = 2**48 - 1
 _ODD = np.uint64(0x9E3779B97F4A7C15)
@@ -107,6 +106,7 @@ def write_index(
         "payload_bytes": payload_bytes,
         "rows_crc": rows_crc,
         "damage": damage,
+        "starts": _start_crcs(subject.location.head),
     }
     text = json.dumps(summary).encode()
     output.write(text + _TRAILER.pack(len(text), zlib.crc32(text)))
@@ -145,6 +145,29 @@ def read_index(store: SeekableLocation, subject: Subject, *, any_time: bool) -> 
     except (OSError, ValueError, TypeError, KeyError, OverflowError, RecursionError):
         return None
     return index if index.records >= 0 and index.rows_size < size else None
+
+
+def _start_crcs(head: bytes) -> list[int]:
+    sizes = (*range(16, 64, 4), 64, 128, 256, 512)
+    return [zlib.crc32(head[:size]) for size in sizes if size <= len(head)]
+
+
+def was_cut(store: SeekableLocation, file: SeekableLocation) -> bool:
+    """Whether an index is of a longer file, of which `file` may be what is left."""
+    size, starts = file.stamp().size, _start_crcs(file.head)
+    try:
+        summary = _read_summary(store, store.stamp().size)
+        records, width = int(summary["records"]), int(summary["width"])
+        if size >= summary["stamp"][0] or not records:
+            return False
+        if summary.get("starts", starts)[: len(starts)] != starts:  # It is other data.
+            return False
+        if not width:  # A compressed file's index has no positions to compare.
+            return True
+        rows = store.read_at(len(MAGIC), min(8 * records * width, store.stamp().size))
+        return size in np.frombuffer(rows, "<i8")[::width]
+    except (ValueError, TypeError, LookupError, OverflowError, RecursionError):
+        return False
 
 
 def _read_summary(store: SeekableLocation, size: int) -> Any:

@@ -15,11 +15,13 @@ from collections.abc import Iterator, Sequence
 from recordio.errors import RecordIOError
 from recordio.example._schema import Schema
 from recordio.integrations._spark_folder import folder_at
-from recordio.loading._formats import LISTING, format_of, formats
+from recordio.loading._formats import LISTING, format_of
 from recordio.loading._remote import for_each_file
 from recordio.storage._compression import Compression
 from recordio.storage._damage import Damage
-from recordio.storage._location import Location, SeekableLocation, location_of_path
+from recordio.storage._listing import SIDE_SUFFIXES
+from recordio.storage._location import Location, SeekableLocation
+from recordio.storage._paths import location_of_path
 from recordio.storage._remote_url import public_name
 from recordio.tfrecord._writer import TFRecordWriter
 
@@ -138,9 +140,8 @@ class Job:
         locations = [location_of_path(self._folder.path_of(name)) for name in unknown]
         verdicts = for_each_file(lambda file: _holds_records(locations[file]), locations)
         data.update(name for name, verdict in zip(unknown, verdicts, strict=True) if verdict)
-        suffixes = tuple(suffix for format in formats() for suffix in format.side_suffixes)
         stems = data | {os.path.splitext(name)[0] for name in data}
-        beside = {stem + suffix for stem in stems for suffix in suffixes if suffix.startswith(".")}
+        beside = {stem + suffix for stem in stems for suffix in SIDE_SUFFIXES}
         beside.update(f".{name}.crc" for name in data)  # Hadoop's checksums.
         old = [name for name in sorted(entries) if name in data or name in beside]
         rest = {name: at for name, at in zip(unknown, locations, strict=True) if name not in data}

@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 
 from recordio.errors import SchemaError
 from recordio.integrations._tfds_features import FeatureInfo, fields_of, leaves_of
+from recordio.storage._listing import Listing
 from recordio.storage._location import SeekableLocation
-from recordio.storage._paths import Listing, expand_paths
+from recordio.storage._paths import expand_paths
 from recordio.storage._remote_url import has_query, is_url, public_name, without_file_scheme
 
 _INFO = "dataset_info.json"
@@ -101,7 +102,7 @@ def _read(folder: str, name: str) -> bytes | None:
     if not is_url(path) and not os.path.isfile(path):
         return None
     try:
-        file = expand_paths(path, Listing(tuple, bool))[0]
+        file = expand_paths(path, Listing(bool))[0]
     except (FileNotFoundError, NotADirectoryError):
         return None
     assert isinstance(file, SeekableLocation)
@@ -114,7 +115,11 @@ def _with_names(leaf: FeatureInfo, folder: str) -> FeatureInfo:
     if leaf.kind not in ("class_label", "image"):  # A segmentation mask has classes too.
         return leaf
     stem = "-".join(name.replace("/", ".") for name in leaf.path)
-    if (text := _read(folder, f"{stem}.labels.txt")) is None:
+    try:
+        text = _read(folder, f"{stem}.labels.txt")
+    except PermissionError:  # How a host that may not be listed says that there is no such file.
+        text = None
+    if text is None:
         return leaf
     lines = text.decode("utf-8-sig", "replace").split("\n")
     names = tuple(filter(None, map(str.strip, lines)))

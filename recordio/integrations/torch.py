@@ -159,7 +159,7 @@ class RecordDataset(Loader, IterableDataset):  # type: ignore[misc, type-arg, un
         resumed_epoch = resumed.epoch if resumed else None
         start = self._ledger.join(name, worker.num_workers, at_launch, resumed_epoch)
         self._end_pass()
-        self._source.refresh()
+        self._source = self._source.current()
         self._choose_shuffle()
         # The DataLoader asks its workers in turn, which restores the order.
         return self._pass_from(resumed or Position(start.epoch, start.step + worker.id))
@@ -286,7 +286,7 @@ class RecordDataset(Loader, IterableDataset):  # type: ignore[misc, type-arg, un
                 "the state is that of one worker; load the whole checkpoint into a"
                 " StatefulDataLoader with the same num_workers"
             )
-        self._source.refresh()
+        self._source = self._source.current()
         self._resumed = restore_state(state, self._settings, self._source.fingerprint())
 
     def __getstate__(self) -> dict[str, Any]:

@@ -75,6 +75,7 @@ class Dataset:
         source = self._source
         if source.promised_count is not None and not self._log.skips:
             return source.promised_count
+        source = self._settled()
         if (index := source.index) is not self._reported:
             for damage in source.known_damage():
                 self._log.report(damage)
@@ -90,7 +91,8 @@ class Dataset:
         if isinstance(which, slice):
             numbers = np.arange(*which.indices(self._count()), dtype=np.int64)
         elif not isinstance(which, (list, tuple, range)) and not np.ndim(which):
-            return only_row(self._read(self._source, self._number(which), [1], skips=False)[0])
+            numbers = self._number(which)
+            return only_row(self._read(self._source, numbers, [1], skips=False)[0])
         else:
             numbers = self._numbers(which)
         return self._read(self._source, numbers, [len(numbers)], self._log.skips)[0]
@@ -107,7 +109,7 @@ class Dataset:
         """Every row in order. It needs no index, so compressed files and pipes work."""
         if type(self).__getitem__ is not Dataset.__getitem__:
             return (self[number] for number in range(len(self)))
-        worker = Worker(self._source, _ONE_BY_ONE, self._log.skips, None)
+        worker = Worker(self._settled(), _ONE_BY_ONE, self._log.skips, None)
         batches = Pass(Runner(worker, Resources(0, None, 0)), Position(0), self._log)
         return map(only_row, filter(_has_rows, batches))
 
@@ -118,8 +120,14 @@ class Dataset:
         payload: bytes = self._read(source, numbers, [1], skips=False)[0]["record"][0]
         return payload
 
+    def _settled(self) -> FileSource:
+        """Follow changes of the files until their records are numbered, and then never again."""
+        if not self._source.is_indexed:
+            self._source = self._source.current(asks_stores=False)
+        return self._source
+
     def _count(self) -> int:
-        if (name := self._source.first_unseekable) is not None:
+        if (name := self._settled().first_unseekable) is not None:
             raise NotSeekableError(
                 f"{name!r} is compressed or a pipe, so its records cannot be read by position;"
                 " decompress it into a file, or iterate it, or stream it with Loader"

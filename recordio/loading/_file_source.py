@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from recordio._runtime._lazy import lazy
+from recordio.containers._promises import BrokenPromise
 from recordio.errors import CorruptRecordError, NotSeekableError, ParseError
 from recordio.example._block import Block
 from recordio.example._decoding import Decoder, Features
@@ -18,13 +19,13 @@ from recordio.example._specs import ImageFeature
 from recordio.loading._batching import Batcher
 from recordio.loading._formats import Format, Loaded, Records, decoder_of, find_files, format_of
 from recordio.loading._index import Index
-from recordio.loading._remote import for_each_file, refresh_remote
+from recordio.loading._remote import for_each_file
 from recordio.loading._source import Source
 from recordio.loading._task import Outcome, Rows, Task
 from recordio.storage._compression import compression_named
 from recordio.storage._damage import Damage
-from recordio.storage._location import SeekableLocation, Stamp
-from recordio.storage._paths import Paths
+from recordio.storage._location import SeekableLocation
+from recordio.storage._paths import Paths, current_versions
 
 _SEEK_BYTES = 1 << 19
 
@@ -40,7 +41,6 @@ class FileSource(Source):
         self._features = features
         self._skips = skips
         self._index: Index | None = None
-        self._stamps: list[Stamp] | None = None
         self.locations = find_files(paths)
         self.has_pipe = not all(isinstance(each, SeekableLocation) for each in self.locations)
         if not self.has_pipe:  # A pipe may have no writer yet.
@@ -145,20 +145,23 @@ class FileSource(Source):
             )
         return hashlib.sha256(" ".join(parts).encode()).hexdigest()[:32]
 
-    def refresh(self) -> None:
-        refresh_remote(self.locations)
-        known = self._stamps if self._index is None else self._index.stamps
-        # Asking a file object for its size may inflate all of it, so only an index is worth that.
-        is_cheap = all(each.local_path or each.is_remote for each in self.locations)
-        if is_cheap or self._index is not None:
-            self._stamps = [each.stamp() for each in self._seekable_locations("size")]
-        if known is not None and known != self._stamps:
-            self._index = None
-            for location in self.locations:
-                location.__dict__.pop("head", None)
-            for stale in ("format", "decoder", "first_unseekable"):
-                self.__dict__.pop(stale, None)
-        self.__dict__.pop("_fingerprint", None)
+    @property
+    def is_indexed(self) -> bool:
+        return self._index is not None
+
+    def current(self, asks_stores: bool = True) -> FileSource:
+        locations = current_versions(self.locations, asks_stores)
+        if locations == self.locations:
+            return self
+        other = copy.copy(self)
+        other.locations, other._index = locations, None
+        for stale in ("format", "decoder", "first_unseekable", "_fingerprint"):
+            vars(other).pop(stale, None)
+        return other
+
+    def confirm(self) -> None:
+        for location in self.locations:
+            location.confirm()
 
     def version(self) -> object:
         return self._index
@@ -193,8 +196,9 @@ class FileSource(Source):
         seen = 0
         for item in self.format.stream(file, skips, False):
             if isinstance(item, Damage):
-                if (item.error.offset, item.size) not in known:  # It would shift later records.
-                    raise item.error
+                is_known = (item.error.offset, item.size) in known
+                if not (is_known or isinstance(item, BrokenPromise)):
+                    raise item.error  # It would shift later records.
                 continue
             block, _ = item.load()
             if start < seen + len(block) and seen < stop:

@@ -6,11 +6,11 @@ import functools
 import glob
 import importlib
 import itertools
-import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, ClassVar, Protocol, TypeAlias, runtime_checkable
 
-from recordio.errors import CorruptRecordError
+from recordio.containers._shard_sets import TFDS_FOUND, OnFault, find_shards, report
+from recordio.errors import CorruptRecordError, RecordIOError
 from recordio.example._block import Block
 from recordio.example._decoding import Decoder, Features
 from recordio.example._dtypes import Array
@@ -18,8 +18,10 @@ from recordio.loading._upkeep import Upkeep
 from recordio.storage._compression import Compression
 from recordio.storage._damage import Damage
 from recordio.storage._files import OpenFiles
+from recordio.storage._listing import GLOB_HINT, Listing
 from recordio.storage._location import Location, Pipe
-from recordio.storage._paths import GLOB_HINT, Listing, Paths, expand_paths, is_single
+from recordio.storage._paths import Paths, is_single
+from recordio.storage._side_files import CATALOGUE
 
 if TYPE_CHECKING:
     from recordio.loading._batch_writer import BatchWriter
@@ -28,12 +30,6 @@ Loaded: TypeAlias = tuple[Block, Sequence[tuple[int, Damage]]]
 """A block, and the rows of it that turned out to be damaged and must not be used."""
 
 SAMPLE_BYTES = 2**26
-
-_TFDS_INFO = "dataset_info.json"
-_TFDS_FOUND = (
-    "expected record files, found a TFDS folder; open it with"
-    " recordio.integrations.tfds.load(folder, split), or pass a glob of its shards"
-)
 
 
 class Records(Protocol):
@@ -54,8 +50,6 @@ class Format(Protocol):
     """
 
     name: ClassVar[str]
-    side_suffixes: ClassVar[tuple[str, ...]]
-    """The endings of files that lie beside the data, which folders and globs leave out."""
     index_width: ClassVar[int]
     """How many numbers locate a record: a position and a size for each of its parts."""
     overhead: ClassVar[int]
@@ -68,6 +62,10 @@ class Format(Protocol):
     @staticmethod
     def expand(location: Location) -> list[Location]:
         """The files that a path stands for when it is given alone."""
+
+    @staticmethod
+    def set_faults(locations: Sequence[Location]) -> Iterator[RecordIOError]:
+        """What the content of listed files shows to be missing or doubled among them."""
 
     def __init__(self, locations: Sequence[Location], compression: Compression) -> None: ...
 
@@ -163,41 +161,31 @@ def _format_in(module: str, name: str) -> type[Format]:
     return format
 
 
-@functools.cache
-def _side_suffixes() -> tuple[str, ...]:
-    return tuple(suffix for format in formats() for suffix in format.side_suffixes)
-
-
 def _recognise(head: bytes) -> type[Format] | None:
     return next((format for format in formats() if format.recognises(head)), None)
 
 
-LISTING = Listing(_side_suffixes, lambda head: bool(_recognise(head)))
+LISTING = Listing(lambda head: bool(_recognise(head)))
 
 
-def find_files(paths: Paths) -> list[Location]:
-    """Resolve `paths`, without touching a pipe."""
+def find_files(
+    paths: Paths, on_fault: OnFault = None, listing: Listing = LISTING
+) -> list[Location]:
+    """Resolve `paths`, without touching a pipe. See `find_shards`."""
     try:
-        locations = expand_paths(paths, LISTING)
+        locations = find_shards(paths, listing, on_fault)
     except IsADirectoryError as error:
         # People name a data set's folder, which has those of its configs and versions.
         below = glob.escape(error.filename or "")
-        if below and any(glob.glob(f"{below}/{level}{_TFDS_INFO}") for level in ("", "*/")):
-            raise CorruptRecordError(_TFDS_FOUND, error.filename) from None
+        if below and any(glob.glob(f"{below}/{level}{CATALOGUE}") for level in ("", "*/")):
+            raise CorruptRecordError(TFDS_FOUND, error.filename) from None
         raise
-    _refuse_tfds_folder(locations)
     first = locations[0]
-    if is_single(paths) and not first.listed and not isinstance(first, Pipe):
+    if listed := next((each for each in locations if each.listed and each.head), None):
+        report(format_of([listed]).set_faults(locations), on_fault)
+    elif is_single(paths) and not first.listed and not isinstance(first, Pipe):
         return format_of(locations).expand(first)
     return locations
-
-
-def _refuse_tfds_folder(locations: Sequence[Location]) -> None:
-    listed = {location.name for location in locations if location.listed}
-    for name in sorted(listed):
-        folder, file = os.path.split(name)
-        if file == "features.json" and os.path.join(folder, _TFDS_INFO) in listed:
-            raise CorruptRecordError(_TFDS_FOUND, folder or ".")
 
 
 def format_of(locations: Sequence[Location]) -> type[Format]:

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,12 +11,14 @@ import numpy as np
 from recordio._runtime._lazy import lazy
 from recordio._runtime._platform import usable_cores
 from recordio.containers._index_file import MAGIC, FileIndex, Subject, unsealed
+from recordio.containers._promises import BrokenPromise, broken_promises
 from recordio.errors import CorruptRecordError
 from recordio.example._dtypes import Array
 from recordio.loading._formats import Format, Loaded
 from recordio.loading._index_cache import obtain_index
 from recordio.loading._remote import REMOTE_THREADS
 from recordio.loading._threads import OrderedThreads
+from recordio.storage._damage import Damage
 from recordio.storage._files import OpenFiles
 from recordio.storage._location import SeekableLocation
 
@@ -48,15 +49,22 @@ class Index:
             self.files = list(threads)
         self.starts = np.cumsum([0, *(index.records for index in self.files)], dtype=np.int64)
         self.count = int(self.starts[-1])
-        self.stamps = [index.subject.stamp for index in self.files]
         # Weighted by bytes, so that a file of tiny records does not hide one of huge records.
         weighted = sum(index.payload_bytes**2 // max(index.records, 1) for index in self.files)
         self.mean_size = weighted // max(sum(index.payload_bytes for index in self.files), 1)
-        self.damage = [damage for index in self.files for damage in index.damage]
+        self.damage = [
+            damage
+            for index in self.files
+            for damage in index.damage or broken_promises(index.subject.location, index.records)
+        ]
 
     def _index_file(self, file: int, rebuild: bool = False) -> FileIndex:
         subject = subject_of(self._format, file, self._locations[file])
-        return obtain_index(subject, functools.partial(self._format.scan, file), rebuild=rebuild)
+
+        def scan() -> Iterator[Array | Damage]:
+            return (item for item in self._format.scan(file) if not isinstance(item, BrokenPromise))
+
+        return obtain_index(subject, scan, rebuild=rebuild)
 
     def fetch(self, numbers: Array) -> Loaded:
         """Read records of positional files. The caller has checked that the numbers exist."""
@@ -76,7 +84,11 @@ class Index:
                     f"its index is damaged; delete {index.store.name!r}",
                     index.subject.location.name,
                 )
-        return self._format.fetch(self._data, wanted)
+        data = self._data
+        block, damage = self._format.fetch(data, wanted)
+        if not damage:
+            data.watch(files)
+        return block, damage
 
     def prepare(self) -> None:
         """Do now what the first `fetch` would, so that threads and forks share the result."""
@@ -109,21 +121,11 @@ class Index:
 
     @lazy
     def _data(self) -> OpenFiles:
-        subjects = [index.subject for index in self.files]
-        return OpenFiles(
-            self._locations,
-            [subject.stamp for subject in subjects],
-            [subject.fingerprint for subject in subjects],
-        )
+        return OpenFiles(self._locations)
 
     @lazy
     def _stores(self) -> OpenFiles:
-        stores = [index.store for index in self.files]
-        stamps = [store.stamp() for store in stores]
-        prints = [
-            store.fingerprint(stamp.size) for store, stamp in zip(stores, stamps, strict=True)
-        ]
-        return OpenFiles(stores, stamps, prints)
+        return OpenFiles([index.store.pinned() for index in self.files])
 
     def close(self) -> None:
         """Close the files, once the reads that are under way have ended. They reopen on use."""

@@ -13,11 +13,13 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, cast
 
 from recordio._runtime._cancel import check_cancelled
-from recordio.containers._index_file import SUFFIX, FileIndex, Subject, read_index, write_index
+from recordio.containers._index_file import FileIndex, Subject, read_index, write_index
 from recordio.errors import CorruptRecordError
 from recordio.example._dtypes import Array
 from recordio.storage._damage import Damage
-from recordio.storage._location import LocalFile, SeekableObject
+from recordio.storage._listing import INDEX_SUFFIX
+from recordio.storage._local_file import LocalFile
+from recordio.storage._location import SeekableObject
 
 if TYPE_CHECKING:
     from recordio.storage._remote_file import RemoteFile
@@ -32,13 +34,21 @@ def cache_folder() -> str:
     return os.path.join(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser(default), "recordio")
 
 
+def _make_private(folder: str) -> None:
+    """An index tells the size of every record. A folder that the user chose keeps its mode."""
+    os.makedirs(folder, 0o700, exist_ok=True)
+    if not os.environ.get("RECORDIO_CACHE"):
+        with contextlib.suppress(OSError):
+            os.chmod(folder, 0o700)
+
+
 def obtain_index(subject: Subject, scan: Scan, *, rebuild: bool = False) -> FileIndex:
     """Use the index beside the file, or the cached one, or else build one."""
     index = None
     if subject.location.local_path is not None:
         path = os.fsdecode(subject.location.local_path)
         if not rebuild:
-            index = read_index(LocalFile(path + SUFFIX), subject, any_time=True)
+            index = read_index(LocalFile(path + INDEX_SUFFIX), subject, any_time=True)
         # Reading the data may be what failed. Then it fails again below, and is reported.
         with contextlib.suppress(OSError):
             index = index or _cached(os.path.realpath(path), subject, scan, rebuild)
@@ -52,15 +62,12 @@ def obtain_index(subject: Subject, scan: Scan, *, rebuild: bool = False) -> File
 
 def store_index(path: str, subject: Subject, scan: Scan) -> None:
     """Write an index so that it appears whole or not at all."""
-    folder, name = os.path.split(path)
-    partial = os.path.join(folder, f".{name}.{os.urandom(6).hex()}")
-    try:
-        with open(partial, "xb") as output:
+    from recordio.storage.publish import AtomicFile
+
+    with AtomicFile(path) as file:
+        file.is_index, file.guarded = True, False  # Another builder's would be the same.
+        with open(file.fileno(), "wb", closefd=False) as output:
             write_index(output, subject, scan())
-        os.replace(partial, path)
-    finally:
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(partial)
 
 
 def _of_remote(subject: Subject, scan: Scan, rebuild: bool) -> FileIndex:
@@ -71,7 +78,9 @@ def _of_remote(subject: Subject, scan: Scan, rebuild: bool) -> FileIndex:
     if not rebuild:
         if file.tag and (index := read_index(_cache_entry(key), subject, any_time=False)):
             return index
-        if shipped := read_index(file.sibling(file.file_name + SUFFIX), subject, any_time=True):
+        if shipped := read_index(
+            file.sibling(file.file_name + INDEX_SUFFIX), subject, any_time=True
+        ):
             if not subject.width:
                 return shipped
             if (rows := shipped.read_rows()) is not None:
@@ -88,7 +97,7 @@ def _of_remote(subject: Subject, scan: Scan, rebuild: bool) -> FileIndex:
 
 
 def _cache_entry(key: str) -> LocalFile:
-    name = hashlib.sha256(os.fsencode(key)).hexdigest()[:40] + SUFFIX
+    name = hashlib.sha256(os.fsencode(key)).hexdigest()[:40] + INDEX_SUFFIX
     return LocalFile(os.path.join(cache_folder(), name))
 
 
@@ -97,7 +106,7 @@ def _cached(key: str, subject: Subject, scan: Scan, rebuild: bool) -> FileIndex 
     store = _cache_entry(key)
     if not rebuild and (index := read_index(store, subject, any_time=False)):
         return index
-    os.makedirs(cache_folder(), exist_ok=True)
+    _make_private(cache_folder())
     with _locked(store.name + ".lock"):
         if not rebuild and (index := read_index(store, subject, any_time=False)):
             return index

@@ -24,6 +24,8 @@ from recordio.loading._state import restore_state, save_state
 from recordio.loading._worker import Transform, Worker
 from recordio.storage._damage import DamageLog, warn_user
 
+_BY_ITER = "another iter(loader); look at a batch with peek(), or give each loop its own Loader"
+
 
 class Loader:
     """Iterates batches of numpy arrays, which threads read, check and parse ahead of the caller.
@@ -139,6 +141,8 @@ class Loader:
 
     def __len__(self) -> int:
         """The number of batches in the whole of the running epoch, or else of the next one."""
+        if not self._running():
+            self._source = self._source.current()
         for damage in self._source.known_damage():
             self._log.report(damage)
         return self._steps((self._position if self._running() else self._upcoming()).epoch)
@@ -154,10 +158,10 @@ class Loader:
         self._peeked = self._loaded_end = None
         self._end_pass()
         if current is None or current.position != position:
-            self._source.refresh()
+            self._source = self._source.current()
             self._choose_shuffle()
             if runner is not None:
-                runner.worker.settings = self._settings
+                runner.worker.source, runner.worker.settings = self._source, self._settings
             current = Pass(runner or self._runner(), position, self._log)
         current.position.started = True
         self._position, self._pass = current.position, weakref.ref(current)
@@ -180,9 +184,9 @@ class Loader:
             current if current and current.is_open and current.position is self._position else None
         )
 
-    def _end_pass(self) -> None:
+    def _end_pass(self, cause: str = _BY_ITER) -> None:
         if current := self._pass and self._pass():
-            current.close()
+            current.interrupt(cause)
         self._pass = None
 
     def repeat(self, epochs: int | None = None) -> Iterator[Any]:
@@ -194,8 +198,6 @@ class Loader:
             for _ in itertools.count() if epochs is None else range(epochs):
                 current = self._begin(runner)
                 yield from current
-                if self._pass is None or self._pass() is not current:  # Closed or superseded.
-                    return
                 if epochs is None and not current.position.step and not self._fills_up_later():
                     raise ValueError("an epoch has no batch, so an endless repeat would hang")
 
@@ -222,6 +224,8 @@ class Loader:
         return found[0]
 
     def _first_batch(self, position: Position) -> list[Any]:
+        if not self._running():
+            self._source = self._source.current(asks_stores=False)
         runner = self._runner(Resources(0, 0, min(self._resources.processes, 1)))
         while True:
             with contextlib.closing(Pass(runner, position, self._log)) as trial:
@@ -250,6 +254,8 @@ class Loader:
 
     def state_dict(self) -> dict[str, Any]:
         """Describe what the caller has consumed. It survives JSON, and is the same on each rank."""
+        if not self._position.started:
+            self._source = self._source.current(asks_stores=False)
         return save_state(self._position, self._settings, self._source.fingerprint())
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -258,7 +264,7 @@ class Loader:
         Raises:
             LoaderStateError: The state is from other data or order settings, or is malformed.
         """
-        self._source.refresh()
+        self._source = self._source.current()
         saved = restore_state(state, self._settings, self._source.fingerprint())
         position, loaded_end = Position(saved.epoch, saved.step), None
         if saved.started or saved.step:
@@ -267,12 +273,12 @@ class Loader:
                 raise LoaderStateError(f"the state is at step {saved.step} of only {steps}")
             if saved.step == steps:
                 position, loaded_end = Position(saved.epoch + 1), position
-        self._end_pass()
+        self._end_pass("load_state_dict()")
         self._position, self._loaded_end = position, loaded_end
 
     def close(self) -> None:
         """End the running pass, stop its workers and close the files. A later loop starts anew."""
-        self._end_pass()
+        self._end_pass("close() or the end of the loader's with block")
         self._peeked = None
         for runner in list(self._runners):
             runner.close()

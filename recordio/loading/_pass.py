@@ -7,6 +7,7 @@ import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
+from recordio.errors import LoaderStateError
 from recordio.loading._running import Runner
 from recordio.loading._task import Outcome
 from recordio.storage._damage import DamageLog
@@ -37,6 +38,7 @@ class Pass:
         self._ahead: collections.deque[Outcome] = collections.deque()
         self._batches: list[Any] = []  # Reversed.
         self._current = Outcome([])
+        self._interruption: str | None = None
 
     def __iter__(self) -> Iterator[Any]:
         return self
@@ -56,8 +58,13 @@ class Pass:
             outcome = self._ahead.popleft() if self._ahead else next(self._outcomes)
             for damage in outcome.damage:
                 self._log.report(damage)
-        except BaseException:
+        except BaseException as error:
             self.close()
+            if self._interruption and isinstance(error, StopIteration):
+                raise LoaderStateError(
+                    f"this loop over epoch {self.position.epoch} was ended early, at step"
+                    f" {self.position.step}, by {self._interruption}"
+                ) from None
             raise
         self._batches, outcome.batches = outcome.batches[::-1], []
         self._current = outcome
@@ -80,6 +87,12 @@ class Pass:
                 outcome = Outcome([], error=error)
             self._ahead.append(outcome)
         return outcome.batches[:1]
+
+    def interrupt(self, cause: str) -> None:
+        """Close it under its user, to whom that must not look like the end of the epoch."""
+        if self.is_open:
+            self._interruption = cause
+        self.close()
 
     def close(self) -> None:
         self._batches = []

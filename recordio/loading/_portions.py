@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from recordio.errors import CorruptRecordError, TruncatedFileError
 from recordio.example._block import Block
 from recordio.example._decoding import Features
 from recordio.example._dtypes import Array
@@ -53,6 +52,8 @@ class PortionSource(FileSource):
         super().__init__([portion.path for portion in portions], features, "auto", skips)
         if len(self.locations) != len(portions) or any(each.listed for each in self.locations):
             raise ValueError("each portion must name one file, not a folder or a pattern")
+        for location, portion in zip(self.locations, portions, strict=True):
+            location.catalogued = portion.total
 
     def _numbered(self) -> _Numbering:
         index, numbering = self.index, self._numbering
@@ -69,22 +70,6 @@ class PortionSource(FileSource):
         portion = self._portions[file]
         return max(min(portion.stop, super().count_in(file)) - portion.start, 0)
 
-    def known_damage(self) -> list[Damage]:
-        return [
-            damage
-            for file, index in enumerate(self.index.files)
-            for damage in index.damage or self._miscount(file, index.records)
-        ]
-
-    def _miscount(self, file: int, found: int) -> list[Damage]:
-        """A file that was cut between two records shows no other sign of it."""
-        total = self._portions[file].total
-        if found == total:
-            return []
-        kind = TruncatedFileError if found < total else CorruptRecordError
-        reason = f"expected the {total} records that the data set lists for it, found {found}"
-        return [Damage(kind(reason, self.locations[file].name, min(found, total)), None)]
-
     def fingerprint(self) -> str:
         bounds = [(portion.start, portion.stop) for portion in self._portions]
         return hashlib.sha256(f"{super().fingerprint()} {bounds}".encode()).hexdigest()[:32]
@@ -93,10 +78,9 @@ class PortionSource(FileSource):
         self, file: int, on_damage: Callable[[Damage], None], skips: bool, deferred: bool
     ) -> Iterator[Records]:
         _, start, stop, total = self._portions[file]
-        seen, is_sound = 0, True
+        seen = 0
         for item in self.format.stream(file, skips, deferred):
             if isinstance(item, Damage):
-                is_sound = False
                 on_damage(item)
                 continue
             first, last = max(start - seen, 0), min(stop - seen, len(item))
@@ -104,9 +88,8 @@ class PortionSource(FileSource):
                 yield item if last - first == len(item) else item.cut(first, last)
             seen += len(item)
             if stop <= seen and stop < total:
+                self.locations[file].confirm()
                 return
-        for damage in self._miscount(file, seen) if is_sound else ():
-            on_damage(damage)
 
     def stream_range(self, file: int, start: int, stop: int, skips: bool) -> Iterator[Block]:
         first = self._portions[file].start
@@ -144,9 +127,15 @@ class PortionSource(FileSource):
             source = self._alone[file] = PortionSource([portion], bytes, self._skips)
         return source
 
-    def refresh(self) -> None:
-        self._alone.clear()
-        super().refresh()
+    @property
+    def is_indexed(self) -> bool:
+        return super().is_indexed or bool(self._alone)
+
+    def current(self, asks_stores: bool = True) -> FileSource:
+        other = super().current(asks_stores)
+        if other is not self and isinstance(other, PortionSource):
+            other._alone = {}
+        return other
 
     def close(self) -> None:
         self._alone.clear()

@@ -22,11 +22,3 @@ def for_each_file(action: Callable[[int], Result], locations: Sequence[Location]
     runners = [action] * min(len(locations), REMOTE_THREADS)
     with contextlib.closing(OrderedThreads(iter(files), runners, 4 * len(runners))) as results:
         return list(results)
-
-
-def refresh_remote(locations: Sequence[Location]) -> None:
-    """Bring the stamps of remote files up to date, as those of local ones always are."""
-    if any(location.is_remote for location in locations):
-        from recordio.storage._remote_file import RemoteFile, look_again
-
-        look_again([location for location in locations if isinstance(location, RemoteFile)])

@@ -66,7 +66,7 @@ class Runner:
         try:
             runners = [functools.partial(worker.run, epoch)] * max(width, 1)
             if processes:
-                crew = self._current_crew(source.version() if plan.by_position else None)
+                crew = self._current_crew((source, plan.by_position and source.version()))
                 runners = [functools.partial(member.run, epoch) for member in crew.members]
             if window:
                 self._threads = OrderedThreads(plan.tasks(), runners, window)
@@ -74,6 +74,8 @@ class Runner:
             else:
                 for task in plan.tasks():
                     yield runners[0](task)
+            if plan.is_counted:  # A whole file's stream does it for itself.
+                source.confirm()
         except BaseException:
             self.close()
             raise

@@ -52,8 +52,12 @@ class Source(abc.ABC):
         """Changes when a worker process's copy of the source would number records differently."""
         return self.count()
 
-    def refresh(self) -> None:  # noqa: B027
-        """Notice data that has changed. Called before each pass."""
+    def current(self, asks_stores: bool = True) -> Source:
+        """The data as it is now, which is this source unless it has changed. A pass keeps one."""
+        return self
+
+    def confirm(self) -> None:  # noqa: B027
+        """Raise if what was read may have come from another version of the data."""
 
     def prepare(self, by_position: bool) -> None:  # noqa: B027
         """Do now what every worker would otherwise do for itself."""

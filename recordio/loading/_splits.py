@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import errno
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from recordio.containers._promises import broken_promises
 from recordio.errors import NotSeekableError, ParseError
 from recordio.example._block import Block
 from recordio.example._decoding import Decoder
@@ -26,16 +26,11 @@ _OPENING_COST = 1 << 18
 
 
 class Split(NamedTuple):
-    """A range of a file's bytes, or with no `stop` the whole file.
-
-    Attributes:
-        content: The size and fingerprint of the file that was divided.
-    """
+    """A range of a file's bytes, or with no `stop` the whole file."""
 
     location: SeekableLocation
     start: int = 0
     stop: int | None = None
-    content: tuple[int, str] | None = None
 
 
 class Share(NamedTuple):
@@ -59,22 +54,22 @@ class ShareSource(FileSource):
         """Every intact record.
 
         Raises:
-            CorruptRecordError: A file cannot be split where it was.
-            OSError: A file has changed since it was split.
+            CorruptRecordError: A file cannot be split where it was, or has changed since.
         """
-        for file, (location, start, stop, content) in enumerate(self._splits):
+        for file, (location, start, stop) in enumerate(self._splits):
             if stop is None:
                 items = self.format.stream(file, skips, False)
-            elif _content(location) == content:
-                items = self.format.stream_split(file, start, stop, skips)
             else:
-                reason = "The file has changed since it was split; load it again"
-                raise OSError(errno.ESTALE, reason, location.name)
+                items = self.format.stream_split(file, start, stop, skips)
             for item in items:
                 if isinstance(item, Damage):
                     on_damage(self._unnumbered(item, file))
                 else:
                     yield item.load()[0]
+            if stop is not None:
+                location.confirm()
+            for loss in broken_promises(location, None) if stop == location.stamp().size else ():
+                on_damage(loss)
 
     def place(self, error: ParseError, block: Block) -> Damage:
         if error.record is None or error.path is not None:
@@ -86,12 +81,6 @@ class ShareSource(FileSource):
         if self._splits[file].start:  # Nobody has counted the records before this split.
             damage.error.record = None
         return damage
-
-
-def _content(location: SeekableLocation) -> tuple[int, str]:
-    # Not its times, since each machine may have a copy of its own.
-    size = location.stamp().size
-    return size, location.fingerprint(size)
 
 
 def _seekable(location: Location) -> SeekableLocation:
@@ -130,12 +119,15 @@ def plan_shares(
     def splits_of(file: int) -> list[Split]:
         opened.check(file, skips)
         location, total = files[file], sizes[file]
+        if location.local_path is not None:
+            location.fingerprint(total)  # By that, other machines know their own copies.
         # Whether a file with a bad start is of this format at all shows only at its end.
         divisible = format.recognises(location.head) and opened.is_positional(file)
-        if not (0 < size < total and divisible and location.reads_ranges):
+        # Only a whole file can be counted.
+        divisible = divisible and location.reads_ranges and location.catalogued is None
+        if not (0 < size < total and divisible):
             return [Split(location)]
-        content = _content(location)
-        return [Split(location, at, min(at + size, total), content) for at in range(0, total, size)]
+        return [Split(location, at, min(at + size, total)) for at in range(0, total, size)]
 
     shares: list[Share] = []
     room = 0

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, ClassVar
 
 from recordio._runtime._lazy import lazy
-from recordio.errors import CorruptRecordError, NotSeekableError
+from recordio.errors import CorruptRecordError, NotSeekableError, RecordIOError
 from recordio.example._block import Block
 from recordio.example._decoding import Decoder, Features
 from recordio.example._dtypes import Array
@@ -15,15 +15,21 @@ from recordio.mindrecord._fetch import fetch
 from recordio.mindrecord._fields import Layout
 from recordio.mindrecord._header import Header
 from recordio.mindrecord._header_file import looks_like_mindrecord, read_header, refuse_foreign
-from recordio.mindrecord._leftovers import first_shard_of, refuse_leftover
+from recordio.mindrecord._leftovers import set_faults
 from recordio.mindrecord._plan import schema_for
-from recordio.mindrecord._publishing import refuse_half_published
-from recordio.mindrecord._shards import check_layout, check_member, remote_shards, shard_paths
+from recordio.mindrecord._shards import (
+    check_layout,
+    check_member,
+    refuse_half_published,
+    remote_shards,
+    shard_paths,
+)
 from recordio.mindrecord._stream import RUN_BYTES, Run, Shard
 from recordio.storage._compression import Compression
 from recordio.storage._damage import Damage
 from recordio.storage._files import OpenFiles
-from recordio.storage._location import LocalFile, Location, SeekableLocation
+from recordio.storage._local_file import LocalFile
+from recordio.storage._location import Location, SeekableLocation
 
 if TYPE_CHECKING:
     from recordio.mindrecord._batch_writer import MindRecordBatchWriter
@@ -61,7 +67,6 @@ def _items(
 
 class MindRecordFiles:
     name: ClassVar[str] = "mindrecord"
-    side_suffixes: ClassVar[tuple[str, ...]] = (".db",)
     index_width: ClassVar[int] = 4
     overhead: ClassVar[int] = 0  # A row of a block keeps the lengths of its records.
 
@@ -78,15 +83,18 @@ class MindRecordFiles:
         if location.is_remote:
             shards = remote_shards(location, opened)
         else:
-            shards = [LocalFile(path) for path in shard_paths(location.name, opened)]
+            shards = [LocalFile(path).pinned() for path in shard_paths(location.name, opened)]
         for number, shard in enumerate(shards if shards[1:] else ()):
             if isinstance(header := _header_or_damage(shard), Header):
                 check_member(header, shard.name, number, opened)
         return [*shards]
 
+    @staticmethod
+    def set_faults(locations: Sequence[Location]) -> Iterator[RecordIOError]:
+        return set_faults(locations)
+
     def __init__(self, locations: Sequence[Location], compression: Compression) -> None:
         self._locations = [_seekable(location) for location in locations]
-        self._first_shards: dict[str, Header | Damage] = {}
         if compression not in ("auto", "none"):
             raise CorruptRecordError(
                 f"expected a file that is {compression}-compressed, found a MindRecord file, which"
@@ -112,22 +120,8 @@ class MindRecordFiles:
 
     def check(self, file: int, salvage: bool) -> None:
         header = self._header(file)
-        if isinstance(header, Header):
-            self._refuse_leftover(self._locations[file], header)
-        elif not salvage:
+        if isinstance(header, Damage) and not salvage:
             raise header.error
-
-    @lazy
-    def _listed(self) -> dict[str, SeekableLocation]:
-        return {location.name: location for location in self._locations if location.listed}
-
-    def _refuse_leftover(self, location: SeekableLocation, header: Header) -> None:
-        name = first_shard_of(location, header)
-        if location.listed and name is not None and name in self._listed:
-            if name not in self._first_shards:
-                self._first_shards[name] = _header_or_damage(self._listed[name])
-            if isinstance(first := self._first_shards[name], Header):
-                refuse_leftover(location, header, first)
 
     @staticmethod
     def batch_writer() -> type[MindRecordBatchWriter]:

@@ -18,7 +18,7 @@ from recordio.mindrecord._header import PREFIX, Header
 from recordio.mindrecord._index import PLACE_COLUMNS, SUFFIX, column_of, connect, fill_index
 from recordio.mindrecord._row_dicts import RowMaker
 from recordio.mindrecord._stream import Shard
-from recordio.storage._location import LocalFile
+from recordio.storage._local_file import LocalFile
 
 
 class Lookup:

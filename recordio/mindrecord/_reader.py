@@ -17,7 +17,7 @@ from recordio.mindrecord._row_dicts import RowIterator, RowMaker
 from recordio.mindrecord._shards import check_layout, open_shards
 from recordio.mindrecord._stream import Shard
 from recordio.storage._damage import Damage
-from recordio.storage._location import LocalFile
+from recordio.storage._local_file import LocalFile
 
 Row = dict[str, Any]
 

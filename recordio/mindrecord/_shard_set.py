@@ -23,12 +23,10 @@ from recordio.mindrecord._header_file import (
 from recordio.mindrecord._index import SUFFIX, write_index
 from recordio.mindrecord._leftovers import other_writing, surplus_shards
 from recordio.mindrecord._placement import Placement, write_pages
-from recordio.mindrecord._publishing import publish_set
 from recordio.mindrecord._shards import local_file, open_shards, shard_paths, shard_suffixes
 from recordio.mindrecord._stream import Shard
-from recordio.storage._damage import warn_user
-from recordio.storage._location import LocalFile
-from recordio.storage.publish import AtomicFile, blaming
+from recordio.storage._local_file import LocalFile
+from recordio.storage.publish import AtomicFile, blaming, publish_together
 
 _MOST_HELD_OPEN = 16
 
@@ -87,6 +85,7 @@ class ShardSet(abc.ABC):
 
     def _prepare_index(self, shard: int, data: str, header: Header) -> None:
         self._indexes.append(index := AtomicFile(self._paths[shard] + SUFFIX))
+        index.is_index = True
         index.close()
         write_index(index, LocalFile(data), header, header.shard_names[header.shard_id])
 
@@ -123,9 +122,11 @@ class NewShards(ShardSet):
             raise MissingFileError(errno.ENOENT, "The folder does not exist", folder)
         self._refuse_existing()
         if other := other_writing(stem, len(paths), self._surplus()):
-            warn_user(
-                f"{other!r} seems to be from a writing of {name!r} with another number of shards;"
-                " it stays, so a glob or folder would mix the two"
+            raise ExistingFileError(
+                errno.EEXIST,
+                f"This seems to be from a writing of {name!r} with another number of shards, and a"
+                " glob or folder would mix the two; remove that set, or choose another name",
+                other,
             )
         try:
             for path in paths:
@@ -158,7 +159,7 @@ class NewShards(ShardSet):
             self._prepare_index(shard, file.hidden_path, header)
         self._refuse_existing()
         surplus = [path + suffix for path in self._surplus() for suffix in ("", SUFFIX)]
-        publish_set(self._paths[0], headers[0], self._files, self._indexes, surplus)
+        publish_together([*self._files, *self._indexes], surplus)
 
     def undo(self) -> None:
         super().undo()

@@ -6,13 +6,15 @@ import errno
 import os
 from collections.abc import Sequence
 
+from recordio.containers._shard_sets import half_published
 from recordio.errors import CorruptRecordError
 from recordio.mindrecord._errors import MissingFileError
 from recordio.mindrecord._fields import Layout
 from recordio.mindrecord._header import Header
 from recordio.mindrecord._header_file import read_header
-from recordio.mindrecord._publishing import refuse_half_published
-from recordio.storage._location import LocalFile, Location, SeekableLocation
+from recordio.storage._local_file import LocalFile
+from recordio.storage._location import Location, SeekableLocation
+from recordio.storage._side_files import mark_name
 
 _LIST_HINT = "to read only some shards, pass a list of them"
 
@@ -43,7 +45,7 @@ def shard_paths(path: str, header: Header) -> list[str]:
         return [path]
     missing = None
     for candidate in (path, os.path.realpath(path)):
-        if paths := _beside(candidate, header):
+        if paths := paths_beside(candidate, header):
             absent = next((shard for shard in paths if not os.path.isfile(shard)), None)
             if absent is None:
                 return paths
@@ -61,15 +63,13 @@ def remote_shards(file: Location, header: Header) -> Sequence[SeekableLocation]:
     assert isinstance(file, RemoteFile)
     if len(header.shard_names) == 1:
         return [file]
-    if (names := _beside(file.file_name, header)) is None:
+    if (names := paths_beside(file.file_name, header)) is None:
         raise _renamed(file.name, header)
-    shards = [file.sibling(name) for name in names]
     try:
-        look_again(shards)
+        return look_again([file.sibling(name) for name in names])
     except FileNotFoundError as error:
         reason = f"A shard of the set of {file.name!r} is missing; {_LIST_HINT}"
         raise MissingFileError(errno.ENOENT, reason, error.filename) from None
-    return shards
 
 
 def _renamed(path: str, header: Header) -> MissingFileError:
@@ -80,7 +80,7 @@ def _renamed(path: str, header: Header) -> MissingFileError:
     return MissingFileError(errno.ENOENT, reason, path)
 
 
-def _beside(path: str, header: Header) -> list[str] | None:
+def paths_beside(path: str, header: Header) -> list[str] | None:
     folder, name = os.path.split(path)
     if name == header.shard_names[header.shard_id]:
         return [os.path.join(folder, shard) for shard in header.shard_names]
@@ -89,6 +89,15 @@ def _beside(path: str, header: Header) -> list[str] | None:
     if name.endswith(own := suffixes[header.shard_id]):
         return [path.removesuffix(own) + suffix for suffix in suffixes]
     return None
+
+
+def refuse_half_published(location: Location, header: Header) -> None:
+    if location.local_path is None:
+        return
+    path, name = os.fsdecode(location.local_path), mark_name(header.shard_names[0])
+    for beside in (path, os.path.realpath(path)) if os.path.islink(path) else (path,):
+        if os.path.exists(mark := os.path.join(os.path.dirname(beside), name)):
+            raise half_published(location, mark)
 
 
 def check_member(header: Header, path: str, number: int, opened: Header) -> None:

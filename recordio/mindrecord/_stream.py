@@ -6,6 +6,8 @@ import itertools
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+import numpy as np
+
 from recordio._runtime._cancel import check_cancelled
 from recordio.errors import CorruptRecordError, TruncatedFileError
 from recordio.example._block import Block
@@ -19,6 +21,8 @@ from recordio.storage._location import SeekableLocation
 
 RUN_BYTES = 1 << 19
 """Small enough for the rows to be in the processor's cache still when they are decoded."""
+
+_ONLY_FILE = np.zeros(1, np.int64)
 
 
 class _Records(NamedTuple):
@@ -91,8 +95,11 @@ class Shard:
     def __init__(
         self, location: SeekableLocation, header: Header, layout: Layout, source: int = 0
     ) -> None:
+        location = location.pinned()
         stamp = location.stamp()
-        self._files = OpenFiles([location], [stamp], [location.fingerprint(stamp.size)])
+        if location.local_path is not None:
+            location.fingerprint(stamp.size)  # So that it may be touched.
+        self._files = OpenFiles([location])
         self._name = location.name
         self._size = stamp.size
         self._header = header
@@ -101,7 +108,9 @@ class Shard:
 
     def fetch(self, table: Array) -> tuple[Block, list[tuple[int, Damage]]]:
         layout = self._layout
-        return fetch(self._files, table, bool(layout.scalars), bool(layout.blobs), self._source)
+        found = fetch(self._files, table, bool(layout.scalars), bool(layout.blobs), self._source)
+        self._files.watch(_ONLY_FILE)
+        return found
 
     def fetch_sound(self, table: Array) -> Block:
         block, damage = self.fetch(table)

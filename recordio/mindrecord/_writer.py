@@ -213,7 +213,7 @@ class FileWriter:
             self.commit()
         self._closed = True
         if self._opened:
-            self._opened[1].abandon()
+            self._opened[1].abandon(None)
 
     def _known_layout(self) -> Layout:
         if self._layout is None:

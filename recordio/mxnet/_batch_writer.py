@@ -18,7 +18,7 @@ from recordio.mxnet._index_text import idx_beside, is_stream
 from recordio.mxnet._output import RecOutput
 from recordio.mxnet._packing import pack
 from recordio.mxnet._part_writer import check_sizes
-from recordio.storage.publish import shard_names
+from recordio.storage.publish import publish_together, shard_names
 
 _FIELDS = ("data", "label", "id", "id2")
 
@@ -95,8 +95,7 @@ class RecBatchWriter:
 
     def commit(self) -> None:
         self._outputs[-1].finish()
-        for output in self._outputs:
-            output.publish()
+        publish_together([file for output in self._outputs for file in output.files])
 
     def discard(self) -> None:
         for output in self._outputs:

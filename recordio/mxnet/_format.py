@@ -8,7 +8,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from recordio.errors import CorruptRecordError, ParseError
+from recordio.errors import CorruptRecordError, ParseError, RecordIOError
 from recordio.example._block import Block
 from recordio.example._decoding import Decoder, Features
 from recordio.example._dtypes import Array
@@ -34,7 +34,6 @@ _PREVIEWED_BLOCKS = 8
 
 class RecFiles:
     name: ClassVar[str] = "mxnet"
-    side_suffixes: ClassVar[tuple[str, ...]] = (".idx", ".lst", "property")
     index_width: ClassVar[int] = 2
     overhead: ClassVar[int] = 8
 
@@ -45,6 +44,10 @@ class RecFiles:
     @staticmethod
     def expand(location: Location) -> list[Location]:
         return [location]
+
+    @staticmethod
+    def set_faults(locations: Sequence[Location]) -> Iterator[RecordIOError]:
+        return iter(())
 
     def __init__(self, locations: Sequence[Location], compression: Compression) -> None:
         if compression not in ("auto", "none"):

@@ -13,7 +13,8 @@ import numpy as np
 from recordio.errors import CorruptRecordError, SchemaError, TruncatedFileError
 from recordio.mxnet._fields import Fields
 from recordio.mxnet._stream import intact_blocks
-from recordio.storage._location import SeekableLocation, location_of_path
+from recordio.storage._location import SeekableLocation
+from recordio.storage._paths import location_of_path
 from recordio.storage._remote_url import is_url, public_name, without_file_scheme
 from recordio.storage.publish import AtomicFile
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import warnings
 import weakref
 from collections.abc import Sequence
 
@@ -12,7 +11,15 @@ import numpy as np
 from recordio.example._block import Block
 from recordio.mxnet._index_text import index_lines
 from recordio.mxnet._part_writer import PartWriter
-from recordio.storage.publish import AtomicFile, Output, Session, Target, open_output
+from recordio.storage.publish import (
+    AtomicFile,
+    Output,
+    Session,
+    Target,
+    files_of,
+    open_output,
+    publish_together,
+)
 
 
 class RecOutput:
@@ -23,6 +30,8 @@ class RecOutput:
         try:
             if idx is not None:
                 self._outputs.append(open_output(idx))
+                for index in files_of(self._outputs[1:]):
+                    index.is_index = True
             if len({file.path for file in self.hidden_files()}) < len(self.hidden_files()):
                 name = self._outputs[0].name
                 raise ValueError(f"the .rec and the .idx must be two files, found {name!r} twice")
@@ -30,7 +39,7 @@ class RecOutput:
             self.discard()
             raise
         self.name = self._outputs[0].name
-        self.paths = [file.path for file in self.hidden_files()]
+        self.files = files_of(self._outputs)
         self.parts = PartWriter(self._outputs[0].write)
 
     def add_indexed(self, key: bytes, payload: bytes) -> None:
@@ -54,7 +63,8 @@ class RecOutput:
         self._drain()
         for output in self._outputs:
             output.flush()
-        self.publish()
+        if all(file.is_local for file in self.files):  # An object cannot grow.
+            self.publish()
 
     def finish(self) -> None:
         self._drain()
@@ -62,8 +72,7 @@ class RecOutput:
             output.finish()
 
     def publish(self) -> None:
-        for output in self._outputs:
-            output.publish()
+        publish_together(self.files)
 
     def undo(self) -> None:
         """There is no older data to spoil, since the format is never appended to."""
@@ -78,54 +87,26 @@ class RecOutput:
         self.release()
 
     def hidden_files(self) -> Sequence[AtomicFile]:
-        return [output.hidden for output in self._outputs if output.hidden]
+        return [file for file in files_of(self._outputs) if not file.published]
 
 
 class RecSession(Session):
-    """Programs for MXNet often leave `close` to the garbage collector, so that needs no warning.
-
-    But an exception that was caught drops a writer too, so it must not replace older records.
-    """
-
     def __init__(self, owner: object, output: RecOutput) -> None:
         super().__init__(owner, output)
         self.output = output
         _writing.add(self)
 
-    def _drop(self) -> None:
-        replaces = any(map(_would_replace_data, self.output.hidden_files()))
-        if self._is_process_failing() or replaces or not self.ready:
-            super()._drop()
-            return
-        try:
-            self.close()
-        except Exception as error:
-            warnings.warn(
-                f"{self.output.name!r} was never closed, and is incomplete ({error})"
-                f"{self._remains()}",
-                RuntimeWarning,
-                stacklevel=3,
-            )
-
-
-def _would_replace_data(file: AtomicFile) -> bool:
-    """An empty file, such as `tempfile` makes, has nothing to lose."""
-    try:
-        return file.replaces() and not (
-            os.path.isfile(file.path) and not os.path.getsize(file.path)
-        )
-    except Exception:  # A store that cannot be asked is reported when the session ends.
-        return True
-
 
 _writing: weakref.WeakSet[RecSession] = weakref.WeakSet()
 
 
-def flush_writers_of(path: str) -> None:
-    """Let a reader see what this process is writing, and not an older file of that name."""
+def refuse_unclosed(path: str) -> None:
+    """MXNet lets a reader see what a writer has not closed. Here it would get an older file."""
     sessions = [session for session in list(_writing) if session.ready]
     real_path = os.path.realpath(path) if sessions else None
-    for session in sessions:
-        with session.lock:
-            if session.ready and real_path in session.output.paths:
-                session.run(session.output.flush)
+    for file in (file for session in sessions for file in session.output.hidden_files()):
+        if file.path == real_path and file.present() == file.older:
+            raise ValueError(
+                f"{path!r} is still being written by this process; call close() or flush() on its"
+                " writer before you read it"
+            )

@@ -8,22 +8,21 @@ import os
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn, TypeVar
 
-from recordio.errors import CorruptRecordError
+from recordio.containers._promises import broken_promises
+from recordio.errors import CorruptRecordError, TruncatedFileError
 from recordio.mxnet._index_text import key_text, read_index
-from recordio.mxnet._output import RecOutput, RecSession, flush_writers_of
+from recordio.mxnet._output import RecOutput, RecSession, refuse_unclosed
 from recordio.mxnet._packing import as_payload
 from recordio.mxnet._part_writer import check_size
 from recordio.mxnet._reader import Reader
 from recordio.mxnet._stream import refuse_foreign, stream_file
 from recordio.storage._damage import Damage
-from recordio.storage._location import (
-    LocalFile,
-    Location,
-    SeekableLocation,
-    location_of_object,
-    location_of_path,
-)
+from recordio.storage._input import FileInput
+from recordio.storage._local_file import LocalFile
+from recordio.storage._location import Location, SeekableLocation, location_of_object
+from recordio.storage._paths import location_of_path
 from recordio.storage._remote_url import public_name
+from recordio.storage._side_files import attach_neighbours
 
 _FileT = TypeVar("_FileT", bound="MXRecordIO")
 
@@ -57,7 +56,7 @@ class MXRecordIO:
     """Reads or writes the records of a .rec file in order.
 
     A reader may be shared by threads, used after a fork, and pickled. A writer's file appears at
-    `close` or `flush`, or when the writer is dropped and there are no older records to replace.
+    `close` or `flush`.
 
     Args:
         uri: A path, a URL, or a binary file object, which is left open.
@@ -90,18 +89,22 @@ class MXRecordIO:
 
     def _open_reader(self) -> None:
         if isinstance(self.uri, str):
-            flush_writers_of(self.uri)
+            refuse_unclosed(self.uri)
             if os.path.isdir(self.uri):  # It would pass for a pipe until the first read.
                 raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), self.uri)
-            if not isinstance(self._location, LocalFile):
+            if isinstance(self._location, LocalFile):
+                self._location = self._location.current()
+            else:
                 self._location = location_of_path(self.uri)
+                if isinstance(self._location, LocalFile):
+                    attach_neighbours([self._location], None)
         elif not hasattr(self.uri, "read"):
             raise TypeError(f"expected a path or a binary file object, found {self.uri!r}")
         location = self._location = self._location or location_of_object(self.uri)
         if not isinstance(location, SeekableLocation):
             self._reader = _PipeReader(location)
         elif isinstance(location, LocalFile):
-            self._reader = Reader(location.open().peek, location.name)
+            self._reader = Reader(FileInput(location.local_path, location.name).peek, location.name)
         else:
             self._reader = Reader(lambda size, at: location.read_at(at, size), location.name)
 
@@ -125,11 +128,22 @@ class MXRecordIO:
         """
         reader = self._reader or self._refuse("r")
         try:
-            return reader.read()
+            record = reader.read()
         except CorruptRecordError as error:
             if error.offset == 0 and isinstance(self._location, SeekableLocation):
                 refuse_foreign(self._location, self._location.head, salvage=False)
             raise
+        if record is None and isinstance(reader, Reader):
+            self._check_end(reader.position)
+        return record
+
+    def _check_end(self, end: int) -> None:
+        location = self._location
+        assert isinstance(location, SeekableLocation)
+        location.confirm()
+        if location.neighbours and end == location.stamp().size:
+            for loss in broken_promises(location, None):
+                raise loss.error
 
     def write(self, buf: bytes | bytearray | memoryview) -> None:
         """Add a record of fewer than 2**29 bytes."""
@@ -175,9 +189,9 @@ class MXRecordIO:
     def __enter__(self: _FileT) -> _FileT:
         return self
 
-    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+    def __exit__(self, kind: type[BaseException] | None, error: Any = None, *_: object) -> None:
         if kind is not None and self._session is not None:
-            self._session.abandon()
+            self._session.abandon(error)
             self._session = None
         self.close()
 
@@ -228,9 +242,15 @@ class MXIndexedRecordIO(MXRecordIO):
 
     def _open_reader(self) -> None:
         path = os.fsdecode(self.idx_path)
-        flush_writers_of(path)
+        refuse_unclosed(path)
         self.keys, self.idx = read_index(path, self.key_type)
         super()._open_reader()
+
+    def _check_end(self, end: int) -> None:
+        super()._check_end(end)
+        if end in self.idx.values():
+            reason = "the file ends here, but its .idx lists more records; fetch the file again"
+            raise TruncatedFileError(reason, str(self._name), None, end)
 
     def seek(self, idx: Any) -> None:
         """Make the record with the key `idx` the next that `read` gives."""

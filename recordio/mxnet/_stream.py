@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from recordio.containers._promises import held_to_promises
 from recordio.errors import CorruptRecordError
 from recordio.example._block import Block
 from recordio.mxnet._scanner import Scanner
@@ -55,7 +56,8 @@ def stream_file(
         CorruptRecordError: The file is of another kind.
     """
     refuse_foreign(location, source.peek(HEAD_SIZE), salvage)
-    yield from Scanner(source, location.name, file, salvage, lazy, stored)
+    scanner = Scanner(source, location.name, file, salvage, lazy, stored)
+    yield from held_to_promises(scanner, location)
 
 
 def intact_blocks(location: Location) -> Iterator[Block]:

@@ -12,13 +12,13 @@ cdef struct Extent:
 cdef struct Slot:
     const char* path  # NULL for what is not a local file.
     int64_t size
+    int64_t checked_size  # With `modified_ns`, the last state that was found to be harmless.
     int64_t modified_ns
     int fd
 
 
 cdef class OpenFiles:
     cdef readonly list locations
-    cdef list fingerprints
     cdef Slot* slots
     cdef Py_ssize_t count
     cdef int budget
@@ -29,4 +29,4 @@ cdef class OpenFiles:
     cdef void give_back(self, int64_t file, int fd) noexcept nogil
     cdef int read_run(self, Extent* run, bint may_wait) except -1 nogil
     cdef void announce(self, const Extent* extents, Py_ssize_t count) noexcept nogil
-    cdef int confirm(self, int64_t file, int64_t size, int64_t modified_ns) except -1
+    cdef int confirm(self, int64_t file, int fd) except -1

@@ -2,7 +2,7 @@
 
 from cpython.bytes cimport PyBytes_AS_STRING
 from libc.errno cimport errno
-from libc.stdint cimport int64_t, uint8_t
+from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy
 from posix.unistd cimport close
@@ -29,6 +29,7 @@ from recordio.errors import CorruptRecordError, TruncatedFileError
 cdef enum:
     # A read that will not wait is slower than a plain one, so only some test for a cold cache.
     PROBE_EVERY = 16
+    MOST_WATCHED = 16
 
 
 cdef int held_in_process = 0
@@ -60,25 +61,31 @@ cdef inline void share_out(
         got -= extents[i].got
 
 
+cdef inline bint is_unchanged(const Slot* slot, int fd) noexcept nogil:
+    cdef int64_t size = 0, modified_ns = 0
+    if size_and_time(fd, &size, &modified_ns) < 0:
+        return False
+    return size == slot.checked_size and modified_ns == slot.modified_ns
+
+
 cdef class OpenFiles:
-    """Files as they were when `stamps` and `fingerprints` were taken. Thread- and fork-safe.
+    """One version of each file; a local one is a `FileVersion`. Thread- and fork-safe.
 
     The first files that are read stay open, up to a quarter of the process's limit over all
     instances. The others are opened for each read. Under random access no eviction policy
     would do better, and this one needs no lock.
     """
 
-    def __cinit__(self, locations, stamps, fingerprints):
+    def __cinit__(self, locations):
         self.locations = list(locations)
-        self.fingerprints = list(fingerprints)
         self.slots = <Slot*>malloc((len(self.locations) + 1) * sizeof(Slot))
         if self.slots == NULL:
             raise MemoryError
         cdef const char* path
-        for location, stamp in zip(self.locations, stamps, strict=True):
-            local_path = location.local_path
+        for location in self.locations:
+            local_path, stamp = location.local_path, location.stamp()
             path = NULL if local_path is None else PyBytes_AS_STRING(<bytes?>local_path)
-            self.slots[self.count] = Slot(path, stamp.size, stamp.modified_ns, -1)
+            self.slots[self.count] = Slot(path, stamp.size, stamp.size, stamp.modified_ns, -1)
             self.count += 1
         limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
         self.budget = limit // 4 if 0 <= limit < 1 << 16 else 1 << 14
@@ -159,19 +166,15 @@ cdef class OpenFiles:
         cdef int fd = atomic_load(&slot.fd)
         if fd >= 0:
             return fd
-        cdef int64_t size = 0, modified_ns = 0
-        cdef int code
         fd = open_for_reading(slot.path)
-        if fd < 0 or size_and_time(fd, &size, &modified_ns) < 0:
-            code = errno
-            if fd >= 0:
-                close(fd)
+        cdef int code = errno
+        if fd < 0:
             with gil:
                 raise_os_error(code, self.locations[file].name)
-        if size != slot.size or modified_ns != slot.modified_ns:
+        if not is_unchanged(slot, fd):
             with gil:
                 try:
-                    self.confirm(file, size, modified_ns)
+                    self.confirm(file, fd)
                 except BaseException:
                     close(fd)
                     raise
@@ -183,20 +186,30 @@ cdef class OpenFiles:
         if atomic_load(&self.slots[file].fd) != fd:
             close(fd)
 
-    cdef int confirm(self, int64_t file, int64_t size, int64_t modified_ns) except -1:
+    cdef int confirm(self, int64_t file, int fd) except -1:
         """Accept a file that was only touched or has grown, and refuse any other change."""
-        location = self.locations[file]
-        cdef int64_t expected = self.slots[file].size
-        if size < expected:
-            raise TruncatedFileError(
-                f"the file had {expected} bytes when it was indexed, and has {size}", location.name
-            )
-        if location.fingerprint(expected) != self.fingerprints[file]:
-            raise CorruptRecordError(
-                "the file has changed since it was indexed; open the data again", location.name
-            )
-        self.slots[file].modified_ns = modified_ns
+        size, modified_ns = self.locations[file].vouch_for(fd)
+        self.slots[file].checked_size, self.slots[file].modified_ns = size, modified_ns
         return 0
+
+    def watch(self, const int64_t[::1] files):
+        """Raise if one of the first of these files was written over since it was opened."""
+        cdef uint64_t seen = 0, bit
+        cdef int fd, watched = 0
+        cdef int64_t file
+        cdef Py_ssize_t i
+        for i in range(files.shape[0]):
+            file = files[i]
+            bit = <uint64_t>1 << (file & 63)
+            if seen & bit or not 0 <= file < self.count:
+                continue
+            seen |= bit
+            fd = atomic_load(&self.slots[file].fd)
+            if fd >= 0 and not is_unchanged(&self.slots[file], fd):
+                self.confirm(file, fd)
+            watched += 1
+            if watched == MOST_WATCHED:
+                break
 
     def gather(self, const int64_t[::1] files, const int64_t[::1] offsets, size_t size):
         """Read `size` bytes at each file and offset, into the rows of a uint8 array."""
@@ -254,11 +267,7 @@ cdef int read_remote(OpenFiles files, Extent* extents, Py_ssize_t count) except 
         return 0
     from recordio.storage._remote_spans import read_spans
 
-    cdef int64_t file, start, skip
-    for file in np.unique(wanted[:found, 0]):
-        size, modified_ns, _ = files.locations[file].stamp()
-        if size != files.slots[file].size or modified_ns != files.slots[file].modified_ns:
-            files.confirm(file, size, modified_ns)
+    cdef int64_t start, skip
     cdef const int64_t[::1] covered
     cdef bytes data
     for covered, start, data in read_spans(files.locations, wanted[:found, :3]):

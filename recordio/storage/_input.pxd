@@ -11,9 +11,10 @@ cdef class Input:
 
 
 cdef class FileInput(Input):
-    cdef int fd
+    cdef readonly int fd
     cdef int64_t position
-    cdef int64_t size
+    cdef readonly int64_t size
+    cdef readonly int64_t modified_ns
     cdef object name
 
     cdef Py_ssize_t read_range(self, uint8_t* into, size_t size, int64_t offset) except -1 nogil

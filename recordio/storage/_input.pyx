@@ -53,12 +53,11 @@ cdef class FileInput(Input):
 
     def __cinit__(self, bytes path not None, name, int64_t start=0):
         cdef const char* c_path = path
-        cdef int64_t modified
         cdef int code = 0
         self.name = name
         with nogil:
             self.fd = open_for_reading(c_path)
-            if self.fd < 0 or size_and_time(self.fd, &self.size, &modified) < 0:
+            if self.fd < 0 or size_and_time(self.fd, &self.size, &self.modified_ns) < 0:
                 code = errno
         if code:
             raise_os_error(code, name)
@@ -90,6 +89,11 @@ cdef class FileInput(Input):
 
     cdef int64_t remaining(self) except -2 nogil:
         return self.size - self.position if self.size else -1
+
+    def stop_at(self, int64_t size):
+        """Leave out what the file has beyond `size`, which must not be 0."""
+        self.size = size
+        self.position = min(self.position, size)
 
     def peek(self, size_t size, int64_t offset=0):
         """Up to `size` bytes from `offset`, without moving on."""

@@ -1,4 +1,4 @@
-"""The places that bytes come from: files, file objects and pipes."""
+"""The places that bytes come from, and two kinds of them: file objects and pipes."""
 
 from __future__ import annotations
 
@@ -7,19 +7,19 @@ import io
 import os
 import stat
 import threading
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 from recordio._runtime._cancel import check_cancelled
 from recordio._runtime._lazy import lazy
 from recordio.errors import TruncatedFileError
 from recordio.storage._input import ChunkInput, FileInput
-from recordio.storage._remote_url import is_url, without_file_scheme
 
 HEAD_SIZE = 512
 _CHUNK_SIZE = 1 << 19
 _SAMPLE_SIZE = 4096
 _SAMPLES = 4
+_LocationT = TypeVar("_LocationT", bound="Location")
 
 
 class Stamp(NamedTuple):
@@ -35,13 +35,17 @@ class Location(abc.ABC):
 
     Attributes:
         name: What errors call it.
-        listed: Whether a folder or glob brought it in, so that the user never named it.
+        pattern: The glob that its base name matched, if a folder or glob brought it in.
+        neighbours: The names in its folder that may tell of it, where those are known.
+        catalogued: How many records a data set's description lists for it.
         local_path: Its absolute path, if it is a regular file on this machine.
         is_remote: Whether each read is a request to a store, so that many should be sent at once.
     """
 
     name: str
-    listed = False
+    pattern: str | None = None
+    neighbours: tuple[str, ...] = ()
+    catalogued: int | None = None
     local_path: bytes | None = None
     is_remote = False
 
@@ -53,6 +57,27 @@ class Location(abc.ABC):
     def head(self) -> bytes:
         """The first bytes, which tell what kind of file it is."""
         return self.open().peek(HEAD_SIZE)
+
+    @property
+    def listed(self) -> bool:
+        """Whether the user never named it."""
+        return self.pattern is not None
+
+    def current(self) -> Location:
+        """The input as it is now. That is this object, unless it has changed."""
+        return self
+
+    def confirm(self) -> None:  # noqa: B027
+        """Raise if what was read may have come from another version."""
+
+    def sibling(self, file_name: str) -> SeekableLocation:
+        """Another file of its folder, which need not exist."""
+        raise FileNotFoundError(file_name)
+
+    def _succeeded_by(self, newer: _LocationT) -> _LocationT:
+        newer.pattern, newer.neighbours = self.pattern, self.neighbours
+        newer.catalogued = self.catalogued
+        return newer
 
 
 class SeekableLocation(Location):
@@ -85,38 +110,21 @@ class SeekableLocation(Location):
 
     def fingerprint(self, size: int) -> str:
         """Identify the content by its size and samples, whatever its path and times."""
-        import hashlib
+        return fingerprint_of(size, self.read_each)
 
-        digest = hashlib.sha256(b"%d:" % size)
-        if size <= _SAMPLES * _SAMPLE_SIZE:
-            digest.update(self.read_at(0, size))
-        else:
-            offsets = [(size - _SAMPLE_SIZE) * each // (_SAMPLES - 1) for each in range(_SAMPLES)]
-            digest.update(b"".join(self.read_each([(at, _SAMPLE_SIZE) for at in offsets])))
-        return digest.hexdigest()[:32]
+    def pinned(self) -> SeekableLocation:
+        """The input, read only as it is now, where its kind allows that."""
+        return self
 
 
-class LocalFile(SeekableLocation):
-    local_path: bytes
+def fingerprint_of(size: int, read_each: Callable[[list[tuple[int, int]]], list[bytes]]) -> str:
+    import hashlib
 
-    def __init__(self, path: str, listed: bool = False) -> None:
-        self.name = path
-        self.listed = listed
-        # Absolute, so that it survives a change of the working directory.
-        self.local_path = os.fsencode(path if os.path.isabs(path) else f"{os.getcwd()}/{path}")
-
-    def open(self) -> FileInput:
-        return FileInput(self.local_path, self.name)
-
-    def open_at(self, start: int, likely_stop: int) -> FileInput:
-        return FileInput(self.local_path, self.name, start)
-
-    def stamp(self) -> Stamp:
-        status = os.stat(os.fsdecode(self.local_path))
-        return Stamp(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-
-    def read_at(self, offset: int, size: int) -> bytes:
-        return self.open().peek(size, offset)
+    ranges = [(0, size)]
+    if size > _SAMPLES * _SAMPLE_SIZE:
+        last = size - _SAMPLE_SIZE
+        ranges = [(last * each // (_SAMPLES - 1), _SAMPLE_SIZE) for each in range(_SAMPLES)]
+    return hashlib.sha256(b"%d:%b" % (size, b"".join(read_each(ranges)))).hexdigest()[:32]
 
 
 class SeekableObject(SeekableLocation):
@@ -128,6 +136,13 @@ class SeekableObject(SeekableLocation):
         self._start = file.tell() if start is None else start
         self._lock = threading.Lock()
         self._pid = os.getpid()
+        self._first_stamp: Stamp | None = None
+
+    def current(self) -> SeekableObject:
+        # Asking for the size may inflate all of it, so only do that if someone has before.
+        if self._first_stamp is None or self._first_stamp == self.stamp():
+            return self
+        return SeekableObject(self._file, self.name, self._start)
 
     def open(self) -> ChunkInput:
         return ChunkInput(self._chunks())
@@ -145,10 +160,14 @@ class SeekableObject(SeekableLocation):
     def stamp(self) -> Stamp:
         if (descriptor := _plain_descriptor(self._file)) is not None:
             self._file.flush()
-            return Stamp(max(os.fstat(descriptor).st_size - self._start, 0))
-        with self._turn():
-            self._file.seek(0, os.SEEK_END)
-            return Stamp(max(self._file.tell() - self._start, 0))
+            end = os.fstat(descriptor).st_size
+        else:
+            with self._turn():
+                self._file.seek(0, os.SEEK_END)
+                end = self._file.tell()
+        stamp = Stamp(max(end - self._start, 0))
+        self._first_stamp = self._first_stamp or stamp
+        return stamp
 
     def read_at(self, offset: int, size: int) -> bytes:
         parts = []
@@ -258,15 +277,6 @@ def _pipe_chunks(source: Any) -> Iterator[bytes]:
 def _is_macos() -> bool:
     """There, `poll` does not work on devices."""
     return os.uname().sysname == "Darwin"
-
-
-def location_of_path(path: str) -> Location:
-    """A path or URL that exists and is no folder."""
-    if is_url(path := without_file_scheme(path)):
-        from recordio.storage._remote_listing import remote_file
-
-        return remote_file(path)
-    return LocalFile(path) if stat.S_ISREG(os.stat(path).st_mode) else Pipe(path, path)
 
 
 def location_of_object(file: Any) -> Location:

@@ -2,45 +2,46 @@
 
 from __future__ import annotations
 
+import contextlib
 import errno
 import glob
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
-from typing import IO, Any, NamedTuple, TypeAlias
+import stat
+from collections.abc import Iterable, Sequence
+from typing import IO, Any, TypeAlias
 
-from recordio.storage._foreign import PLAIN_TEXT, foreign_kind
-from recordio.storage._location import LocalFile, Location, location_of_object, location_of_path
-from recordio.storage._remote_url import is_url, without_file_scheme
+from recordio.storage._listing import GLOB_HINT, Listing, is_scratch, uncommitted
+from recordio.storage._local_file import FileVersion, LocalFile
+from recordio.storage._location import Location, Pipe, location_of_object
+from recordio.storage._remote_url import is_url, with_shard_glob, without_file_scheme
+from recordio.storage._side_files import attach_neighbours
 
 PathLike: TypeAlias = "str | os.PathLike[str] | IO[bytes]"
 Paths: TypeAlias = "PathLike | Iterable[PathLike | Location]"
 
-GLOB_HINT = "to choose files, pass a glob such as 'folder/*.tfrecord' or 'folder/**/*.tfrecord'"
-
-_DOCUMENT = r"(?i:README|LICEN[CS]E|COPYING|NOTICE)"
-_NOT_DATA = rf"_SUCCESS|_(started|committed)_.*|{_DOCUMENT}(\.(md|txt|rst|html|pdf))?"
+# For fewer files, it is quicker to look for each possible neighbour than to list their folder.
+_WORTH_LISTING = 16
 
 
-class Listing(NamedTuple):
-    """Which of the files in a folder or glob are left out.
+def location_of_path(path: str) -> Location:
+    """A path or URL that exists and is no folder."""
+    if is_url(path := without_file_scheme(path)):
+        from recordio.storage._remote_listing import remote_file
 
-    Attributes:
-        side_suffixes: Gives the endings of the files that formats keep beside their data.
-        is_data: Tells from its first bytes that a file holds records, whatever its name.
-    """
+        return remote_file(path)
+    status = os.stat(path)
+    return FileVersion(path, status) if stat.S_ISREG(status.st_mode) else Pipe(path, path)
 
-    side_suffixes: Callable[[], tuple[str, ...]]
-    is_data: Callable[[bytes], bool]
 
-    def leaves_out(self, file: Location) -> bool:
-        name = os.path.basename(file.name)
-        if name.endswith(self.side_suffixes()) or re.fullmatch(_NOT_DATA, name):
-            return not self.is_data(file.head)
-        # LICENSE-MIT is a document, but license_plates-0.tfrecord may be a damaged shard.
-        if re.match(rf"{_DOCUMENT}[\W_]", name) and not re.search(r"(?i)rec|-of-\d", name):
-            return foreign_kind(file.head) == (PLAIN_TEXT, "")
-        return False
+def current_versions(locations: Sequence[Location], asks_stores: bool = True) -> list[Location]:
+    """Each input as it is now. Remote ones cost a request each, and else stay as they were seen."""
+    if not (asks_stores and any(location.is_remote for location in locations)):
+        return [each if each.is_remote else each.current() for each in locations]
+    from recordio.storage._remote_file import RemoteFile, look_again
+
+    remote = iter(look_again([each for each in locations if isinstance(each, RemoteFile)]))
+    return [next(remote) if each.is_remote else each.current() for each in locations]
 
 
 def is_single(paths: Any) -> bool:
@@ -65,13 +66,16 @@ def expand_paths(paths: Paths, listing: Listing) -> list[Location]:
         from recordio.storage._remote_listing import expand_urls
 
         remote = expand_urls(urls, listing)
+    folders = _Folders()
     locations = [
         location
         for item in items
-        for location in (isinstance(item, str) and remote.get(item)) or _expand(item, listing)
+        for location in (isinstance(item, str) and remote.get(item))
+        or _expand(item, listing, folders)
     ]
     if not locations:
         raise FileNotFoundError(errno.ENOENT, "the list of paths is empty")
+    folders.introduce(locations)
     for place, location in enumerate(locations if len(items) > 1 else ()):
         if re.fullmatch(r"<\w+>", location.name):  # Errors must tell nameless objects apart.
             location.name = f"{location.name[:-1]} {place}>"
@@ -88,7 +92,7 @@ def _as_text(item: Any) -> Any:
     return without_file_scheme(str.__str__(os.fsdecode(item))) if is_path else item
 
 
-def _expand(item: Any, listing: Listing) -> list[Location]:
+def _expand(item: Any, listing: Listing, folders: _Folders) -> list[Location]:
     if not isinstance(item, str):
         if isinstance(item, Location):
             return [item]
@@ -96,31 +100,78 @@ def _expand(item: Any, listing: Listing) -> list[Location]:
             raise TypeError(f"expected a path or a file object, found {type(item).__name__}")
         return [location_of_object(item)]
     path = item
-    if os.path.isfile(path):  # First, since a list may name many thousands.
-        return [LocalFile(path)]
+    with contextlib.suppress(OSError):  # First, since a list may name many thousands.
+        if stat.S_ISREG((status := os.stat(path)).st_mode):
+            return [FileVersion(path, status)]
     if os.path.isdir(path):
-        matches = [os.path.join(path, name) for name in os.listdir(path) if name[0] != "."]
+        names = (name for name in os.listdir(path) if name[0] != "." and name != "__MACOSX")
+        matches, pattern = [os.path.join(path, name) for name in names], "*"
         absent = "the folder holds no record file"
-    elif os.path.lexists(path) or not glob.has_magic(path):
+    elif os.path.lexists(path) or not glob.has_magic(pattern := with_shard_glob(path)):
         return [location_of_path(path)]
     else:
-        matches = glob.glob(path, recursive=True)
+        matches = glob.glob(_escape_folders(pattern), recursive=True)
         if "**" in path:  # It matches the folders on the way too.
             matches = [match for match in matches if not os.path.isdir(match)]
+        if glob.has_magic(os.path.dirname(path)) or "**" in path:
+            matches = [match for match in matches if not is_scratch(match, path)]
         absent = "no record file matches the pattern"
-    files: list[Location] = list(_listed(sorted(set(matches)), listing))
+    name = os.path.basename(pattern)
+    live = (match for match in sorted(set(matches)) if not folders.is_dead(match))
+    files: list[Location] = [*listing.kept([_listed(match, name) for match in live])]
     if not files:
         raise FileNotFoundError(errno.ENOENT, absent, path)
     return files
 
 
-def _listed(paths: list[str], listing: Listing) -> Iterator[LocalFile]:
-    for path in paths:
-        if not os.path.isfile(path):
-            if os.path.isdir(path):
-                raise IsADirectoryError(errno.EISDIR, f"found a folder; {GLOB_HINT}", path)
-            os.stat(path)  # Raises for a link that leads nowhere.
-            raise OSError(errno.EINVAL, f"found a pipe or device; {GLOB_HINT}", path)
-        file = LocalFile(path, listed=True)
-        if not listing.leaves_out(file):
-            yield file
+def _escape_folders(pattern: str) -> str:
+    """Take the longest start of a pattern that names a folder for just that."""
+    folder = os.path.dirname(pattern)
+    while glob.has_magic(folder) and not os.path.isdir(folder):
+        folder = os.path.dirname(folder)
+    return glob.escape(folder) + pattern[len(folder) :] if pattern.startswith(folder) else pattern
+
+
+def _listed(path: str, pattern: str) -> FileVersion:
+    status = os.stat(path)
+    if stat.S_ISDIR(status.st_mode):
+        raise IsADirectoryError(errno.EISDIR, f"found a folder; {GLOB_HINT}", path)
+    if not stat.S_ISREG(status.st_mode):
+        raise OSError(errno.EINVAL, f"found a pipe or device; {GLOB_HINT}", path)
+    file = FileVersion(path, status)
+    file.pattern = pattern
+    return file
+
+
+class _Folders:
+    """What lies in the local folders that one call meets. Each is listed at most once."""
+
+    def __init__(self) -> None:
+        self._names: dict[str, frozenset[str]] = {}
+        self._dead: dict[str, set[str]] = {}
+
+    def _names_in(self, folder: str) -> frozenset[str] | None:
+        if folder not in self._names:
+            with contextlib.suppress(OSError):  # Its files may be readable all the same.
+                self._names[folder] = frozenset(os.listdir(folder or "."))
+        return self._names.get(folder)
+
+    def is_dead(self, path: str) -> bool:
+        folder, slash, name = path.rpartition("/")
+        folder += slash
+        if folder not in self._dead:
+            names = self._names_in(folder) or ()
+            self._dead[folder] = uncommitted(names, lambda log: LocalFile(folder + log))
+        return name in self._dead[folder]
+
+    def introduce(self, locations: Sequence[Location]) -> None:
+        """Tell each local file its neighbours."""
+        groups: dict[str, list[Location]] = {}
+        for location in locations:
+            if isinstance(location, FileVersion):
+                groups.setdefault(location.name[: location.name.rfind("/") + 1], []).append(
+                    location
+                )
+        for folder, files in groups.items():
+            is_worth_listing = folder in self._names or len(files) >= _WORTH_LISTING
+            attach_neighbours(files, self._names_in(folder) if is_worth_listing else None)

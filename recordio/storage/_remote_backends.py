@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import errno
 import functools
+from html.parser import HTMLParser
 from typing import Any
-from urllib.parse import quote, unquote
+from urllib.parse import quote, unquote, urljoin, urlsplit
 
 from recordio._runtime._platform import import_extra
 from recordio.storage._remote_retry import StatusError, as_os_error
@@ -20,6 +21,16 @@ _CONNECT_SECONDS = 30
 SILENCE_SECONDS = 60.0
 _S3_CONNECTIONS = 64
 _PIECE_SIZE = 1 << 20
+
+
+class _Links(HTMLParser):
+    def __init__(self) -> None:
+        super().__init__()
+        self.links: list[str] = []
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        if tag == "a" and (link := dict(attrs).get("href")):
+            self.links.append(link)
 
 
 class HttpStore(Store):
@@ -45,13 +56,19 @@ class HttpStore(Store):
 
     async def entries(self, folder: str) -> list[tuple[str, bool]]:
         """The links of an index page that lead one level down."""
+        # fsspec's `ls` takes a relative link that starts with "http" for a URL, and drops it.
         folder = folder.rstrip("/") + "/"
+        page = _Links()
+        page.feed((await self.call("cat_file", folder)).decode(errors="replace"))
+        inside = unquote(urlsplit(folder).path)
         found = set()
-        for link in await self.call("ls", folder, detail=False):
-            rest = link.removeprefix(folder).removeprefix("./")
-            name = unquote(rest.removesuffix("/"))
-            if name and "/" not in name and not set(rest) & set("?#"):
-                found.add((name, rest.endswith("/")))
+        for link in (urlsplit(urljoin(folder, each)) for each in page.links):
+            path = unquote(link.path)
+            if link.hostname != urlsplit(folder).hostname or not path.startswith(inside):
+                continue
+            name = path.removeprefix(inside).removesuffix("/")
+            if name and "/" not in name and not (link.query or link.fragment):
+                found.add((name, path.endswith("/")))
         return sorted(found)
 
     def join(self, folder: str, name: str) -> str:

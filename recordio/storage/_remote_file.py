@@ -76,14 +76,13 @@ class _Copy:
 class RemoteFile(SeekableLocation):
     """The version of an object that was there when it was first seen.
 
-    Every read is of that version or fails, until `look_again` takes up the present one.
+    Every read is of that version, or fails.
     """
 
     is_remote = True
 
-    def __init__(self, address: Address, seen: Sighting | None = None, listed: bool = False):
+    def __init__(self, address: Address, seen: Sighting | None = None) -> None:
         self.name = public_name(address.url)
-        self.listed = listed
         self._address = address
         if seen is not None:
             self._seen = seen
@@ -130,6 +129,9 @@ class RemoteFile(SeekableLocation):
         bare, query = self._split_query()
         other = store.join(store.split(bare)[0], file_name) + query
         return RemoteFile(Address(store, other, url_of(other, path, url)))
+
+    def current(self) -> RemoteFile:
+        return look_again([self])[0]
 
     def stamp(self) -> Stamp:
         size, tag = self._seen.version
@@ -238,11 +240,12 @@ def read_ranges(ranges: Sequence[tuple[RemoteFile, int, int]]) -> Generator[byte
             yield file._read_at_hand(offset, size) if file._at_hand(offset, size) else next(results)
 
 
-def look_again(files: Sequence[RemoteFile]) -> None:
-    """Take up the present version of each file."""
+def look_again(files: Sequence[RemoteFile]) -> list[RemoteFile]:
+    """The present version of each file, which is the same object if it has not changed."""
     sightings = list(in_order(file._start_sighting() for file in files))
-    for file, seen in zip(files, sightings, strict=True):
-        if seen != vars(file).get("_seen"):
-            file._seen = seen
-            for stale in ("head", "_copy", "_fingerprints"):
-                vars(file).pop(stale, None)
+    return [
+        file
+        if seen == vars(file).get("_seen")
+        else file._succeeded_by(RemoteFile(file._address, seen))
+        for file, seen in zip(files, sightings, strict=True)
+    ]

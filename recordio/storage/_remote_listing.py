@@ -8,14 +8,15 @@ import functools
 import glob
 from collections.abc import Iterable, Sequence
 
+from recordio.storage._listing import GLOB_HINT, Listing, is_scratch, uncommitted
 from recordio.storage._location import Location
-from recordio.storage._paths import GLOB_HINT, Listing
 from recordio.storage._remote_backends import Stores
 from recordio.storage._remote_download import Address
 from recordio.storage._remote_file import RemoteFile, Sighting, sight, url_of
 from recordio.storage._remote_jobs import in_order
 from recordio.storage._remote_retry import retrying
-from recordio.storage._remote_url import has_query, is_http, public_name
+from recordio.storage._remote_url import has_query, is_http, public_name, with_shard_glob
+from recordio.storage._side_files import attach_neighbours
 
 # A link to a parent folder would make `**` endless.
 _DEEPEST = 64
@@ -29,7 +30,7 @@ def expand_urls(urls: Sequence[str], listing: Listing) -> dict[str, list[Locatio
     return {
         address.url: (
             [RemoteFile(address, seen)]
-            if isinstance(seen, Sighting)
+            if isinstance(seen, Sighting) and not _is_marker(address, seen)
             else _expand(address, seen, listing)
         )
         for address, seen in zip(addresses, list(in_order(jobs)), strict=True)
@@ -40,6 +41,18 @@ def remote_file(url: str) -> RemoteFile:
     """The one object at `url`, which is never taken for a folder or a glob."""
     address = Address(*Stores().resolve(url), url)
     return RemoteFile(address, address.store.start(functools.partial(sight, address)).result())
+
+
+def _is_marker(address: Address, seen: Sighting) -> bool:
+    """Whether this is the empty object that some tools make to stand for a folder."""
+    if seen.head or is_http(address.url):
+        return False
+    try:
+        return bool(
+            address.store.start(functools.partial(entries_of, address, address.path)).result()
+        )
+    except OSError:  # It may be read, but not listed.
+        return False
 
 
 async def _sight_if_file(address: Address) -> Sighting | OSError:
@@ -55,7 +68,7 @@ async def _sight_if_file(address: Address) -> Sighting | OSError:
 
 def _split_pattern(address: Address) -> tuple[str, list[str]]:
     """The folder above the first wildcard, and the parts of the pattern below it."""
-    parts = address.path.split("/")
+    parts = with_shard_glob(address.path).split("/")
     if not has_query(address.url):
         for at in range(3 if is_http(address.url) else 0, len(parts)):
             if glob.has_magic(parts[at]):
@@ -64,29 +77,46 @@ def _split_pattern(address: Address) -> tuple[str, list[str]]:
     return address.path, []
 
 
-def _expand(address: Address, failure: OSError, listing: Listing) -> list[Location]:
+def _expand(address: Address, failure: OSError | Sighting, listing: Listing) -> list[Location]:
     root, pattern = _split_pattern(address)
-    is_folder = isinstance(failure, IsADirectoryError)
+    is_folder = isinstance(failure, (IsADirectoryError, Sighting))
     matches: list[tuple[str, bool]] = []
+    folders: dict[str, list[str]] = {}
     # To an object store a folder is only a missing object, until it is listed.
     if is_folder or not is_http(address.url):
         try:
-            matches = _matches(address, address.path, ["*"])
+            matches = _matches(address, address.path, ["*"], folders)
         except OSError:
             if is_folder:
                 raise
-    absent = "the folder holds no record file"
+    absent, name = "the folder holds no record file", "*"
     if pattern and not (matches or is_folder):
-        matches, absent = _matches(address, root, pattern), "no record file matches the pattern"
+        matches, name = _matches(address, root, pattern, folders), pattern[-1]
+        absent = "no record file matches the pattern"
     elif not (matches or is_folder):
+        assert isinstance(failure, OSError)
         raise failure
+    matches = [
+        (path, is_subfolder)
+        for path, is_subfolder in matches
+        if not (is_scratch(path, address.path) or path.endswith("/__MACOSX"))
+    ]
     found = [Address(address.store, path, _url(address, path)) for path, _ in matches]
     for each, (_, is_subfolder) in zip(found, matches, strict=True):
         if is_subfolder:
             raise OSError(errno.EISDIR, f"found a folder; {GLOB_HINT}", public_name(each.url))
     seen = list(in_order(each.store.start(functools.partial(sight, each)) for each in found))
-    files = [RemoteFile(*pair, listed=True) for pair in zip(found, seen, strict=True)]
-    kept: list[Location] = [file for file in files if not listing.leaves_out(file)]
+    groups: dict[str, list[RemoteFile]] = {}
+    files = [RemoteFile(*pair) for pair in zip(found, seen, strict=True)]
+    for each, file in zip(found, files, strict=True):
+        file.pattern = name
+        groups.setdefault(address.store.split(each.path)[0].rstrip("/"), []).append(file)
+    dead: set[RemoteFile] = set()
+    for folder, group in groups.items():
+        attach_neighbours(group, folders[folder])
+        gone = uncommitted(folders[folder], group[0].sibling)
+        dead.update(file for file in group if file.file_name in gone)
+    kept: list[Location] = [*listing.kept([file for file in files if file not in dead])]
     if not kept:
         raise FileNotFoundError(errno.ENOENT, absent, public_name(address.url))
     return kept
@@ -105,8 +135,13 @@ async def entries_of(address: Address, folder: str) -> list[tuple[str, bool]]:
         return []
 
 
-def _matches(address: Address, root: str, pattern: list[str]) -> list[tuple[str, bool]]:
-    """Match as `glob` does, which fsspec's own does not. Each level is listed side by side."""
+def _matches(
+    address: Address, root: str, pattern: list[str], folders: dict[str, list[str]]
+) -> list[tuple[str, bool]]:
+    """Match as `glob` does, which fsspec's own does not. Each level is listed side by side.
+
+    `folders` gets the names in each folder on the way.
+    """
     store = address.store
     if pattern[-1] == "**":
         pattern = [*pattern, "*"]
@@ -117,8 +152,13 @@ def _matches(address: Address, root: str, pattern: list[str]) -> list[tuple[str,
         jobs = (store.start(functools.partial(entries_of, address, each[0])) for each in level)
         below = []
         for (folder, stem, places), entries in zip(level, list(in_order(jobs)), strict=True):
+            folders[folder.rstrip("/")] = [name for name, _ in entries]
+            subfolders = {name for name, is_folder in entries if is_folder}
+            parts = [glob.escape(part) if part in subfolders else part for part in pattern]
             for name, is_folder in entries:
-                path, reached = store.join(folder, name), _step(pattern, places, name)
+                if name in subfolders and not is_folder:  # The folder's marker.
+                    continue
+                path, reached = store.join(folder, name), _step(parts, places, name)
                 if len(pattern) in reached and not (is_folder and "**" in pattern):
                     found.append((stem + name, path, is_folder))
                 if is_folder and (open_places := reached - {len(pattern)}):

@@ -203,8 +203,25 @@ class Store:
         return sorted(found)
 
     async def move(self, source: str, target: str) -> None:
-        can_rename = not self._is_async or hasattr(self._kind, "_mv")
-        await self.call("mv" if can_rename else "mv_file", source, target)
+        if self._is_async and not hasattr(self._kind, "_mv"):
+            await self.call("mv_file", source, target)
+        elif not await self._renamed(source, target):
+            # HDFS does not rename onto a file, and fsspec drops its answer.
+            older = f"{source}.old"
+            has_older = await self._renamed(target, older)
+            if not await self._renamed(source, target):
+                if has_older:
+                    await self._renamed(older, target)
+                raise OSError(errno.EPERM, "The store refused to rename the file")
+            await self.call("rm_file", older)
+
+    async def _renamed(self, source: str, target: str) -> bool:
+        await self.call("mv", source, target)
+        try:
+            await self.version(source)
+        except FileNotFoundError:
+            return True
+        return False
 
     def join(self, folder: str, name: str) -> str:
         return f"{folder.removesuffix('/')}/{name}" if folder else name

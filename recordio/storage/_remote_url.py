@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import errno
+import glob
 import os
 import re
 
@@ -22,14 +24,38 @@ def is_http(url: str) -> bool:
 
 
 def without_file_scheme(path: str) -> str:
-    """Turn a file:// URL into the path that it stands for, and leave anything else alone."""
+    """Turn a file:// URL into the path that it stands for, and leave anything else alone.
+
+    Raises:
+        FileNotFoundError: It is a garbled URL, whose credentials a path's errors would show.
+    """
     if not path.lower().startswith("file://"):
+        if ":/" in path and not is_url(path):
+            _refuse_garbled(path)
         return path
     from urllib.parse import unquote
 
     path = re.sub(r"(?i)^file://(localhost(?=/))?", "", path)
     # `Path.as_uri` escapes characters, and fsspec does not.
     return path if os.path.lexists(path) else unquote(path, errors="surrogateescape")
+
+
+def _refuse_garbled(path: str) -> None:
+    scheme = re.search(r"(?<![A-Za-z0-9+._-])([A-Za-z][A-Za-z0-9+._-]+):/+", path)
+    if scheme and not os.path.isdir(path[: scheme.end()]):
+        raise FileNotFoundError(
+            errno.ENOENT,
+            "No such file; a URL must be a str with nothing before it, and Path drops one of its"
+            " two slashes",
+            public_name(f"{scheme[1]}://{path[scheme.end() :]}"),
+        )
+
+
+def with_shard_glob(path: str) -> str:
+    """Turn `name@64.gz` into the glob of `name-00000-of-00064.gz` and its set."""
+    if glob.has_magic(path) or not (match := re.fullmatch(r"(.*[^/])@(\d{1,5})(\.[^/]*)?", path)):
+        return path
+    return f"{match[1]}-{'[0-9]' * 5}-of-{int(match[2]):05d}{match[3] or ''}"
 
 
 def has_query(url: str) -> bool:

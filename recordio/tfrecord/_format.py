@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, ClassVar
 
-from recordio.errors import SchemaError
+from recordio.errors import RecordIOError, SchemaError
 from recordio.example._block import Block
 from recordio.example._decoding import PAYLOAD_DECODER, Decoder, Features
 from recordio.example._dtypes import Array
@@ -18,7 +18,6 @@ from recordio.tfrecord._fetch import Unchecked, fetch
 from recordio.tfrecord._sampling import Sampler
 from recordio.tfrecord._splits import stream_range
 from recordio.tfrecord._stream import (
-    SIDE_SUFFIXES,
     compression_of,
     looks_like_tfrecord,
     refuse_foreign,
@@ -32,7 +31,6 @@ if TYPE_CHECKING:
 
 class TFRecordFiles:
     name: ClassVar[str] = "tfrecord"
-    side_suffixes: ClassVar[tuple[str, ...]] = SIDE_SUFFIXES
     index_width: ClassVar[int] = 2
     overhead: ClassVar[int] = 16
 
@@ -43,6 +41,10 @@ class TFRecordFiles:
     @staticmethod
     def expand(location: Location) -> list[Location]:
         return [location]
+
+    @staticmethod
+    def set_faults(locations: Sequence[Location]) -> Iterator[RecordIOError]:
+        return iter(())
 
     def __init__(self, locations: Sequence[Location], compression: Compression) -> None:
         self._locations = locations

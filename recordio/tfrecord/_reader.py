@@ -6,16 +6,17 @@ import itertools
 import weakref
 from collections.abc import Generator, Iterator
 
+from recordio.containers._shard_sets import find_shards
 from recordio.errors import Skipped
 from recordio.example._block import Block
 from recordio.storage._compression import Compression, compression_named
 from recordio.storage._damage import Damage, DamageLog
-from recordio.storage._location import Location
-from recordio.storage._paths import Listing, Paths, expand_paths
+from recordio.storage._listing import Listing
+from recordio.storage._location import Location, Pipe
+from recordio.storage._paths import Paths, current_versions
 from recordio.tfrecord._arguments import whole_number
 from recordio.tfrecord._stream import (
     MAX_RECORD_SIZE,
-    SIDE_SUFFIXES,
     looks_like_tfrecord,
     refuse_foreign,
     stream_file,
@@ -50,7 +51,7 @@ class TFRecordReader:
         self._compression = compression_named(compression)
         self._log = DamageLog(on_corrupt)
         self._max_record_size = min(whole_number(max_record_size, "max_record_size", 0), 2**63)
-        self._locations = expand_paths(paths, Listing(lambda: SIDE_SUFFIXES, looks_like_tfrecord))
+        self._locations = find_shards(paths, Listing(looks_like_tfrecord))
         for location in self._locations:
             if location.listed:
                 refuse_foreign(location, self._log.skips)
@@ -111,6 +112,10 @@ class _Passes:
 def _read(
     locations: list[Location], compression: Compression, log: DamageLog, max_record_size: int
 ) -> Generator[Block, None, None]:
+    locations = current_versions(locations, asks_stores=False)
+    for location in locations[1:]:
+        if not isinstance(location, Pipe):
+            _ = location.head  # It will tell a file that has grown from one that was written over.
     for file, location in enumerate(locations):
         for item in stream_file(
             location, file, compression, salvage=log.skips, max_record_size=max_record_size

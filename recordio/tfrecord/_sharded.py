@@ -17,8 +17,11 @@ from recordio.storage.publish import (
     NewFile,
     Output,
     checked_level,
+    files_of,
+    identity_at,
     names_beside,
     path_or_url,
+    publish_together,
 )
 from recordio.tfrecord._arguments import whole_number
 from recordio.tfrecord._frame_writer import OVERHEAD, Frames
@@ -59,7 +62,12 @@ class _Shards:
         return [self._prefix + self._ending(shard) for shard in range(self.count)]
 
     def _start(self, ending: str, buffer_size: int = BUFFER_SIZE, keep_open: bool = True) -> None:
-        file = NewFile(self._anchor + ending, fsync=self._fsync, keep_open=keep_open)
+        file = NewFile(
+            self._anchor + ending,
+            fsync=self._fsync,
+            keep_open=keep_open,
+            follows=bool(self._outputs),
+        )
         self._outputs.append(self._wrap(file))
         self._open.append(RecordFile(self._outputs[-1], buffer_size))
 
@@ -89,8 +97,7 @@ class _Shards:
 
     def publish(self) -> None:
         self._refuse_other_sets("and call close() again")
-        for output in self._outputs:
-            output.publish()
+        publish_together(files_of(self._outputs))
 
     def undo(self) -> None:
         pass
@@ -101,7 +108,7 @@ class _Shards:
             output.release()
 
     def hidden_files(self) -> Sequence[AtomicFile]:
-        return [file for output in self._outputs if (file := output.hidden)]
+        return [file for file in files_of(self._outputs) if not file.published]
 
 
 class _ByCount(_Shards):
@@ -141,6 +148,11 @@ class _BySize(_Shards):
 
     def open(self, max_bytes: int) -> None:
         self._max_bytes = max_bytes
+        # The names are known only at the end, so note the first shard of any set that is there.
+        start = os.path.basename(self._anchor) + "-00000-of-"
+        names = names_beside(self._anchor + self._ending(0))
+        endings = (name[len(start) - 10 :] for name in names if name.startswith(start))
+        self._older = {ending: identity_at(self._anchor + ending) for ending in endings}
         self._next()
 
     def _next(self) -> None:
@@ -177,6 +189,7 @@ class _BySize(_Shards):
         super().finish()
         for shard, file in enumerate(self.hidden_files()):
             file.retarget(self._anchor + self._ending(shard))
+            file.guarded, file.older = not shard, self._older.get(self._ending(shard))
 
 
 def _checked_prefix(prefix: object) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from recordio.containers._promises import held_to_promises
 from recordio.errors import CorruptRecordError
 from recordio.example._block import Block
 from recordio.storage._compression import Compression
@@ -11,14 +12,12 @@ from recordio.storage._damage import Damage
 from recordio.storage._foreign import PLAIN_TEXT, foreign_kind
 from recordio.storage._inflate import GZIP_MAGIC, inflated, looks_like_zlib
 from recordio.storage._input import ChunkInput
+from recordio.storage._listing import GLOB_HINT
 from recordio.storage._location import HEAD_SIZE, Location
-from recordio.storage._paths import GLOB_HINT
 from recordio.tfrecord._fetch import Unchecked
 from recordio.tfrecord._scanner import Scanner, starts_with_header
 
 MAX_RECORD_SIZE = 2**31
-# The text indexes of DALI and of the tfrecord package.
-SIDE_SUFFIXES = (".idx", ".index", ".tfindex", ".rioidx")
 
 _UNKNOWN = "a file of an unknown kind"
 _DESCRIPTIONS = {"none": "not compressed", "gzip": "gzip-compressed", "zlib": "zlib-compressed"}
@@ -82,7 +81,7 @@ def stream_file(
     doubt = None if starts_with_header(head) else _foreign_error(location, head, found, salvage)
     lazy = lazy and not salvage
     scanner = Scanner(source, location.name, file, max_record_size, salvage, lazy)
-    for item in scanner:
+    for item in held_to_promises(scanner, location):
         if isinstance(item, Damage):
             yield _with_hint(item, location)
         else:

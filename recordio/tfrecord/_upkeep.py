@@ -17,12 +17,12 @@ from recordio.example._walk import has_foreign_fields
 from recordio.storage._compression import Compression
 from recordio.storage._damage import Damage, warn_user
 from recordio.storage._location import Location
+from recordio.storage._side_files import index_names
 from recordio.storage.publish import open_compressed
 from recordio.tfrecord._frame_writer import OVERHEAD
 from recordio.tfrecord._stream import compression_of, stream_file
 from recordio.tfrecord._writer import RecordFile, compression_for
 
-_TEXT_SUFFIXES = (".idx", ".index", ".tfindex")
 _LONGEST_LINE = 200
 _DTYPES = {"bytes_list": object, "float_list": np.float32, "int64_list": np.int64}
 
@@ -115,8 +115,7 @@ class TFRecordUpkeep:
 
     def index_faults(self, file: int) -> Iterator[CorruptRecordError]:
         path = self._locations[file].name
-        stems = dict.fromkeys([path, re.sub(r"\.tfrecords?$", "", path)])
-        for index in (stem + suffix for stem in stems for suffix in _TEXT_SUFFIXES):
+        for index in index_names(path)[1:]:
             is_wanted = self.compression(file) == "none" and os.path.isfile(index)
             if is_wanted and (reason := self._disagreement(file, index)):
                 yield CorruptRecordError(f"{reason}; `recordio index -o` writes it anew", index)

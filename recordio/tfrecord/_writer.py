@@ -22,6 +22,7 @@ from recordio.storage.publish import (
     Session,
     Target,
     checked_level,
+    files_of,
     open_output,
 )
 from recordio.tfrecord._frame_writer import OVERHEAD, Frames, FrameWriter
@@ -62,7 +63,8 @@ class RecordFile(FrameWriter):
     def flush(self) -> None:
         self.drain()
         self.output.flush()
-        self.output.publish()
+        if self.output.file and self.output.file.is_local:  # An object cannot grow.
+            self.output.publish()
 
     def finish(self) -> None:
         self.drain()
@@ -78,7 +80,7 @@ class RecordFile(FrameWriter):
         self.output.release()
 
     def hidden_files(self) -> Sequence[AtomicFile]:
-        return [file] if (file := self.output.hidden) else []
+        return [file for file in files_of([self.output]) if not file.published]
 
 
 def _has_keys(record: Any) -> bool:
@@ -157,11 +159,11 @@ class Writer:
     def __enter__(self: _WriterT) -> _WriterT:
         return self
 
-    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+    def __exit__(self, kind: type[BaseException] | None, error: Any = None, *_: object) -> None:
         if kind is None:
             self.close()
         else:
-            self._session.abandon()
+            self._session.abandon(error)
 
 
 def _appendable(file: AppendedFile, asked: Compression) -> Compression:
@@ -219,12 +221,13 @@ class TFRecordWriter(Writer):
         try:
             is_path = isinstance(path, (str, bytes, os.PathLike))
             chosen = compression_for(output.name if is_path else "", asked)
-            if isinstance(output, AppendedFile) and output.size:
+            has_records = isinstance(output, AppendedFile) and output.size > 0
+            if has_records and isinstance(output, AppendedFile):
                 chosen = _appendable(output, asked)
             if append:
                 _refuse_zlib(chosen)
             if chosen != "none":
-                output = Deflated(output, chosen, level, optional=append)
+                output = Deflated(output, chosen, level, optional=has_records)
             self._open(RecordFile(output))
         except BaseException:
             output.discard()

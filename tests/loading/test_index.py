@@ -63,7 +63,7 @@ def test_an_open_dataset_accepts_a_touched_file_and_refuses_a_replaced_one(tmp_p
     os.utime(paths[1], (2, 2))
     os.truncate(paths[2], 5)
     assert dataset[1]["id"] == 1
-    with pytest.raises(rio.CorruptRecordError, match="changed since it was indexed"):
+    with pytest.raises(rio.CorruptRecordError, match="has changed while in use"):
         dataset[2]
     with pytest.raises(rio.TruncatedFileError, match="part-00002"):
         dataset[4]

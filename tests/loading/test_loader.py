@@ -91,7 +91,9 @@ def test_each_iter_ends_the_old_pass_and_starts_the_next_epoch(paths):
     loader.set_epoch(1)
     old = iter(loader)
     assert next(old)["id"].tolist() == epochs[1][0] and loader.epoch == 1
-    assert ids(loader) == epochs[2] and list(old) == []
+    assert ids(loader) == epochs[2]
+    with pytest.raises(rio.LoaderStateError, match=r"epoch 1 was ended early, at step 1.*peek"):
+        next(old)
     loader.set_epoch(0)
     assert ids(loader.repeat(3)) == flat(epochs) and ids(loader.repeat(0)) == []
 

@@ -213,7 +213,7 @@ def test_a_file_that_changed_after_planning_is_refused(tmp_path):
     (path := tmp_path / "data").write_bytes(framed([b"old"] * 20))
     share = shares_of(path, 100)[1]
     path.write_bytes(framed([b"new"] * 20))
-    with pytest.raises(OSError, match="changed since it was split"):
+    with pytest.raises(rio.CorruptRecordError, match="has changed while in use"):
         list(ShareSource(share, PAYLOAD_DECODER).blocks(False, DamageLog("raise").report))
 
 

@@ -101,7 +101,9 @@ def test_leaving_a_loop_early_stops_the_workers(paths, kind):
     held = loader.repeat()
     next(held)
     loader.close()
-    assert not workers() and list(held) == []
+    assert not workers()
+    with pytest.raises(rio.LoaderStateError, match=r"ended early.*close"):
+        next(held)
 
 
 def test_a_process_that_is_busy_for_ever_is_stopped(paths):
@@ -117,7 +119,8 @@ def test_another_thread_may_close_a_loader_that_is_being_waited_on(paths):
     loader = rio.Loader(paths, ID, transform=lambda batch: time.sleep(1000), processes=1)
     closer = threading.Timer(0.5, loader.close)
     closer.start()
-    assert ids(loader) == []
+    with pytest.raises(rio.LoaderStateError, match=r"ended early.*close"):
+        ids(loader)
     closer.join()
 
 

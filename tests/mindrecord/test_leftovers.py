@@ -53,16 +53,30 @@ def test_only_proven_members_are_deleted(tmp_path):
     assert read([tmp_path / "a3"]) == [7]
 
 
-@pytest.mark.parametrize(
-    ("before", "after", "parallel", "named"),
-    [(4, 1, False, "a0"), (1, 4, False, "a"), (11, 2, False, "a00"), (4, 2, True, "a2")],
-)
-def test_a_writing_that_stays_gives_a_warning(tmp_path, before, after, parallel, named):
-    write(tmp_path / "a", before, OLD, parallel=parallel)
-    older = data_files(tmp_path)
-    with pytest.warns(UserWarning, match=f"/{named}' seems to be from"):
-        write(tmp_path / "a", after, NEW, parallel=parallel)
-    assert set(older) <= set(data_files(tmp_path))
+@pytest.mark.parametrize(("before", "after"), [(4, 1), (1, 4), (11, 2)])
+def test_a_set_with_no_name_in_common_is_replaced_or_refused(tmp_path, before, after):
+    write(tmp_path / "a", before, OLD)
+    with pytest.raises(FileExistsError, match="another number of shards"):
+        write(tmp_path / "a", after, NEW, overwrite=False)
+    assert sorted(read(tmp_path)) == OLD
+    write(tmp_path / "a", after, NEW)
+    assert sorted(read(tmp_path)) == NEW and len(data_files(tmp_path)) == after
+
+
+def test_shards_that_name_no_set_are_never_deleted(tmp_path):
+    write(tmp_path / "a", 4, OLD, parallel=True)
+    with pytest.raises(FileExistsError, match="/a2"):
+        write(tmp_path / "a", 2, NEW, parallel=True)
+    assert sorted(read(tmp_path)) == OLD
+
+
+def test_a_folder_with_two_writings_of_one_name_is_refused(tmp_path):
+    (other := tmp_path / ".other").mkdir()
+    write(tmp_path / "a", 4, OLD)
+    write(other / "a", 1, NEW)
+    (other / "a").rename(tmp_path / "a")
+    with pytest.raises(recordio.CorruptRecordError, match="two writings"):
+        read(tmp_path)
 
 
 @pytest.mark.parametrize("on_corrupt", ["raise", "skip"])

@@ -26,7 +26,7 @@ from recordio.mxnet import MXIndexedRecordIO, MXRecordIO
 from recordio.mxnet._batch_writer import packed_batch
 from recordio.mxnet._index_text import rebuild_index
 from recordio.mxnet._upkeep import RecUpkeep
-from recordio.storage._location import LocalFile
+from recordio.storage._local_file import LocalFile
 from tests.support.rec_files import MAGIC, expected, packed, piped, rec_bytes
 
 RECORDS = [b"%d" % number * (number % 50) for number in range(2000)]
@@ -143,28 +143,19 @@ def test_a_failed_block_leaves_the_older_files(reader, rec, idx):
     assert (rec.read_bytes(), idx.read_bytes()) == before
 
 
-@pytest.mark.parametrize(
-    ("older", "ending", "kept"),
-    [
-        (None, "del w", [b"new"]),
-        ([], "", [b"new"]),
-        ([], "1 / 0", []),
-        ([b"old"], "del w", [b"old"]),
-        ([b"old"], "", [b"old"]),
-    ],
-)
-def test_a_writer_that_is_never_closed_publishes_only_if_nothing_is_lost(rec, older, ending, kept):
-    if older is not None:
-        rec.write_bytes(rec_bytes(older))
+@pytest.mark.parametrize("ending", ["del w", "", "1 / 0"])
+def test_a_writer_that_is_never_closed_publishes_nothing(rec, ending):
     code = "import sys, recordio.mxnet as mx; w = mx.MXRecordIO(sys.argv[1], 'w'); w.write(b'new')"
     result = subprocess.run([sys.executable, "-c", f"{code}\n{ending}", rec], capture_output=True)
-    assert rec.read_bytes() == rec_bytes(kept)
-    assert (b"never closed" in result.stderr) == (kept == older)
+    assert not rec.exists() and b"never closed" in result.stderr
 
 
-def test_a_reader_sees_what_this_process_is_writing(reader, rec, idx):
+def test_a_reader_sees_what_this_process_has_flushed(reader, rec, idx):
     with MXIndexedRecordIO(idx, rec, "w") as writer:
         writer.write_idx(5, b"new")
+        with pytest.raises(ValueError, match=r"still being written.*flush"):
+            MXRecordIO(rec, "r")
+        writer.flush()
         early = MXIndexedRecordIO(idx, rec, "r")
         assert (early.keys, list(early)) == ([5], [b"new"])
         writer.write(b"more")

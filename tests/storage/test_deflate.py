@@ -6,7 +6,7 @@ import zlib
 import numpy as np
 import pytest
 
-from recordio.storage import _deflate
+from recordio.storage.publish import _deflate
 from recordio.storage.publish._deflate import PIECE_SIZE, Deflated, checked_level
 from recordio.storage.publish._output import open_output
 

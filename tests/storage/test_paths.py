@@ -31,7 +31,7 @@ def test_a_folder_is_sorted_and_leaves_out_what_is_not_data(tmp_path, read):
     assert read(tmp_path) == read(f"{tmp_path}/*") == expected
 
 
-@pytest.mark.parametrize("name", ["license_plates-1.tfrecord", "readme-00001-of-00002", "notice_1"])
+@pytest.mark.parametrize("name", ["license_plates-1.tfrecord", "readme-00000-of-00001", "notice_1"])
 @pytest.mark.parametrize("content", [b"\1" + frame(b"")[1:], b"version https://git-lfs.github.com"])
 def test_a_damaged_shard_is_not_taken_for_a_document(tmp_path, read, name, content):
     make(tmp_path, "a")

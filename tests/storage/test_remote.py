@@ -22,7 +22,7 @@ from recordio.loading._index import subject_of
 from recordio.loading._index_cache import store_index
 from recordio.loading._threads import OrderedThreads
 from recordio.storage import _remote_file, _remote_retry
-from recordio.storage._location import location_of_path
+from recordio.storage._paths import location_of_path
 from recordio.storage._remote_url import public_name
 from recordio.tfrecord._format import TFRecordFiles
 from tests.support.framing import framed
@@ -362,7 +362,9 @@ def test_failures_leave_the_older_object(store, monkeypatch):
     with pytest.raises(KeyError), rio.TFRecordWriter("watched://a") as writer:
         writer.write(b"new")
         raise KeyError
-    with pytest.warns(RuntimeWarning, match="older file stays"):
+    with pytest.warns(
+        RuntimeWarning, match=r"never closed.*recordio repair .* watched://a --force"
+    ):
         rio.TFRecordWriter("watched://a").write(b"new")
 
     def put_half(self, source, target):

@@ -91,15 +91,6 @@ def test_a_set_of_another_count_is_refused(tmp_path):
     assert read(f"{tmp_path}/a-0*") == [b"new"]
 
 
-def test_a_dropped_writer_replaces_no_shard(tmp_path):
-    with pytest.warns(RuntimeWarning, match="ShardedWriter .* never closed$"):
-        rio.ShardedWriter(tmp_path / "a", shards=2).write(b"first")
-    (tmp_path / "a-00001-of-00002").unlink()
-    with pytest.warns(RuntimeWarning, match="older file stays"):
-        rio.ShardedWriter(tmp_path / "a", shards=2).write(b"second")
-    assert [read(path) for path in tmp_path.glob("a*")] == [[b"first"]]
-
-
 def test_more_shards_than_descriptors(tmp_path):
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (200, limits[1]))

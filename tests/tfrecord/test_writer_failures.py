@@ -135,6 +135,7 @@ def test_an_interrupted_batch_is_never_published(tmp_path, monkeypatch):
         raise KeyboardInterrupt
 
     writer = rio.TFRecordWriter(tmp_path / "data")
+    writer.write(NOISE * 3)
     monkeypatch.setattr(os, "write", interrupt)
     with pytest.raises(KeyboardInterrupt):
         writer.write_batch({"x": [NOISE] * 100})
@@ -145,29 +146,29 @@ def test_an_interrupted_batch_is_never_published(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
-def test_a_dropped_writer_publishes_only_a_new_file(tmp_path, suffix):
-    path = tmp_path / f"data{suffix}"
+def test_a_dropped_appender_keeps_its_records(tmp_path, suffix):
+    with rio.TFRecordWriter(path := tmp_path / f"data{suffix}") as writer:
+        writer.write(b"first")
     with pytest.warns(RuntimeWarning, match="was never closed$"):
-        rio.TFRecordWriter(path).write(b"first")
-    with pytest.warns(RuntimeWarning, match="the older file stays; .* remains in"):
-        rio.TFRecordWriter(path).write(b"second")
-    with pytest.warns(RuntimeWarning, match="was never closed$"):
-        rio.TFRecordWriter(path, append=True).write(b"third")
-    assert read(path) == [b"first", b"third"]
+        rio.TFRecordWriter(path, append=True).write(b"second")
+    assert read(path) == [b"first", b"second"]
 
 
 @pytest.mark.parametrize(
-    ("ending", "published"),
+    "ending",
     [
-        ("kept = fill()", True),
-        ("kept = fill(); 1 / 0", False),
-        ("fill(ZeroDivisionError)", False),
-        ("fill(KeyboardInterrupt)", False),
-        ("context.Process(target=fill).start()", True),
-        ("context.Process(target=fill, args=[KeyError]).start()", False),
+        "kept = fill()",
+        "kept = fill(); 1 / 0",
+        "kept = fill(); sys.exit(1)",
+        "kept = fill(); signal.signal(15, lambda *_: sys.exit()); os.kill(os.getpid(), 15)",
+        "fill(ZeroDivisionError)",
+        "fill(KeyboardInterrupt)",
+        "context.Process(target=fill).start()",
+        "context.Process(target=fill, args=[KeyError]).start()",
+        "pool = context.Pool(1); pool.apply_async(fill, [KeyError]); pool.close(); pool.join()",
     ],
 )
-def test_a_writer_that_is_open_at_exit(tmp_path, ending, published):
+def test_a_writer_that_is_open_at_exit(tmp_path, ending):
     code = f"""
         import multiprocessing
         context = multiprocessing.get_context("fork")
@@ -182,7 +183,7 @@ def test_a_writer_that_is_open_at_exit(tmp_path, ending, published):
     """
     assert "was never closed" in run(tmp_path, code).stderr
     (path,) = tmp_path.iterdir()
-    assert (path.name == "data.gz") == published
+    assert path.name.endswith(".partial")
     assert read(path) == [bytes(100_000)] * 7
 
 

@@ -21,13 +21,15 @@ from recordio.cli._convert._target import Target
 from recordio.cli._inputs import locate
 from recordio.cli._progress import Progress
 from recordio.cli._status import UsageError
-from recordio.cli._targets import is_stdout
+from recordio.cli._targets import is_stdout, local_paths
 from recordio.cli._terminal import counted, note, say
 from recordio.example._block import Block
 from recordio.example._table import PAYLOAD_KEY, Outline, Table
 from recordio.loading._batch_writer import PayloadWriter
+from recordio.loading._formats import LISTING
 from recordio.loading._tables import joined
 from recordio.storage._location import Location, Pipe, SeekableObject
+from recordio.storage.publish import as_private_as
 
 _SPOOL_SIZE = 1 << 20
 _LISTED_COLUMNS = 12
@@ -36,7 +38,7 @@ _LISTED_COLUMNS = 12
 def convert(sources: Sequence[str], destination: str, options: Options) -> None:
     options, notes = _checked(options), Notes()
     is_images = not sources[1:] and is_image_folder(sources[0])
-    locations = [] if is_images else locate(sources)
+    locations = [] if is_images else locate(sources, listing=LISTING._replace(reads_tables=True))
     kind = None if is_images else source_class(locations, options.encoding)
     if is_images or any(each.head for each in locations):  # An empty input could be CSV.
         _refuse_idle_options(options, kind)
@@ -48,6 +50,7 @@ def convert(sources: Sequence[str], destination: str, options: Options) -> None:
     copies = target.writer is own and issubclass(target.writer, PayloadWriter) and not is_changed
     outlines: dict[str, Outline] = {}
     with contextlib.ExitStack() as stack:
+        stack.enter_context(as_private_as(sources if is_images else local_paths(locations)))
         source: Source
         if kind is None:
             source = ImageSource(sources[0], options, notes)

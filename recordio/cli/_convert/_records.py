@@ -25,7 +25,8 @@ from recordio.example._specs import FixedLenFeature, OptionalFeature, RaggedFeat
 from recordio.example._table import PAYLOAD_KEY, Column, Outline, Table
 from recordio.loading._tables import joined
 from recordio.storage._damage import Damage
-from recordio.storage._location import LocalFile, Location
+from recordio.storage._local_file import LocalFile
+from recordio.storage._location import Location
 
 
 class RecordSource(Source):

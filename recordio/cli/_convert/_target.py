@@ -23,7 +23,7 @@ from recordio.example._table import Outline, Table
 from recordio.loading._batch_writer import BatchWriter, PayloadWriter, SetWriter
 from recordio.storage._location import Location
 from recordio.storage._remote_url import is_url, public_name, without_file_scheme
-from recordio.storage.publish import names_beside
+from recordio.storage.publish import names_beside, shard_names
 
 
 class Target:
@@ -70,8 +70,9 @@ class Target:
         if issubclass(self.writer, SetWriter):
             for path in self.writer.surplus(self.path, self._options.shards):
                 check_target(path, sources, self._options.force)
-        if self._options.shards:
-            _refuse_other_sets(self._files[0][0])
+        if not self._is_stream:
+            first = shard_names(self.path, self._options.shards or 1)[0]
+            _refuse_other_sets(first, self._options.shards, sources)
 
     def write(
         self,
@@ -131,14 +132,20 @@ def _write_rows(writer: BatchWriter, rows: Block | Table, keyed: bool) -> None:
         writer.write(rows)
 
 
-def _refuse_other_sets(first: str) -> None:
-    if not (match := re.fullmatch(r"(.*-)00000-of-([0-9]{5})(.*)", os.path.basename(first))):
+def _refuse_other_sets(first: str, shards: int | None, sources: Sequence[Location]) -> None:
+    """`first` is what the first shard is called, or would be. Shards may be joined into one."""
+    match = re.fullmatch(r"(.*-)00000-of-[0-9]{5}(.*)", os.path.basename(first))
+    assert match is not None
+    pattern = re.compile(rf"{re.escape(match[1])}[0-9]{{5}}-of-([0-9]{{5}}){re.escape(match[2])}")
+    joined = () if shards else {os.path.basename(source.name) for source in sources}
+    try:
+        names = names_beside(first if is_url(first) else os.path.abspath(first))
+    except PermissionError:  # A folder may be written but not listed.
         return
-    stem, count, suffix = match.groups()
-    pattern = re.compile(rf"{re.escape(stem)}[0-9]{{5}}-of-([0-9]{{5}}){re.escape(suffix)}")
-    for name in sorted(names_beside(first if is_url(first) else os.path.abspath(first))):
-        if (other := pattern.fullmatch(name)) and other[1] != count:
+    for name in sorted(names):
+        if (other := pattern.fullmatch(name)) and int(other[1]) != shards and name not in joined:
+            new = f"these {shards} shards" if shards else "this file"
             raise UsageError(
-                f"a glob would mix these {int(count)} shards with {name!r} and its set; remove"
-                " that set, or choose another name"
+                f"a glob would mix {new} with {name!r} and its set; remove that set, or choose"
+                " another name"
             )

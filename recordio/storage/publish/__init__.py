@@ -1,16 +1,26 @@
 """Writing files so that they appear whole, together, or not at all."""
 
-from recordio.storage.publish._atomic import HIDDEN_SUFFIX, AtomicFile, blaming, sync, sync_name
+from recordio.storage.publish._atomic import (
+    HIDDEN_SUFFIX,
+    AtomicFile,
+    as_private_as,
+    blaming,
+    sync,
+    sync_name,
+)
 from recordio.storage.publish._deflate import Deflated, checked_level, open_compressed
 from recordio.storage.publish._output import (
     AppendedFile,
     NewFile,
     Output,
     Target,
+    files_of,
+    identity_at,
     names_beside,
     open_output,
     path_or_url,
 )
+from recordio.storage.publish._publisher import publish_together
 from recordio.storage.publish._series import Series, shard_names
 from recordio.storage.publish._session import Files, Session
 
@@ -25,12 +35,16 @@ __all__ = [
     "Series",
     "Session",
     "Target",
+    "as_private_as",
     "blaming",
     "checked_level",
+    "files_of",
+    "identity_at",
     "names_beside",
     "open_compressed",
     "open_output",
     "path_or_url",
+    "publish_together",
     "shard_names",
     "sync",
     "sync_name",

@@ -8,13 +8,64 @@ import errno
 import fcntl
 import os
 import stat
-from collections.abc import Iterator
-from typing import TypeVar
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple, TypeVar
+
+from recordio.storage.publish._publisher import publish_together
 
 HIDDEN_SUFFIX = ".partial"
 # File systems allow 255 bytes, and the hidden name adds a dot, a token and the suffix.
 _LONGEST_STEM = 200
+# Failed attempts share one name, so that retries do not fill the disk.
+_FAILED_TOKEN = "0" * 12
 _Self = TypeVar("_Self")
+
+_withheld_modes = [0]
+_left_by_dropped_writers: dict[str, Identity | None] = {}
+
+
+class Identity(NamedTuple):
+    """What tells one writing of a file from another."""
+
+    size: int
+    tag: object
+
+
+def identity_of(path: str) -> Identity | None:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return Identity(status.st_size, (status.st_ino, status.st_mtime_ns))
+
+
+def note_dropped_writer(path: str) -> None:
+    """A notebook cell that runs again drops its old writer only once the new one is open."""
+    if identity := identity_of(path):
+        _left_by_dropped_writers[path] = identity
+
+
+@contextlib.contextmanager
+def as_private_as(sources: Iterable[str | bytes | None]) -> Iterator[None]:
+    """Let nobody read the files that are started meanwhile, who may not read these local ones."""
+    withheld = 0
+    for source in filter(None, sources):
+        mode = os.stat(source).st_mode
+        withheld |= (0 if mode & stat.S_IRGRP else 0o070) | (0 if mode & stat.S_IROTH else 0o007)
+    _withheld_modes.append(withheld)
+    try:
+        yield
+    finally:
+        _withheld_modes.pop()
+
+
+def _rival_error(name: str) -> OSError:
+    return OSError(
+        errno.EEXIST,
+        "Another writer has written this file since this one opened it, and the records of one"
+        " would be lost; give each writer a name of its own, or let only one rank write",
+        name,
+    )
 
 
 def write_all(descriptor: int, data: bytes | memoryview) -> None:
@@ -85,7 +136,7 @@ def _inherit(descriptor: int, older: os.stat_result) -> None:
         with contextlib.suppress(OSError):
             os.fchown(descriptor, owner, group)
     with contextlib.suppress(OSError):
-        os.fchmod(descriptor, stat.S_IMODE(older.st_mode))
+        os.fchmod(descriptor, stat.S_IMODE(older.st_mode) & ~_withheld_modes[-1])
 
 
 class WholeOrNothing(abc.ABC):
@@ -118,8 +169,16 @@ class AtomicFile(WholeOrNothing):
     Attributes:
         path: Where the file will appear: absolute, with symlinks resolved.
         hidden_path: Where it lies until then.
+        named: `path` as it was given, but absolute.
         published: Whether it has appeared.
+        is_index: Whether it tells of another file, and holds no records.
+        guarded: Whether to refuse to replace what another writer has put there meanwhile.
+        older: What lay there when it was opened.
     """
+
+    is_index = False
+    guarded = True
+    is_local = True
 
     def __init__(self, path: str | os.PathLike[str], *, fsync: bool = False) -> None:
         self._name = os.fsdecode(path)
@@ -129,17 +188,23 @@ class AtomicFile(WholeOrNothing):
         if not os.path.basename(self._name):  # realpath would drop a final slash.
             code = errno.EISDIR if self._name else errno.ENOENT
             raise OSError(code, os.strerror(code), self._name)
-        self.path = os.path.realpath(self._name)
-        folder, name = os.path.split(self.path)
-        while len(os.fsencode(name)) > _LONGEST_STEM:
-            name = name[:-1]
-        self.hidden_path = os.path.join(folder, f".{name}.{os.urandom(6).hex()}{HIDDEN_SUFFIX}")
+        self.path, self.named = os.path.realpath(self._name), os.path.abspath(self._name)
+        self.hidden_path = self._hidden(os.urandom(6).hex())
+        self.older = identity_of(self.path)
         with blaming(self._name):
             older = _replaced(self.path)
             flags = os.O_RDWR | os.O_CREAT | os.O_EXCL
-            self._descriptor = os.open(self.hidden_path, flags, 0o600 if older else 0o666)
+            mode = 0o600 if older else 0o666 & ~_withheld_modes[-1]
+            self._descriptor = os.open(self.hidden_path, flags, mode)
+        self._inode = -1
         if older:
             _inherit(self._descriptor, older)
+
+    def _hidden(self, token: str) -> str:
+        folder, name = os.path.split(self.path)
+        while len(os.fsencode(name)) > _LONGEST_STEM:
+            name = name[:-1]
+        return os.path.join(folder, f".{name}.{token}{HIDDEN_SUFFIX}")
 
     @property
     def location(self) -> str:
@@ -180,24 +245,56 @@ class AtomicFile(WholeOrNothing):
 
     def retarget(self, path: str) -> None:
         """Choose another name to appear under, on the same file system."""
-        self._name, self.path = path, os.path.realpath(path)
+        self._name, self.path, self.named = path, os.path.realpath(path), os.path.abspath(path)
         with blaming(path):
             if older := _replaced(self.path):
                 _inherit(self.fileno(), older)
                 self.close()
 
-    def replaces(self) -> bool:
-        """Whether publishing would replace an older file."""
-        return os.path.lexists(self.path)
+    def present(self) -> Identity | None:
+        """What lies at `path` now."""
+        return identity_of(self.path)
+
+    def refuse_rival(self) -> None:
+        """Raise if publishing would lose another writer's records, or another has lost these."""
+        if self.published:
+            with contextlib.suppress(FileNotFoundError):
+                if self.is_local and os.stat(self.path).st_ino != self._inode:
+                    raise _rival_error(self._name)
+            return
+        now = self.present() if self.guarded else None
+        if now and now.size and now not in (self.older, _left_by_dropped_writers.get(self.path)):
+            raise _rival_error(self.path)
 
     def publish(self) -> None:
         """Move the file into place, once. An open descriptor stays usable."""
-        if not self.published:
-            os.replace(self.hidden_path, self.path)  # Its error says where the data remains.
-            self.published = True
-            if self._fsync:
-                with blaming(self._name):
-                    sync_name(self.path)
+        publish_together([self])
+
+    def take_place(self) -> None:
+        """The step that `publish_together` takes for each file."""
+        os.replace(self.hidden_path, self.path)
+        self.published = True
+        with contextlib.suppress(OSError):  # On some file systems a rename changes it.
+            self._inode = os.stat(self.path).st_ino
+        if self._fsync:
+            with blaming(self._name):
+                sync_name(self.path)
+
+    def put_beside(self, name: str) -> None:
+        """Make an empty file in its folder."""
+        path = os.path.join(os.path.dirname(self.named), name)
+        os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o666))
+
+    def remove_beside(self, name: str) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(os.path.join(os.path.dirname(self.named), name))
+
+    def set_aside(self) -> None:
+        """After a failed write, take the place of the file that the last such attempt left."""
+        with contextlib.suppress(OSError):
+            if self.is_local:
+                os.replace(self.hidden_path, failed := self._hidden(_FAILED_TOKEN))
+                self.hidden_path = failed
 
     def discard(self) -> None:
         """Close the file, and remove it unless it was published."""

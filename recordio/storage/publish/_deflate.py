@@ -17,7 +17,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from recordio._runtime._platform import usable_cores
 from recordio.storage._compression import Compression
-from recordio.storage.publish._atomic import AtomicFile
 from recordio.storage.publish._output import Output, open_output
 
 if TYPE_CHECKING:
@@ -102,7 +101,7 @@ class Deflated(Output):
     ) -> None:
         from zlib_ng import zlib_ng
 
-        self.name = output.name
+        self.name, self.file = output.name, output.file
         self._output = output
         self._gzip = compression == "gzip"
         self._level = level
@@ -189,15 +188,8 @@ class Deflated(Output):
         self._leave_pool()
         self._output.release()
 
-    def publish(self) -> None:
-        self._output.publish()
-
     def undo(self) -> None:
         self._output.undo()
-
-    @property
-    def hidden(self) -> AtomicFile | None:
-        return self._output.hidden
 
 
 def open_compressed(path: str, compression: Compression) -> Output:

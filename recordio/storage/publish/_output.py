@@ -10,17 +10,21 @@ import io
 import os
 import re
 import stat
+from collections.abc import Iterable
 from typing import Any, Protocol, TypeAlias
 
 from recordio.storage._remote_url import is_url, public_name, without_file_scheme
 from recordio.storage.publish._atomic import (
     AtomicFile,
+    Identity,
     WholeOrNothing,
     blaming,
+    identity_of,
     sync,
     sync_name,
     write_all,
 )
+from recordio.storage.publish._publisher import publish_together
 
 
 class Writable(Protocol):
@@ -37,6 +41,8 @@ class Output(WholeOrNothing):
     """An unbuffered stream of bytes. It ends with `finish` and `publish`, or with `release`."""
 
     name: str
+    file: AtomicFile | None = None
+    """What `publish` moves into place, unless the bytes are written where they belong."""
 
     @abc.abstractmethod
     def write(self, data: bytes | memoryview) -> None:
@@ -56,59 +62,57 @@ class Output(WholeOrNothing):
 
     def publish(self) -> None:
         """Let readers see the file, if they do not already."""
+        publish_together(files_of([self]))
 
     def undo(self) -> None:
         """After a failed write, take back what would spoil older data. It never raises."""
 
-    @property
-    def hidden(self) -> AtomicFile | None:
-        """The file that waits for `publish`, if there is one."""
-        return None
-
     def discard(self) -> None:
         """Release, and remove what has not appeared. It never raises."""
         self.release()
-        if self.hidden:
-            self.hidden.discard()
+        if self.file:
+            self.file.discard()
+
+
+def files_of(outputs: Iterable[Output]) -> list[AtomicFile]:
+    return [output.file for output in outputs if output.file]
 
 
 class NewFile(Output):
     """A file that replaces `path` when it is published.
 
     Without `keep_open` it holds a descriptor only while it writes, so thousands can be in use.
+    A file that `follows` the first of its set leaves it to that one to ask a store about rivals.
     """
 
-    def __init__(self, path: str, *, fsync: bool, keep_open: bool = True) -> None:
+    file: AtomicFile
+
+    def __init__(
+        self, path: str, *, fsync: bool, keep_open: bool = True, follows: bool = False
+    ) -> None:
         self.name = public_name(path)
-        self._file = atomic_file(path, fsync=fsync)
+        self.file = _atomic_file(path, fsync, follows)
         self._keep_open = keep_open
         self._rest()
 
     def _rest(self) -> None:
         if not self._keep_open:
-            self._file.close()
+            self.file.close()
 
     def write(self, data: bytes | memoryview) -> None:
-        self._file.write(data)
+        self.file.write(data)
         self._rest()
 
     def flush(self) -> None:
-        self._file.sync()
+        self.file.sync()
         self._rest()
 
     def finish(self) -> None:
-        self._file.finish()
+        self.file.finish()
 
     def release(self) -> None:
         with contextlib.suppress(OSError):
-            self._file.close()
-
-    def publish(self) -> None:
-        self._file.publish()
-
-    @property
-    def hidden(self) -> AtomicFile | None:
-        return None if self._file.published else self._file
+            self.file.close()
 
 
 class _Direct(Output):
@@ -153,6 +157,7 @@ class AppendedFile(_Direct):
     def __init__(self, path: str, fsync: bool) -> None:
         super().__init__(path, os.open(path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o666), fsync)
         self._process = os.getpid()
+        self._path = os.path.abspath(path)
         self._starting_over = False
         try:
             self._lock()
@@ -186,7 +191,15 @@ class AppendedFile(_Direct):
 
     def flush(self) -> None:
         super().flush()
-        self.size = os.fstat(self._descriptor).st_size
+        status = os.fstat(self._descriptor)
+        self.size = status.st_size
+        try:
+            is_lost = not os.path.samestat(status, os.stat(self._path))
+        except FileNotFoundError:
+            is_lost = not status.st_nlink  # One that was only moved has the records.
+        if is_lost:
+            reason = "The file was replaced or deleted meanwhile, and the new records with it"
+            raise OSError(errno.ESTALE, f"{reason}; let only one writer use a name", self.name)
 
     def undo(self) -> None:
         with contextlib.suppress(OSError):
@@ -237,13 +250,13 @@ class _FileObject(Output):
         pass
 
 
-def atomic_file(path: str, *, fsync: bool = False) -> AtomicFile:
+def _atomic_file(path: str, fsync: bool, follows: bool) -> AtomicFile:
     """Start a file that will appear at a local path or a URL."""
     if not is_url(path):
         return AtomicFile(path, fsync=fsync)
     from recordio.storage.publish._remote_output import AtomicUpload
 
-    return AtomicUpload(path)
+    return AtomicUpload(path, guarded=not follows)
 
 
 def names_beside(path: str) -> list[str]:
@@ -253,6 +266,15 @@ def names_beside(path: str) -> list[str]:
     from recordio.storage.publish import _remote_output
 
     return _remote_output.names_beside(path)
+
+
+def identity_at(path: str) -> Identity | None:
+    """What lies at a path or a URL."""
+    if not is_url(path):
+        return identity_of(path)
+    from recordio.storage.publish import _remote_output
+
+    return _remote_output.identity_at(_remote_output.writable_address(path))
 
 
 def path_or_url(target: object) -> str:

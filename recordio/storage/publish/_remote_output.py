@@ -8,12 +8,16 @@ import functools
 import io
 import os
 import tempfile
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
 
 from recordio.storage._remote_backends import Stores
 from recordio.storage._remote_download import Address
 from recordio.storage._remote_listing import entries_of
 from recordio.storage._remote_url import has_query, is_http, public_name
-from recordio.storage.publish._atomic import HIDDEN_SUFFIX, AtomicFile
+from recordio.storage.publish._atomic import HIDDEN_SUFFIX, AtomicFile, Identity
+
+Result = TypeVar("Result")
 
 # These show an upload only once it is complete. On the others it gets a hidden name first.
 ATOMIC_UPLOADS = {"s3", "gs", "abfs", "az", "oss", "hf"}
@@ -37,41 +41,53 @@ def names_beside(url: str) -> list[str]:
     return [name for name, _ in address.store.start(request).result()]
 
 
+def identity_at(address: Address) -> Identity | None:
+    store, path, url = address
+    try:
+        size, tag = store.start_retrying(lambda: store.version(path), url).result()
+    except (FileNotFoundError, IsADirectoryError, PermissionError):  # It may be write-only.
+        return None
+    return Identity(size or 0, tag)
+
+
 class AtomicUpload(AtomicFile):
     """A temporary file that becomes the object at `url` once it is finished and published."""
 
-    def __init__(self, url: str) -> None:
+    is_local = False
+
+    def __init__(self, url: str, guarded: bool = True) -> None:
         self.retarget(url)
+        self.guarded = guarded
+        self.older = self.present() if guarded else None
         self._fsync = False  # The store answers an upload only once it has the data.
-        self._finished = self.published = False
+        self.published = False
         self._descriptor, self.hidden_path = tempfile.mkstemp(HIDDEN_SUFFIX, "recordio-")
         self._name = self.hidden_path  # It is the local disk that can fill up.
 
     def retarget(self, path: str) -> None:
         self._address = writable_address(path)
-        self.path = public_name(path)
+        self.path = self.named = public_name(path)
 
-    def replaces(self) -> bool:
-        store, path, url = self._address
-        try:
-            store.start_retrying(lambda: store.version(path), url).result()
-        except FileNotFoundError:
-            return False
-        return True
+    def _ask(self, request: Callable[[], Awaitable[Result]]) -> Result:
+        return self._address.store.start_retrying(request, self._address.url).result()
 
-    def finish(self) -> None:
-        super().finish()
-        self._finished = True
+    def present(self) -> Identity | None:
+        return identity_at(self._address)
 
-    def publish(self) -> None:
-        """An object cannot grow, so nothing happens before `finish`."""
-        if self.published or not self._finished:
-            return
-        try:
-            self._address.store.start_retrying(self._upload, self._address.url).result()
-        except OSError as error:
-            reason = f"{error.strerror}; what was written remains in {self.hidden_path!r}"
-            raise OSError(error.errno, reason, self.path) from None
+    def _beside(self, name: str) -> str:
+        store, path, _ = self._address
+        return store.join(store.split(path)[0], name)
+
+    def put_beside(self, name: str) -> None:
+        self._ask(lambda: self._address.store.call("pipe_file", self._beside(name), b""))
+
+    def remove_beside(self, name: str) -> None:
+        store, path = self._address.store, self._beside(name)
+        if self._ask(lambda: store.call("exists", path)):
+            self._ask(lambda: store.call("rm_file", path))
+
+    def take_place(self) -> None:
+        self._ask(self._upload)
         self.published = True
         self.discard()
 
@@ -82,7 +98,7 @@ class AtomicUpload(AtomicFile):
             return
         with contextlib.suppress(FileNotFoundError):
             await store.version(path)  # Raises for a folder, which the file would be moved into.
-        hidden = store.join(store.split(path)[0], f".{os.urandom(6).hex()}{HIDDEN_SUFFIX}")
+        hidden = self._beside(f".{os.urandom(6).hex()}{HIDDEN_SUFFIX}")
         try:
             await store.call("put_file", self.hidden_path, hidden)
             await store.move(hidden, path)

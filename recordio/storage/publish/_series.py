@@ -7,7 +7,8 @@ from collections.abc import Sequence
 
 from recordio.storage._compression import compression_named
 from recordio.storage.publish._deflate import open_compressed
-from recordio.storage.publish._output import Output
+from recordio.storage.publish._output import Output, files_of
+from recordio.storage.publish._publisher import publish_together
 
 
 def shard_names(target: str, shards: int | None) -> list[str]:
@@ -40,8 +41,7 @@ class Series:
     def commit(self) -> None:
         """Finish the last file, and let all of them appear."""
         self._finish()
-        for output in self._outputs:
-            output.publish()
+        publish_together(files_of(self._outputs))
 
     def discard(self) -> None:
         for output in self._outputs:

@@ -5,15 +5,16 @@ from __future__ import annotations
 import contextlib
 import errno
 import os
-import sys
+import shlex
 import threading
 import warnings
 import weakref
 from collections.abc import Callable, Sequence
-from types import FrameType
 from typing import Protocol
 
-from recordio.storage.publish._atomic import AtomicFile
+from recordio.storage.publish._atomic import AtomicFile, note_dropped_writer
+
+_MOST_COMMANDS = 16
 
 
 class Files(Protocol):
@@ -28,23 +29,10 @@ class Files(Protocol):
     def hidden_files(self) -> Sequence[AtomicFile]: ...
 
 
-def _last_uncaught() -> object:
-    return getattr(sys, "last_value", None)
-
-
-def _failing_in_multiprocessing() -> bool:
-    """Whether this is a child whose target has raised, which leaves no trace in `sys`."""
-    frame: FrameType | None = sys._getframe()
-    while frame:
-        module = frame.f_globals.get("__name__")
-        if module == "multiprocessing.process" and frame.f_locals.get("exitcode"):
-            return True
-        frame = frame.f_back
-    return False
-
-
 class Session:
-    """Guards `files` on behalf of `owner`, and ends them if `owner` is dropped.
+    """Guards `files` on behalf of `owner`, and closes them if `owner` is dropped.
+
+    A dropped writer cannot know whether its job succeeded, so it never publishes.
 
     Attributes:
         lock: Held around every use of the files.
@@ -62,7 +50,7 @@ class Session:
         self._inherited = False
         self._failure: str | None = None
         self._errno = errno.EIO
-        self._earlier_uncaught = _last_uncaught()
+        self._path = os.path.realpath(files.name)
         self._finalizer = weakref.finalize(owner, self._drop)
         _sessions.add(self)
 
@@ -82,11 +70,36 @@ class Session:
         return OSError(self._errno, reason, self._files.name)
 
     def _remains(self) -> str:
-        paths = [file.hidden_path for file in self._files.hidden_files()]
-        if not paths:
+        files = [file for file in self._files.hidden_files() if os.path.exists(file.hidden_path)]
+        if not files:
             return ""
-        others = f" and {len(paths) - 1} more beside it" if paths[1:] else ""
-        return f"; what was written remains in {paths[0]!r}{others}"
+        others = f" and {len(files) - 1} more beside it" if files[1:] else ""
+        commands = " && ".join(map(_finishing_command, files[:_MOST_COMMANDS]))
+        rest = ", and likewise for the others" if files[_MOST_COMMANDS:] else ""
+        return (
+            f"; what was written remains in {files[0].hidden_path!r}{others}; to keep it, run"
+            f" `{commands}`{rest}"
+        )
+
+    def _name_remains(self, error: BaseException) -> None:
+        if remains := self._remains():
+            if isinstance(error, OSError) and error.strerror:
+                error.strerror += remains
+            else:
+                self._add_note(error, remains)
+
+    def _add_note(self, error: BaseException, remains: str) -> None:
+        note = f"The {self._kind} of {self._files.name!r} was not published{remains}"
+        error.__dict__.setdefault("__notes__", []).append(note)  # `add_note`, for Python 3.10.
+
+    def _keep_one_attempt(self) -> None:
+        files = self._files.hidden_files()
+        has_data = any(_size_of(file.hidden_path) for file in files)
+        for file in files:
+            if has_data:
+                file.set_aside()
+            else:
+                file.discard()
 
     def run(self, action: Callable[..., object], *arguments: object) -> None:
         """Call something that writes. If it raises, nobody knows how much, so writing ends."""
@@ -101,6 +114,8 @@ class Session:
                 self._failure = getattr(error, "strerror", None) or repr(error)
                 self._errno = getattr(error, "errno", None) or errno.EIO
                 self._files.undo()
+                self._keep_one_attempt()
+                self._name_remains(error)
                 raise
             finally:
                 self._busy = False
@@ -113,12 +128,15 @@ class Session:
             if not self.closed:
                 self._finish()
             if self._finished and publish:
-                self._files.publish()
+                try:
+                    self._files.publish()
+                except OSError as error:
+                    self._name_remains(error)
+                    raise
             self._finished = False
 
     def _finish(self) -> None:
         self._finalizer.detach()
-        self._earlier_uncaught = None
         try:
             if self._failure is not None:
                 raise self._earlier_failure()
@@ -128,17 +146,15 @@ class Session:
             self.ready, self.closed = False, True
             self._files.release()
 
-    def abandon(self) -> None:
-        """Close without publishing, while another error is on its way to the caller."""
+    def abandon(self, error: BaseException | None) -> None:
+        """Close without publishing, while `error` is on its way to the caller."""
+        was_writing = self.ready
         with contextlib.suppress(Exception):
             self.close(publish=False)
-
-    def _is_process_failing(self) -> bool:
-        crashing = _last_uncaught() not in (None, self._earlier_uncaught)
-        return crashing or _failing_in_multiprocessing()
+        if was_writing and error is not None and (remains := self._remains()):
+            self._add_note(error, remains)
 
     def _drop(self) -> None:
-        failing = self._is_process_failing()
         outcome = ""
         # At exit a daemon thread may be stuck in a write, and would never give up the lock.
         if not self.lock.acquire(timeout=5):
@@ -146,12 +162,7 @@ class Session:
         else:
             try:
                 self._finish()
-                if failing:
-                    outcome = ", as the process was failing"
-                elif any(file.replaces() for file in self._files.hidden_files()):
-                    outcome = ", so the older file stays"
-                else:
-                    self._files.publish()
+                note_dropped_writer(self._path)
             except Exception as error:
                 outcome = f", and is incomplete ({self._failure or error})"
             finally:
@@ -170,6 +181,17 @@ class Session:
         if not self.closed:
             self._inherited = self.closed = True
             self._files.release()
+
+
+def _size_of(path: str) -> int:
+    return os.path.getsize(path) if os.path.exists(path) else 0
+
+
+def _finishing_command(file: AtomicFile) -> str:
+    if file.is_index and file.is_local:
+        return shlex.join(["mv", file.hidden_path, file.path])
+    force = ["--force"] if (file.present() if file.is_local else file.older) else []
+    return shlex.join(["recordio", "repair", file.hidden_path, file.path, *force])
 
 
 _sessions: weakref.WeakSet[Session] = weakref.WeakSet()

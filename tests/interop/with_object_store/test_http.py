@@ -209,3 +209,9 @@ def test_closing_does_not_wait_for_a_silent_server(web, url):
         assert not [each for each in threading.enumerate() if each.name.startswith("recordio")]
     finally:
         done.set()
+
+
+def test_an_index_page_with_names_that_start_like_urls(web):
+    names = ["a-0.tfrecord", "http-0.tfrecord", "https.tfrecord"]
+    web.files = {f"/set/{name}": framed([name.encode()]) for name in names}
+    assert list(rio.TFRecordReader(f"{web.url}/set/")) == [name.encode() for name in names]

@@ -111,3 +111,28 @@ def test_exit_in_mid_read_is_quiet(s3, bucket, tmp_path):
     command = [sys.executable, "-c", code, f"{bucket}/data"]
     done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
     assert (done.returncode, done.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("pattern", ["set", "set/", "set/*", "**", "*/part"])
+def test_a_folder_with_a_marker_that_has_no_slash(s3, bucket, pattern):
+    for key, body in {"set": b"", "set_$folder$": b"", "set/part": framed([b"one"])}.items():
+        s3.call_s3("put_object", Bucket=bucket[5:], Key=key, Body=body)
+    assert list(rio.TFRecordReader(f"{bucket}/{pattern}")) == [b"one"]
+
+
+@pytest.mark.parametrize("options", [{"shards": 2}, {"max_bytes": 20}])
+def test_a_set_is_replaced_and_of_two_writers_the_later_raises(s3, bucket, options):
+    def start(record):
+        writer = rio.ShardedWriter(f"{bucket}/a", **options)
+        writer.write(record)
+        writer.write(record)
+        return writer
+
+    start(b"old").close()
+    s3.pipe(f"{bucket}/a-00001-of-00002.rioidx", b"outdated")
+    first, second = start(b"one"), start(b"two")
+    first.close()
+    with pytest.raises(FileExistsError, match="Another writer"):
+        second.close()
+    assert list(rio.TFRecordReader(bucket)) == [b"one"] * 2
+    assert len(s3.ls(bucket, refresh=True)) == 2

@@ -22,3 +22,14 @@ def test_a_tfds_folder_is_read_from_a_url(web):
     assert rio.infer_schema(f"{url}/{shard}") == rio.infer_schema(FOLDER / shard)
     with pytest.raises(rio.CorruptRecordError, match=r"tfds\.load"):
         rio.Loader(url)
+
+
+def test_a_host_that_forbids_what_is_missing(web):
+    web.files = {f"/mixed/{path.name}": path.read_bytes() for path in FOLDER.iterdir()}
+
+    def forbid(answer):
+        answer.status = 403 if answer.status == 404 else answer.status
+
+    web.spoil = forbid
+    assert tfds.load(f"{web.url}/mixed", "train").features == tfds.load(FOLDER, "train").features
+    assert any(answer.status == 403 for answer in web.answers)

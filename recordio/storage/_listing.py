@@ -1,0 +1,96 @@
+"""Which of the files that a folder or glob brings in are no data."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import NamedTuple, TypeVar
+
+from recordio.storage._foreign import PLAIN_TEXT, foreign_kind
+from recordio.storage._location import Location, SeekableLocation
+
+File = TypeVar("File", bound=Location)
+
+GLOB_HINT = "to choose files, pass a glob such as 'folder/*.tfrecord' or 'folder/**/*.tfrecord'"
+TEXT_INDEX_SUFFIXES = (".idx", ".index", ".tfindex")
+"""Of the indexes of MXNet, DALI and the tfrecord package."""
+INDEX_SUFFIX = ".rioidx"
+SIDE_SUFFIXES = (*TEXT_INDEX_SUFFIXES, INDEX_SUFFIX, ".db", ".lst")
+"""Of the files that formats keep beside their data."""
+
+_DOCUMENT = r"(?i:README|LICEN[CS]E|COPYING|NOTICE)"
+_NEVER_DATA = re.compile(
+    rf"_SUCCESS|_(started|committed)_.*|{_DOCUMENT}(\.(md|txt|rst|html|pdf))?|.*property"
+    r"|(?i:desktop\.ini|Thumbs\.db|(MD5|SHA\d*)SUMS?(\.\w+)?)|Icon\r|_(common_)?metadata"
+    r"|.*(Zone\.Identifier|_\$folder\$|\.(crc|md5|sha\d*)(sum)?)"
+)
+_NOTES = re.compile(
+    r"(?i:.*\.(txt|json|pbtxt|md|rst|pdf|ya?ml|toml|ini|cfg|config|log|py|sh|ipynb|names))"
+    r"|VERSION|AUTHORS|CHANGELOG|MANIFEST|Makefile"
+)
+_OTHER_DATA = re.compile(r"(?i).*\.(csv|tsv|jsonl|np[yz]|pkl|pickle|vocab|png|jpe?g)")
+_PACKED_TABLE = re.compile(r"(?i)\.(csv|tsv|txt|(nd)?jsonl?)\.(gz|zz)$")
+_SCRATCH_FOLDER = re.compile(r"_temporary|__MACOSX|beam-temp-.*|_delta_log|_spark_metadata")
+_MOST_LOG_BYTES = 1 << 28
+
+
+class Listing(NamedTuple):
+    """The rules for one kind of reader.
+
+    Attributes:
+        is_data: Tells from its first bytes that a file holds records, whatever its name.
+        reads_tables: Whether tables and images are data too, and so never left out.
+    """
+
+    is_data: Callable[[bytes], bool]
+    reads_tables: bool = False
+
+    def leaves_out(self, file: Location, beside_records: bool = True) -> bool:
+        name = os.path.basename(file.name)
+        if name.endswith(SIDE_SUFFIXES) or _NEVER_DATA.fullmatch(name):
+            return not self.is_data(file.head)
+        if beside_records and (
+            _NOTES.fullmatch(name) or (not self.reads_tables and _OTHER_DATA.fullmatch(name))
+        ):
+            return not self.is_data(file.head)
+        # LICENSE-MIT is a document, but license_plates-0.tfrecord may be a damaged shard.
+        if re.match(rf"{_DOCUMENT}[\W_]", name) and not re.search(r"(?i)rec|-of-\d", name):
+            return foreign_kind(file.head) == (PLAIN_TEXT, "")
+        return False
+
+    def kept(self, files: Sequence[File]) -> list[File]:
+        """Without a record file among them, notes stay, so that an error can say what they are."""
+        has_records = any(
+            self.is_data(file.head) and not _PACKED_TABLE.search(file.name) for file in files
+        )
+        return [file for file in files if not self.leaves_out(file, has_records)]
+
+
+def is_scratch(path: str, pattern: str) -> bool:
+    """Whether a wildcard has led into a folder where a tool keeps unfinished or second copies."""
+    folders = path.split("/")[:-1]
+    return any(_SCRATCH_FOLDER.fullmatch(name) and name not in pattern for name in folders)
+
+
+def uncommitted(names: Collection[str], file_at: Callable[[str], SeekableLocation]) -> set[str]:
+    """The files in a folder that Databricks' logs show to be unfinished or overwritten."""
+    logs = [name for name in names if name.startswith(("_started_", "_committed_"))]
+    started, committed = (
+        {name.removeprefix(start) for name in logs if name.startswith(start)}
+        for start in ("_started_", "_committed_")
+    )
+    dead = {name for job in committed for name in _removed_by(file_at(f"_committed_{job}"))}
+    if unfinished := started - committed:
+        tagged = ((name, re.search(r"-tid-(\d+)-", name)) for name in names)
+        dead.update(name for name, job in tagged if job and job[1] in unfinished)
+    return dead
+
+
+def _removed_by(log: SeekableLocation) -> Iterable[str]:
+    text = log.read_at(0, min(log.stamp().size, _MOST_LOG_BYTES))
+    try:
+        return [str(name) for name in json.loads(text)["removed"]]
+    except (ValueError, KeyError, TypeError, RecursionError):
+        return ()

@@ -1,0 +1,68 @@
+"""The files that lie beside a record file and tell of it: their names, and the text indexes."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Collection, Sequence
+
+from recordio.storage._listing import INDEX_SUFFIX, TEXT_INDEX_SUFFIXES
+from recordio.storage._location import Location, SeekableLocation
+
+CATALOGUE = "dataset_info.json"
+"""Where TFDS lists the number of records in each shard."""
+MARK_SUFFIX = ".committing"
+
+_TELLING = (INDEX_SUFFIX, *TEXT_INDEX_SUFFIXES, CATALOGUE, MARK_SUFFIX)
+_TAIL_SIZE = 1 << 12
+_MXNET_LINE = rb"(?m)^[^\t\n]+\t(\d{1,18})\r?$"
+_DALI_LINE = rb"(?m)^(\d{1,18}) \d{1,18}\r?$"
+SHARD_NUMBER = re.compile(r"(.*?)(?<!\d)(\d{1,9})([-_]of[-_])(\d{1,9})(?!\d)(.*)", re.DOTALL)
+"""A name's start, the shard's number, "-of-", the count, and its end."""
+
+
+def index_names(name: str) -> list[str]:
+    """What the indexes of a data file may be called. Ours comes first."""
+    stems = dict.fromkeys([name, re.sub(r"\.(tfrecords?|rec)$", "", name)])
+    return [name + INDEX_SUFFIX, *(stem + end for stem in stems for end in TEXT_INDEX_SUFFIXES)]
+
+
+def mark_name(first_shard: str) -> str:
+    """The file that lies beside a set while its shards are renamed."""
+    import hashlib
+
+    # A digest, since the shard's name may already be as long as a name can be.
+    return f".{hashlib.sha256(os.fsencode(first_shard)).hexdigest()[:16]}{MARK_SUFFIX}"
+
+
+def attach_neighbours(files: Sequence[Location], names: Collection[str] | None) -> None:
+    """Set `neighbours` on files of one folder. A local one need not have been listed."""
+    telling = None if names is None else {name for name in names if name.endswith(_TELLING)}
+    for file in files if telling is None or telling else ():
+        folder, name = os.path.split(file.name)
+        wanted = [*index_names(name), CATALOGUE]
+        if shard := SHARD_NUMBER.fullmatch(name):
+            start, number, of, count, end = shard.groups()
+            wanted.append(mark_name(f"{start}{'0' * len(number)}{of}{count}{end}"))
+        file.neighbours = tuple(
+            each
+            for each in wanted
+            if (
+                os.access(f"{folder or '.'}/{each}", os.F_OK)
+                if telling is None
+                else each in telling
+            )
+        )
+
+
+def listed_starts(index: SeekableLocation, data_name: str, beyond: int) -> list[int]:
+    """Where a text index says that records start, or nothing if its last ones precede `beyond`.
+
+    Each format has a kind of line, so an index of the other's file with the same stem has none.
+    """
+    line = _MXNET_LINE if data_name.endswith(".rec") else _DALI_LINE
+    size = index.stamp().size
+    tail = index.read_at(max(size - _TAIL_SIZE, 0), _TAIL_SIZE)
+    if max(map(int, re.findall(line, tail)), default=-1) < beyond:
+        return []
+    return [int(match[1]) for match in re.finditer(line, index.read_at(0, size))]
