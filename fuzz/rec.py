@@ -10,7 +10,15 @@ import struct
 import numpy as np
 
 from fuzz._inputs import Trickle, as_file, drain, joined, split
-from recordio import Dataset, FixedLenFeature, Loader, ParseError, RaggedFeature, VarLenFeature
+from recordio import (
+    CorruptRecordError,
+    Dataset,
+    FixedLenFeature,
+    Loader,
+    ParseError,
+    RaggedFeature,
+    VarLenFeature,
+)
 from recordio.mxnet import MXRecordIO
 from recordio.mxnet._stream import stream_file
 from recordio.storage._damage import Damage
@@ -60,7 +68,12 @@ def run(data):
     _judge_raising(content, records, error)
     if not content.startswith(MAGIC):
         return
-    salvaged = _salvaged(content, piece + 1)
+    try:
+        salvaged = _salvaged(content, piece + 1, bold=False)
+        _salvaged(content, piece + 1, bold=True)
+    except CorruptRecordError as refusal:
+        assert "SageMaker" in refusal.reason and error
+        return
     assert error or salvaged == records
     # A loader costs many times what the framing does, so an input gets at most one of these.
     choice = way // 3 % 8
@@ -73,22 +86,40 @@ def run(data):
         assert error is None or (isinstance(error, ParseError) and error.path and error.key)
 
 
+def _header_at(content, at):
+    return divmod(int.from_bytes(content[at + 4 : at + 8], "little"), 2**29)
+
+
 def _record_at(content, at):
-    """The record at this position, its end, and whether its length is in doubt. Or None."""
+    """The record that may be delivered from here, its end, and whether it is in doubt. Or None."""
     pieces = []
     while content.startswith(MAGIC, at) and at + 8 <= len(content):
-        flag, length = divmod(int.from_bytes(content[at + 4 : at + 8], "little"), 2**29)
+        flag, length = _header_at(content, at)
         is_last = flag in (0, 3)
         if flag not in ((2, 3) if pieces else (0, 1)) or (length % 4 and not is_last):
             break
         pieces.append(content[at + 8 : at + 8 + length])
         at += 8 + length + -length % 4
-        if is_last and at <= len(content):
+        if is_last:
+            if at > len(content) or any(content[at - -length % 4 : at]):
+                break
+            if not _could_be_header(content[at:]):
+                break
             hides = any(p.startswith(MAGIC, i) for p in pieces for i in range(0, len(p), 4))
-            is_dirty = any(content[at - -length % 4 : at])
-            strays = is_dirty and at + 4 <= len(content) and not content.startswith(MAGIC, at)
-            return MAGIC.join(pieces), at, hides or strays
+            is_plain = MAGIC.startswith(content[at : at + 4]) and _header_at(content, at)[0] < 2
+            return MAGIC.join(pieces), at, hides or not is_plain
     return None
+
+
+def _could_be_header(rest):
+    """Most of a magic, one that a tear has cut, or a length that leads to the next magic."""
+    if sum(map(int.__eq__, rest, MAGIC)) >= min(len(rest), 3):
+        return True
+    if rest.startswith((MAGIC[:1] + MAGIC, MAGIC[:2] + MAGIC)):
+        return True
+    length = _header_at(rest, 0)[1]
+    end = 8 + length + -length % 4
+    return length > 0 and (end == len(rest) or rest.startswith(MAGIC, end))
 
 
 def _judge_raising(content, records, error):
@@ -103,16 +134,16 @@ def _judge_raising(content, records, error):
 
 
 def _require_doubt(content, at):
-    """A well-framed record may be refused only if it hides the magic, or ends in stray bytes."""
+    """A record may be refused only if it hides the magic, or no sound header follows it."""
     found = _record_at(content, at)
     assert found is None or found[2]
 
 
-def _salvaged(content, piece):
+def _salvaged(content, piece, bold):
     """The records that skipping gives. With the losses, they must tile the file."""
     location = location_of_object(Trickle(content, piece))
     records, at = [], 0
-    for item in stream_file(location, location.open(), salvage=True):
+    for item in stream_file(location, location.open(), salvage=True, bold=bold):
         if isinstance(item, Damage):
             assert item.error.offset == at and item.size > 0
             at += item.size

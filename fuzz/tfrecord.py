@@ -45,6 +45,7 @@ def seeds():
         for way in range(18):
             yield joined([0b11100100 * (way % 2), packing, 0, 0, 0, way, 7], frames)
             yield joined([0, packing, 0, 0, 0, way, 30], torn)
+            yield joined([0, packing, 0, 0, 0, way, 5], [header(8), *[frame(bytes(way))] * 2])
             yield joined([0, packing, 1 + way % 3, 50, 1, way, 9], frames)
 
 
@@ -111,6 +112,24 @@ def _before_damage(stream, content):
 
 
 def _payload_at(plain, at):
+    """The payload of the record at this position, or None.
+
+    The next record's header can pass for 8 bytes and their CRC. What follows it decides.
+    """
+    payload = _frame_at(plain, at)
+    if payload is None or len(payload) != 8 or (after := _frame_at(plain, at + 12)) is None:
+        return payload
+    if len(after) != 8:
+        return payload if _is_header(plain, at + 24) else None
+    goes_on = at + 36 == len(plain) or _is_header(plain, at + 36)
+    return None if goes_on and _frame_at(plain, at + 24) is None else payload
+
+
+def _is_header(plain, at):
+    return plain.startswith(header(int.from_bytes(plain[at : at + 8], "little")), at)
+
+
+def _frame_at(plain, at):
     """The payload of the intact frame at this position, or None."""
     if at + 16 > len(plain):
         return None

@@ -11,6 +11,12 @@ from recordio.storage._window cimport Window
 from recordio._runtime._cancel import check_cancelled
 from recordio.storage._damage import Damage
 
+_DOUBTS = {
+    NO_DOUBT: "",
+    LEFT_OUT: "; the range holds what may be sound records",
+    KEPT: "; the records right after this range may be part of its payload",
+}
+
 
 cdef enum:
     # From this size on, a system call for each record costs less than reading in one thread.
@@ -25,6 +31,9 @@ cdef class BlockScanner:
     Without `salvage` it ends at the first damage. With `lazy` it hops over long payloads and
     leaves their `data` NULL, so that several threads can share the reading from `hop_input`.
     `position` is where in the file the input starts.
+
+    Attributes:
+        bold: Also take frames that are more likely records than part of a torn one's payload.
     """
 
     cdef int start(
@@ -54,6 +63,8 @@ cdef class BlockScanner:
                 yield loss
             if start < len(block):
                 yield block.cut(start, len(block)) if start else block
+        if self.refusal is not None:
+            raise self.refusal
 
     cdef int scan(self) except -1 nogil:
         """Add about one read's worth of records and damage, or set `finished`."""
@@ -88,11 +99,11 @@ cdef class BlockScanner:
         self.hop_input.position += size
         return True
 
-    cdef int note_damage(self, cause, int64_t offset) except -1:
+    cdef int note_damage(self, cause, int64_t offset, Doubt doubt) except -1:
         """Report the bytes from `offset` to the window's position, or the rest if finished."""
-        error = type(cause)(cause.reason, self.name, self.number, offset)
+        error = type(cause)(cause.reason + _DOUBTS[doubt], self.name, self.number, offset)
         size = None if self.finished else self.window.position - offset
-        self.damage.append((self.count, Damage(error, size)))
+        self.damage.append((self.count, Damage(error, size, doubt != NO_DOUBT)))
         return 0
 
 

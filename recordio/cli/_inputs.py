@@ -122,11 +122,8 @@ class Inputs:
     def scan(self, file: int, progress: Progress) -> Iterator[Array]:
         """Yield the places of a file's records, and raise at the first damage."""
         records = 0
-        for places in self.format.scan(file):
+        for places in self.format.scan(file, salvage=False):
             if isinstance(places, Damage):
-                if not records and self.sizes is not None:
-                    # A scan hopes for records behind a start that is text. This one names it.
-                    next(self.format.stream(file, False, False), None)
                 raise places.error
             records += len(places)
             size = int(places[:, 1::2].sum()) + self.format.overhead * len(places)

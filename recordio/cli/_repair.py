@@ -47,12 +47,19 @@ def repair(source: str, destination: str, force: bool, drop_malformed: bool) -> 
     if salvage.losses:
         outcome = f"left out {counted(salvage.losses, 'damaged range')}"
     report(f"Copied {counted(salvage.records, 'record')}{origin} to {destination}, and {outcome}.")
-    if salvage.doubtful:
+    if salvage.malformed:
         note(
-            f"warning: that includes {counted(salvage.doubtful, 'record')} with a sound frame but"
+            f"warning: that includes {counted(salvage.malformed, 'record')} with a sound frame but"
             f" no valid {inputs.upkeep.payload}; --drop-malformed leaves those out",
             "yellow",
         )
+    if salvage.doubts:
+        note(
+            f"error: at {counted(salvage.doubts, 'damaged range')} the bytes do not prove what was"
+            f" a record; compare {destination!r} with what you expect, and keep the source",
+            "red",
+        )
+        raise Exit(FAULT)
 
 
 def _refuse_misleading_name(inputs: Inputs, name: str) -> None:
@@ -93,12 +100,12 @@ class _Salvage:
         self._progress = progress
         self._report = report
         self._drops_malformed = strict or not inputs.upkeep.allows_any_payload
-        self.records = self.losses = self.doubtful = 0
+        self.records = self.losses = self.malformed = self.doubts = 0
 
     def blocks(self) -> Iterator[Block]:
         inputs = self._inputs
         for file in inputs.files:
-            is_usual, items = judged(inputs, inputs.upkeep.stored(file))
+            is_usual, items = judged(inputs, inputs.upkeep.stored(file, bold=True))
             for item in items:
                 if isinstance(item, Damage):
                     self._lose(item)
@@ -111,7 +118,7 @@ class _Salvage:
     def _sifted(self, block: Block) -> Block:
         faults = dict(malformed(self._inputs, block))
         if not self._drops_malformed:
-            self.doubtful += len(faults)
+            self.malformed += len(faults)
             return block
         for damage in faults.values():
             self._lose(damage)
@@ -119,4 +126,5 @@ class _Salvage:
 
     def _lose(self, damage: Damage) -> None:
         self.losses += 1
+        self.doubts += damage.is_doubtful
         self._report(loss_text(damage))

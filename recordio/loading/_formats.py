@@ -97,8 +97,11 @@ class Format(Protocol):
         Ranges that cover the file give what `stream` does, or one raises `CorruptRecordError`.
         """
 
-    def scan(self, file: int) -> Iterator[Array | Damage]:
-        """Like a salvaging `stream`, but give the records as int64 `[count, index_width]`."""
+    def scan(self, file: int, salvage: bool = True) -> Iterator[Array | Damage]:
+        """Like `stream`, but give the records as int64 `[count, index_width]`.
+
+        Without `salvage`, the caller stops at the first damage, so nothing need be looked for.
+        """
 
     def fetch(self, files: OpenFiles, wanted: Array) -> Loaded:
         """Read records by position. A row of `wanted` is file, number, and what `scan` gave."""

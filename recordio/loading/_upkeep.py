@@ -27,8 +27,11 @@ class Upkeep(Protocol):
 
     def compression(self, file: int) -> Compression: ...
 
-    def stored(self, file: int) -> Iterator[Block | Damage]:
-        """Like a salvaging `Format.stream`, but with the records that hold no data, too."""
+    def stored(self, file: int, bold: bool = False) -> Iterator[Block | Damage]:
+        """Like a salvaging `Format.stream`, but with the records that hold no data, too.
+
+        With `bold`, also what is only likely to be a record. The damage before it says so.
+        """
 
     def holds_usual_payloads(self, sample: Block) -> bool:
         """Judge from a file's first records whether all of them are meant to be a `payload`."""

@@ -156,7 +156,7 @@ class MindRecordFiles:
     ) -> Iterator[Run | Block | Damage]:
         return _items(self._runs(file, start, stop), salvage, False)
 
-    def scan(self, file: int) -> Iterator[Array | Damage]:
+    def scan(self, file: int, salvage: bool = True) -> Iterator[Array | Damage]:
         for item in self._runs(file):
             yield item if isinstance(item, Damage) else item.table()[:, 2:].copy()
 

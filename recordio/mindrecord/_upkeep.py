@@ -60,7 +60,7 @@ class MindRecordUpkeep:
     def compression(self, file: int) -> Compression:
         return "none"
 
-    def stored(self, file: int) -> Iterator[Block | Damage]:
+    def stored(self, file: int, bold: bool = False) -> Iterator[Block | Damage]:
         for item in self._files.stream(file, salvage=True, lazy=False):
             yield item if isinstance(item, Damage) else item.load()[0]
 

@@ -5,10 +5,10 @@ from libc.stdint cimport int64_t, uint8_t
 from recordio._framing._reading cimport Deferred, Frames, frames_at
 from recordio.example._block cimport Block, Record
 from recordio.mxnet._frame cimport (
+    DIRTY_PADDING,
     HEADER_SIZE,
     OVERRUN,
     WHOLE,
-    WRONG_END,
     Verdict,
     Walk,
     describe,
@@ -19,6 +19,7 @@ from recordio.mxnet._frame cimport (
 from recordio.storage._files cimport Extent, OpenFiles
 
 from recordio.errors import CorruptRecordError, TruncatedFileError
+from recordio.mxnet._reader import Reader
 from recordio.storage._damage import Damage
 
 
@@ -26,8 +27,8 @@ cdef size_t span_of(size_t size) noexcept nogil:
     return HEADER_SIZE + padded(size)
 
 
-cdef size_t with_next_magic(size_t size) noexcept nogil:
-    return span_of(size) + 4
+cdef size_t with_next_header(size_t size) noexcept nogil:
+    return span_of(size) + HEADER_SIZE
 
 
 cdef class Unread(Deferred):
@@ -38,7 +39,7 @@ cdef class Unread(Deferred):
         cdef list damage = []
         if self.input is None:
             return self.block, damage
-        cdef Block block = self.with_room(with_next_magic)
+        cdef Block block = self.with_room(with_next_header)
         cdef uint8_t* into = block.memory.data
         cdef Record* record
         cdef size_t size, got
@@ -47,13 +48,26 @@ cdef class Unread(Deferred):
             for i in range(block.count):
                 record = &block.records[i]
                 if record.data == NULL:
-                    size = with_next_magic(record.size)
+                    size = with_next_header(record.size)
                     got = self.input.read_range(into, size, record.offset)
-                    if not accept(record, into, got):
+                    if not accept(record, into, got, got < size):
                         with gil:
-                            damage.append((i, damage_in(record, into, got, self.name)))
+                            if loss := self.second_look(record, into, got):
+                                damage.append((i, loss))
                     into += size
         return block, damage
+
+    cdef object second_look(self, Record* record, uint8_t* data, size_t got):
+        """The damage, if any, in a record for which the next header was not enough."""
+        if not accept(record, data, min(got, span_of(record.size)), True):
+            return damage_in(record, data, got, self.name)
+        reader = Reader(self.input.peek, self.name)
+        reader.position, reader.number = record.offset, record.number
+        try:
+            reader.read()
+        except CorruptRecordError as error:
+            return Damage(error.with_traceback(None), span_of(record.size))
+        return None
 
 
 def fetch(OpenFiles files not None, const int64_t[:, ::1] wanted):
@@ -73,18 +87,18 @@ def fetch(OpenFiles files not None, const int64_t[:, ::1] wanted):
         files.read(frames.extents, block.count)
         for i in range(block.count):
             record, frame = &block.records[i], &frames.extents[i]
-            if not accept(record, frame.into, frame.got):
+            if not accept(record, frame.into, frame.got, True):
                 with gil:
                     name = files.locations[record.source].name
                     damage.append((i, damage_in(record, frame.into, frame.got, name)))
     return block, damage
 
 
-cdef bint accept(Record* record, uint8_t* data, size_t got) noexcept nogil:
+cdef bint accept(Record* record, uint8_t* data, size_t got, bint at_end) noexcept nogil:
     """Point the record at its payload, and say whether `data` is what its size promised."""
-    cdef Walk walk = Walk(0, 0, 0, 0)
+    cdef Walk walk = Walk(0, 0, 0, 0, 0)
     record.data = data + HEADER_SIZE
-    if walk_parts(&walk, data, got, True, False) != WHOLE:
+    if walk_parts(&walk, data, got, at_end, False) != WHOLE:
         return False
     if walk.size != record.size:
         if walk.span != HEADER_SIZE + record.size or walk.span == span_of(walk.size):
@@ -95,13 +109,13 @@ cdef bint accept(Record* record, uint8_t* data, size_t got) noexcept nogil:
 
 
 cdef object damage_in(const Record* record, const uint8_t* data, size_t got, name):
-    cdef Walk walk = Walk(0, 0, 0, 0)
+    cdef Walk walk = Walk(0, 0, 0, 0, 0)
     cdef Verdict verdict = walk_parts(&walk, data, got, True, False)
     cdef object error
     cdef tuple place = (name, record.number, record.offset)
     if got < span_of(record.size):
         error = TruncatedFileError("the file shrank while it was read", *place)
-    elif verdict == OVERRUN or verdict == WRONG_END:
+    elif (verdict == OVERRUN or verdict == DIRTY_PADDING) and walk.word == record.size:
         error = describe(verdict, &walk, got, name, record.number, record.offset)
     else:
         error = CorruptRecordError(

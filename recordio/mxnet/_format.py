@@ -110,10 +110,10 @@ class RecFiles:
         assert isinstance(location, SeekableLocation)
         return stream_range(location, file, start, stop, salvage)
 
-    def scan(self, file: int) -> Iterator[Array | Damage]:
+    def scan(self, file: int, salvage: bool = True) -> Iterator[Array | Damage]:
         location = self._locations[file]
         stored: dict[int, int] = {}
-        items = stream_file(location, location.open(), file, salvage=True, stored=stored)
+        items = stream_file(location, location.open(), file, salvage=salvage, stored=stored)
         for item in images_only(items, location):
             if isinstance(item, Damage):
                 yield item

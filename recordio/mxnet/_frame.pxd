@@ -31,7 +31,10 @@ cdef enum Verdict:
     UNEVEN_PART
     TOO_LONG
     OVERRUN
+    DIRTY_PADDING
     WRONG_END
+    CONTINUED
+    SPLIT_BY_SIZE
 
 
 # Progress through one record's parts. It starts as zeros, and resumes when more bytes are there.
@@ -39,6 +42,7 @@ cdef struct Walk:
     size_t span    # Of the parts that were accepted.
     size_t size    # Of the payload that they hold.
     size_t need    # Where the current part, or else its header, ends.
+    size_t ahead   # How many bytes after that are wanted too, if the file has them.
     uint32_t word  # The last one that was looked at.
 
 
@@ -49,6 +53,10 @@ cdef inline size_t padded(size_t size) noexcept nogil:
 cdef inline bint has_dirty_padding(const uint8_t* last_word, size_t length) noexcept nogil:
     # One test for all four remainders, since a branch on the remainder would be a guess.
     return load32(last_word) & ~(<uint32_t>0xFFFFFFFFU >> 8 * (-length & 3)) != 0
+
+
+cdef inline bint starts_record(const uint8_t* header) noexcept nogil:
+    return load32(header) == MAGIC and load32(header + 4) >> FLAG_SHIFT <= FIRST_PART
 
 
 cdef size_t find_magic(const uint8_t* data, size_t size) noexcept nogil

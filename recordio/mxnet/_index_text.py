@@ -63,6 +63,8 @@ def index_entries(path: str, key_type: Callable[[Any], Any]) -> Iterator[tuple[A
     earlier = array.array("q")
     with _open_text(path) as file:
         for number, line in enumerate(iter(lambda: file.readline(MAX_LINE + 1), ""), 1):
+            if line.isspace():
+                continue
             fields = line.strip().split("\t")
             try:
                 key, offset = key_type(fields[0]), int(fields[1])

@@ -15,6 +15,7 @@ from recordio.mxnet._frame cimport (
     find_magic,
     has_dirty_padding,
     join_parts,
+    starts_record,
     walk_parts,
 )
 
@@ -84,13 +85,13 @@ cdef class Reader:
         return record
 
     cdef bytes record_at(self, int64_t offset, int64_t number, int64_t* end):
-        if offset % 4 or not 0 <= offset < <int64_t>1 << 62:
+        if not 0 <= offset < <int64_t>1 << 62:
             raise CorruptRecordError(
                 "no record can start here; the index is damaged", self.name, None, offset
             )
         cdef bytes payload, chunk = self.chunk
         cdef size_t wanted, left, skip = 0
-        cdef Walk walk = Walk(0, 0, 0, 0)
+        cdef Walk walk = Walk(0, 0, 0, 0, 0)
         cdef Verdict verdict
         cdef bint at_end = False
         if 0 <= offset - self.chunk_offset <= len(chunk):
@@ -108,7 +109,7 @@ cdef class Reader:
                     end[0] = offset + walk.need
                     return payload
             # Memory follows the bytes that are there, never a size that the data only claims.
-            wanted = min(walk.need + 4, 2 * left + <size_t>MOST_READ_AHEAD)
+            wanted = min(walk.need + walk.ahead, 2 * left + <size_t>MOST_READ_AHEAD)
             wanted = max(wanted, self.read_ahead, 2 * left)
             self.read_ahead = min(2 * self.read_ahead, <size_t>MOST_READ_AHEAD)
             chunk, skip = self.load(wanted, offset), 0
@@ -135,6 +136,8 @@ cdef class Reader:
         # Its last word shows that the length is no lie, and the next header comes with that.
         cdef bytes last = self.load(4 + HEADER_SIZE, offset + walk.need - 4)
         if len(last) < 4 or has_dirty_padding(start_of(last), walk.word):
+            return None
+        if len(last) > 4 and not (len(last) == 12 and starts_record(start_of(last) + 4)):
             return None
         self.read_ahead = LEAST_READ
         cdef bytes payload = self.peek(walk.word, offset + HEADER_SIZE)

@@ -48,6 +48,7 @@ def stream_file(
     *,
     salvage: bool = False,
     lazy: bool = False,
+    bold: bool = False,
     stored: dict[int, int] | None = None,
 ) -> Iterator[Block | Damage]:
     """Yield the records and damage of `source`, the opened `location`. See `Scanner`.
@@ -57,6 +58,7 @@ def stream_file(
     """
     refuse_foreign(location, source.peek(HEAD_SIZE), salvage)
     scanner = Scanner(source, location.name, file, salvage, lazy, stored)
+    scanner.bold = bold
     yield from held_to_promises(scanner, location)
 
 

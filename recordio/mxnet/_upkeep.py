@@ -46,9 +46,9 @@ class RecUpkeep:
     def compression(self, file: int) -> Compression:
         return "none"
 
-    def stored(self, file: int) -> Iterator[Block | Damage]:
+    def stored(self, file: int, bold: bool = False) -> Iterator[Block | Damage]:
         location = self._locations[file]
-        return stream_file(location, location.open(), file, salvage=True)
+        return stream_file(location, location.open(), file, salvage=True, bold=bold)
 
     def holds_usual_payloads(self, sample: Block) -> bool:
         """Nothing in a file says so, and any payload that starts with a small number may pass."""

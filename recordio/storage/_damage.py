@@ -17,6 +17,8 @@ class Damage(NamedTuple):
 
     error: CorruptRecordError | ParseError
     size: int | None
+    is_doubtful: bool = False
+    """The bytes in or after the range could be read in two ways, and the reason says how."""
 
     def as_skipped(self) -> Skipped:
         error = self.error

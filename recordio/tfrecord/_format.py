@@ -82,8 +82,8 @@ class TFRecordFiles:
         assert isinstance(location, SeekableLocation)
         return stream_range(location, file, start, stop, salvage)
 
-    def scan(self, file: int) -> Iterator[Array | Damage]:
-        for item in self.stream(file, salvage=True, lazy=False):
+    def scan(self, file: int, salvage: bool = True) -> Iterator[Array | Damage]:
+        for item in self.stream(file, salvage, lazy=False):
             yield item if isinstance(item, Damage) else item.load()[0].extents()
 
     def fetch(self, files: OpenFiles, wanted: Array) -> tuple[Block, list[tuple[int, Damage]]]:

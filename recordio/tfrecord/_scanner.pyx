@@ -2,8 +2,8 @@
 
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 
-from recordio._framing._scanner cimport MAX_BLOCK_SPAN, BlockScanner
-from recordio.example._bits cimport likely, load64
+from recordio._framing._scanner cimport MAX_BLOCK_SPAN, NO_DOUBT, BlockScanner
+from recordio.example._bits cimport likely, load64, unlikely
 from recordio.storage._input cimport Input
 from recordio.tfrecord._crc cimport FRAME_OVERHEAD, HEADER_SIZE
 from recordio.tfrecord._frame cimport is_header, is_intact
@@ -11,10 +11,13 @@ from recordio.tfrecord._salvage cimport (
     BAD_LENGTH,
     BAD_PAYLOAD,
     NO_FLAW,
+    NO_PAYLOAD,
     TOO_LONG,
     TORN_HEADER,
     TORN_PAYLOAD,
     Flaw,
+    Salvage,
+    lacks_payload,
     pass_damage,
 )
 
@@ -31,7 +34,8 @@ cdef class Scanner(BlockScanner):
     """With `lazy` it checks only the headers: `Unchecked` does the rest."""
 
     cdef uint64_t max_size
-    cdef int64_t effort
+    cdef Salvage state
+    cdef int64_t cleared  # Where a record of 8 bytes has been shown to be one.
 
     def __cinit__(
         self,
@@ -45,6 +49,7 @@ cdef class Scanner(BlockScanner):
     ):
         self.start(input, name, file, salvage, lazy, position)
         self.max_size = min(max_size, <uint64_t>1 << 48)
+        self.cleared = -1
 
     cdef int scan(self) except -1 nogil:
         cdef int64_t began = self.window.position
@@ -58,7 +63,13 @@ cdef class Scanner(BlockScanner):
                 if span + length < MAX_BLOCK_SPAN:
                     continue
                 return 0
-            if flaw == TORN_HEADER or flaw == TORN_PAYLOAD:
+            if flaw == NO_PAYLOAD:
+                if span and self.window.available() < 3 * HEADER_SIZE and not self.window.exhausted:
+                    return 0
+                if not lacks_payload(self.window, &self.state):
+                    self.cleared = self.window.position
+                    continue
+            elif flaw == TORN_HEADER or flaw == TORN_PAYLOAD:
                 if flaw == TORN_HEADER and self.hopping and self.read_cached_header(HEADER_SIZE):
                     continue
                 self.hopping = False
@@ -90,9 +101,20 @@ cdef class Scanner(BlockScanner):
                 return TORN_PAYLOAD
             if not self.lazy and not is_intact(frame + HEADER_SIZE, size):
                 return BAD_PAYLOAD
+            if unlikely(size == 8) and self.may_lack_payload(frame):
+                return NO_PAYLOAD
             self.add(self.window.start + HEADER_SIZE, size)
             self.window.consume(size + FRAME_OVERHEAD)
         return TORN_HEADER
+
+    cdef inline bint may_lack_payload(self, const uint8_t* frame) noexcept nogil:
+        """The part of `lacks_payload` that is quick, and settles nearly every record."""
+        cdef uint64_t as_length = load64(frame + HEADER_SIZE)
+        if as_length >> 31 or self.window.position == self.cleared:
+            return False
+        if as_length == 8 or self.window.available() < 3 * HEADER_SIZE:
+            return True
+        return not is_header(frame + 2 * HEADER_SIZE)
 
     cdef int report(self, Flaw flaw, uint64_t length) except -1 nogil:
         """Note the flaw, if the input has not simply ended, and pass it or finish."""
@@ -103,11 +125,14 @@ cdef class Scanner(BlockScanner):
         self.finished = broken or left == 0 or not self.salvage
         if left == 0 and not broken:
             return 0
+        self.state.bold, self.state.doubt = self.bold, NO_DOUBT
         if not self.finished:
-            pass_damage(self.window, flaw, length, &self.effort)
+            pass_damage(self.window, flaw, length, &self.state)
         with gil:
             self.note_damage(
-                self.window.input.failure if broken else self.describe(flaw, length, left), offset
+                self.window.input.failure if broken else self.describe(flaw, length, left),
+                offset,
+                self.state.doubt,
             )
         return 0
 
@@ -116,6 +141,8 @@ cdef class Scanner(BlockScanner):
             return CorruptRecordError("the length's checksum does not match")
         if flaw == BAD_PAYLOAD:
             return CorruptRecordError(BAD_PAYLOAD_REASON)
+        if flaw == NO_PAYLOAD:
+            return CorruptRecordError("the next record starts where this one's 8 bytes should be")
         if flaw == TOO_LONG:
             return CorruptRecordError(
                 f"the record claims {length} bytes, more than max_record_size ({self.max_size})"

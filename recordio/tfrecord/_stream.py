@@ -62,6 +62,7 @@ def stream_file(
     *,
     salvage: bool,
     lazy: bool = False,
+    bold: bool = False,
     max_record_size: int = MAX_RECORD_SIZE,
 ) -> Iterator[Block | Unchecked | Damage]:
     """Yield a file's records and damage in order. Without `salvage`, damage is the last item.
@@ -81,6 +82,7 @@ def stream_file(
     doubt = None if starts_with_header(head) else _foreign_error(location, head, found, salvage)
     lazy = lazy and not salvage
     scanner = Scanner(source, location.name, file, max_record_size, salvage, lazy)
+    scanner.bold = bold
     for item in held_to_promises(scanner, location):
         if isinstance(item, Damage):
             yield _with_hint(item, location)

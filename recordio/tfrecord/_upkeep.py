@@ -51,8 +51,8 @@ class TFRecordUpkeep:
     def compression(self, file: int) -> Compression:
         return compression_of(self._locations[file].head)
 
-    def stored(self, file: int) -> Iterator[Block | Damage]:
-        for item in stream_file(self._locations[file], file, "auto", salvage=True):
+    def stored(self, file: int, bold: bool = False) -> Iterator[Block | Damage]:
+        for item in stream_file(self._locations[file], file, "auto", salvage=True, bold=bold):
             yield item if isinstance(item, Damage) else item.load()[0]
 
     def holds_usual_payloads(self, sample: Block) -> bool:

@@ -8,6 +8,7 @@ import pytest
 
 import recordio
 from recordio import mxnet
+from tests.support import rec_files
 from tests.support.command import (
     FORMATS,
     break_record,
@@ -17,7 +18,7 @@ from tests.support.command import (
     spawn,
     write_rows,
 )
-from tests.support.framing import framed, unframed
+from tests.support.framing import frame, framed, unframed
 
 pytestmark = pytest.mark.filterwarnings("ignore::recordio.SkippedDataWarning")
 
@@ -129,6 +130,40 @@ def test_nothing_is_written_if_nothing_is_intact(tmp_path, out):
     (tmp_path / "noise").write_bytes(random.Random(1).randbytes(5000))
     status, _, err = run("repair", tmp_path / "noise", out / "copy")
     assert (status, "no intact record" in err, snapshot(out)) == (1, True, {})
+
+
+@pytest.mark.parametrize("build", [framed, rec_files.rec_bytes])
+@pytest.mark.parametrize("tears", [2, 40])
+def test_records_between_tears_are_kept_and_the_doubt_shows(tmp_path, out, build, tears):
+    records = [b"record %d" % number for number in range(123)]
+    torn = [build([b"?" * (900_000 - 9_000 * tear)])[:101] for tear in range(tears)]
+    (tmp_path / "data").write_bytes(build([b"first"]) + build(records).join(torn))
+    status, report, err = run("repair", tmp_path / "data", out / "copy")
+    assert (out / "copy").read_bytes() == build([b"first", *records * (tears - 1)])
+    assert status == 1 and "may be part of its payload" in report and "do not prove" in err
+
+
+@pytest.mark.parametrize("wrap", [bytes, lambda inner: recordio.encode_example({"file": inner})])
+def test_frames_in_a_cut_payload_are_left_out_and_the_doubt_shows(tmp_path, out, wrap):
+    outer = frame(wrap(framed([b"inner"] * 9)))
+    (tmp_path / "data").write_bytes(frame(b"first") + outer[:-10])
+    status, report, _ = run("repair", tmp_path / "data", out / "copy")
+    assert unframed((out / "copy").read_bytes()) == [b"first"]
+    assert status == 1 and "may be sound records" in report
+
+
+def test_a_record_whose_length_was_lowered_is_left_out(tmp_path, out):
+    cut = rec_files.part(b"b" * 64, length=56)
+    (tmp_path / "a.rec").write_bytes(rec_files.part(b"a") + cut + rec_files.part(b"c"))
+    assert run("repair", tmp_path / "a.rec", out / "b.rec").status == 1
+    assert (out / "b.rec").read_bytes() == rec_files.rec_bytes([b"a", b"c"])
+
+
+def test_count_reads_no_further_than_the_first_damage():
+    with rec_files.piped(gzip.compress(bytes(1 << 24)) * 200) as pipe:
+        status, _, err = spawn("count", "-", stdin=pipe)
+        assert status == 1 and b"at byte 0" in err
+        assert len(pipe.read()) > 1 << 21
 
 
 def test_a_sound_frame_is_dropped_only_on_request(tmp_path, out):

@@ -184,7 +184,7 @@ def test_the_variants_of_an_index_that_mxnet_reads(rec, idx, text):
 
 @pytest.mark.parametrize(
     "line",
-    [b"\n", b"1 0", b"1", b"1.0\t0", b"1\t-4", b"1\t" + b"9" * 30, b"\xff\t0", bytes(10**6)],
+    [b"1 0", b"1", b"1.0\t0", b"1\t-4", b"1\t" + b"9" * 30, b"\xff\t0", bytes(10**6)],
     ids=lambda line: repr(line[:8]),
 )
 def test_a_bad_line_of_an_index_is_named(rec, idx, line):

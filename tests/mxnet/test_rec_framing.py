@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import recordio
 from recordio import CorruptRecordError, TruncatedFileError
-from recordio.mxnet import MXRecordIO
+from recordio.mxnet import MXIndexedRecordIO, MXRecordIO
 from tests.support import framing
 from tests.support.rec_files import MAGIC, framed, part, piped, rec_bytes
 
@@ -94,13 +94,30 @@ DAMAGE = {
     "cut padding": (part(b"abcde")[:-1], TruncatedFileError, "15 of the record's 16"),
     "a long record cut": (part(bytes(900_000))[:-4], TruncatedFileError, "record's 900008"),
     "no last part": (part(b"abcd", 1), TruncatedFileError, "before the record's last part"),
-    "zeros": (bytes(16), CorruptRecordError, "found 00 00 00 00"),
-    "what a cut record may leave": (bytes(16), CorruptRecordError, "too short a length"),
+    "a wrong magic": (b"XXXX" + part(b"x")[4:], CorruptRecordError, "found 58 58 58 58"),
+    "a long record's wrong magic": (
+        bytes(4) + part(bytes(900_000))[4:] + part(b"x"),
+        CorruptRecordError,
+        "found 00 00 00 00",
+    ),
+    "zeros after a record": (part(b"abcd") + bytes(16), CorruptRecordError, "neither"),
+    "a length that is short by words": (part(bytes(64), 0, 56), CorruptRecordError, "neither"),
+    "a length that is short by a byte": (
+        part(b"abcd", 0, 3) + part(b"x"),
+        CorruptRecordError,
+        "padding",
+    ),
+    "a long record's length that is short by words": (
+        part(b"x" * 900_000, 0, 800_000) + part(b"x"),
+        CorruptRecordError,
+        "neither",
+    ),
+    "a first part marked as whole": (part(b"abcd") + part(b"x", 3), CorruptRecordError, "further"),
     "a last part alone": (part(b"x", 3), CorruptRecordError, "starts a record, found 3"),
     "no first part": (part(b"", 2) + part(b"", 3), CorruptRecordError, "found 2"),
     "a new record too soon": (part(b"", 1) + part(b"x"), CorruptRecordError, "continues"),
     "an unknown flag": (part(b"", 5) + part(b"", 3), CorruptRecordError, "found 5"),
-    "an uneven part": (part(b"abc", 1) + part(b"", 3), CorruptRecordError, "multiple of 4"),
+    "an uneven part": (part(b"abcd", 1, 3) + part(b"", 3), CorruptRecordError, "multiple of 4"),
     "a swallowed record": (part(b"abcd", 0, 16) + part(b"efgh"), CorruptRecordError, "runs over"),
     "half a swallowed record": (
         part(b"abcd", 0, 16) + part(b"efghijkl"),
@@ -142,9 +159,88 @@ def test_damage_raises_after_the_good_records(read, path, kind):
 @pytest.mark.parametrize("size", [0, 100_000])
 def test_what_other_writers_leave_is_accepted(read, path, size):
     uncut = bytes(size) + b"abcd" + MAGIC + b"some more"
-    path.write_bytes(part(uncut) + part(b"x")[:-3] + b"pad" + part(uncut))
+    path.write_bytes(part(uncut) + part(b"x") + part(uncut))
     assert list(read(path)) == [uncut, b"x", uncut]
     assert recordio.Dataset(path, bytes)[:]["record"].tolist() == [uncut, b"x", uncut]
+
+
+NINE = [b"record %d" % number * 8 for number in range(9)]
+
+
+def replaced(data, at, new):
+    return data[:at] + new + data[at + len(new) :]
+
+
+@pytest.mark.parametrize("hit", [0, 4, 8])
+def test_no_wrong_length_gives_a_record_or_costs_another(path, hit):
+    (idx := path.with_suffix(".idx")).write_text("".join(f"{n}\t{72 * n}\n" for n in range(9)))
+    others = NINE[:hit] + NINE[hit + 1 :]
+    for length in set(range(300)) - {64}:
+        path.unlink(missing_ok=True)
+        path.write_bytes(data := replaced(rec_bytes(NINE), 72 * hit + 4, struct.pack("<I", length)))
+        with MXIndexedRecordIO(idx, path, "r") as reader:
+            assert [reader.read_idx(key) for key in range(9) if key != hit] == others
+            with pytest.raises(CorruptRecordError):
+                reader.read_idx(hit)
+        records, [loss] = salvaged(io.BytesIO(data))
+        assert (records, loss.offset, loss.size) == (others, 72 * hit, 72)
+        dataset = recordio.Dataset(io.BytesIO(data), bytes, on_corrupt="skip")
+        assert dataset[:]["record"].tolist() == others
+
+
+def test_no_flipped_bit_of_a_header_gives_a_record_or_costs_another():
+    payloads = [b"abcd", b"efgh" + MAGIC + b"ijkl" + MAGIC + b"mnop", b"", b"qrst", b"last" * 99]
+    data = rec_bytes(payloads)
+    for at, hit in {12: 1, 24: 1, 36: 1, 48: 2, 56: 3}.items():
+        for bit in range(64):
+            flip = bytes([data[at + bit // 8] ^ 1 << bit % 8])
+            records, skipped = salvaged(io.BytesIO(replaced(data, at + bit // 8, flip)))
+            assert skipped and records == payloads[:hit] + payloads[hit + 1 :], (at, bit)
+
+
+def test_a_tear_at_any_byte_costs_only_its_record():
+    for cut in range(1, 72):
+        data = rec_bytes(NINE[:4]) + framed(NINE[4])[:cut] + rec_bytes(NINE[5:])
+        with piped(data, 7) as pipe:
+            for source in (io.BytesIO(data), pipe):
+                records, [loss] = salvaged(source)
+                assert (records, loss.offset, loss.size) == (NINE[:4] + NINE[5:], 288, cut)
+        dataset = recordio.Dataset(io.BytesIO(data), bytes, on_corrupt="skip")
+        assert dataset[:]["record"].tolist() == records
+
+
+def test_records_in_a_damaged_one_s_payload_are_not_delivered():
+    outer = replaced(framed(b"x" + rec_bytes(NINE)), 4, bytes(4))
+    for after in ([], [b"after"]):
+        assert salvaged(io.BytesIO(framed(b"a") + outer + rec_bytes(after)))[0] == [b"a", *after]
+
+
+@pytest.mark.parametrize("harm", ["length", "magic"])
+def test_a_worker_that_reads_a_long_record_for_itself_checks_what_follows(path, harm):
+    payloads = [bytes([number + 1]) * 200_000 for number in range(90)]
+    at, new = (4, struct.pack("<I", 100_000)) if harm == "length" else (0, b"XXXX")
+    path.write_bytes(replaced(rec_bytes(payloads), 13 * 200_008 + at, new))
+    found = []
+    with pytest.raises(CorruptRecordError) as caught:
+        found.extend(loaded(path))
+    assert found == payloads[:13] and caught.value.offset == 13 * 200_008
+
+
+def test_sagemaker_s_split_records_are_named_and_never_skipped(read, path):
+    path.write_bytes(rec_bytes(GOOD) + part(b"abcde", 1) + part(b"fghij", 2) + part(b"k", 3))
+    found = []
+    with pytest.raises(CorruptRecordError, match="found SageMaker's"):
+        found.extend(read(path))
+    assert found == GOOD
+    with pytest.raises(CorruptRecordError, match="found SageMaker's"):
+        salvaged(path)
+
+
+def test_blank_lines_of_an_index_are_passed(path):
+    path.write_bytes(rec_bytes(NINE[:2]))
+    (idx := path.with_suffix(".idx")).write_bytes(b"0\t0\n\r\n1\t72\n\n \t")
+    with MXIndexedRecordIO(idx, path, "r") as reader:
+        assert [reader.read_idx(key) for key in reader.keys] == NINE[:2]
 
 
 def test_a_false_length_allocates_nothing(read, path):
@@ -205,10 +301,10 @@ def test_salvage_accounts_for_every_byte(payloads, data):
 
 def test_salvage_crosses_long_damage_and_a_damaged_start(path):
     garbage = random.Random(1).randbytes(2_000_000)
-    path.write_bytes(bytes(12) + framed(b"a") + garbage + part(b"x", 3) + framed(MAGIC))
+    path.write_bytes(bytes(12) + rec_bytes([b"a", b"b"]) + garbage + part(b"x", 3) + framed(MAGIC))
     records, skipped = salvaged(path)
     assert records == [b"a", MAGIC]
-    assert [(loss.offset, loss.size) for loss in skipped] == [(0, 12), (24, 2_000_012)]
+    assert [(loss.offset, loss.size) for loss in skipped] == [(0, 12), (24, 2_000_024)]
 
 
 def test_salvage_passes_many_lengths_that_overlap(path):

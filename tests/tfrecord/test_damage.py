@@ -4,6 +4,7 @@ import gzip
 import io
 import itertools
 import random
+import struct
 import zlib
 
 import pytest
@@ -194,6 +195,12 @@ def test_frames_between_two_tears_could_be_nested_and_are_reported_as_lost(read)
         assert (records, loss.offset, loss.size) == (after, 0, 300)
 
 
+def test_frames_between_two_tears_are_records_if_they_cannot_be_nested(read):
+    torn = frame(bytes(5000))[:100]
+    records, _, skipped = read(torn + framed(TEN) + torn, on_corrupt="skip")
+    assert records == TEN and [loss.size for loss in skipped] == [100, 100]
+
+
 def test_frames_nested_in_a_damaged_payload_are_not_taken_for_records(read):
     outer = frame(framed(TEN[:4]))
     for position in range(12, len(outer)):
@@ -202,6 +209,61 @@ def test_frames_nested_in_a_damaged_payload_are_not_taken_for_records(read):
             assert read(data, on_corrupt="skip")[0] == [b"before", *after]
         if position - 12 not in STARTS:
             assert read(frame(b"before") + outer[:position], on_corrupt="skip")[0] == [b"before"]
+
+
+@pytest.mark.parametrize("wrap", [bytes, lambda inner: rio.encode_example({"file": inner})])
+def test_nested_frames_stay_nested_when_more_is_damaged(read, wrap):
+    outer = frame(wrap(framed(TEN[:4])))
+    for position in range(12):
+        assert read(flipped(outer, position) + framed(TEN), on_corrupt="skip")[0] == TEN
+    data = flipped(outer, -1) + flipped(frame(b"next"), 0) + framed(TEN)
+    assert read(data, on_corrupt="skip")[0] == TEN
+    assert read(outer[:-9] + framed(TEN), on_corrupt="skip")[0] == TEN
+
+
+COUNTERS = [struct.pack("<Q", number) for number in (5, 0, 8, 8, 20, 8, 2**40, 1, 8, 3)]
+
+
+@pytest.mark.parametrize("after", [TEN, TEN[3:], [b"12345678"] * 3, COUNTERS])
+def test_the_next_header_is_not_taken_for_a_missing_payload_of_8_bytes(read, after):
+    data = frame(b"before") + header(8) + framed(after)
+    for content in (data, gzip.compress(data)):
+        records, error, _ = read(content)
+        assert (records, error.offset) == ([b"before"], 22)
+        records, _, [loss] = read(content, on_corrupt="skip")
+        assert (records, loss.offset, loss.size) == ([b"before", *after], 22, 12)
+    dataset = rio.Dataset(io.BytesIO(data), bytes, on_corrupt="skip")
+    assert dataset[:]["record"].tolist() == [b"before", *after]
+
+
+def test_records_of_8_bytes_that_could_be_lengths_are_records(read):
+    many = COUNTERS * 5000
+    assert read(framed(many))[:2] == (many, None)
+    for position in range(24 * len(COUNTERS)):
+        hit = position // 24
+        records, _, _ = read(flipped(framed(COUNTERS), position), on_corrupt="skip")
+        assert records == COUNTERS[:hit] + COUNTERS[hit + 1 :], position
+
+
+@pytest.mark.parametrize("zeros", range(10, 50))
+def test_a_header_is_found_after_any_number_of_zeros(read, zeros):
+    assert read(b"?" + bytes(zeros) + framed(TEN), on_corrupt="skip")[0] == TEN
+
+
+@pytest.mark.parametrize("on_corrupt", ["raise", "skip"])
+@pytest.mark.parametrize(
+    ("codec", "plain", "block"),
+    [
+        ("Snappy", 19, bytes([19, 18 << 2]) + frame(b"one")),
+        ("Snappy", 10**6, b"\xb6\xaa\x0d" + bytes(50_000)),
+        ("LZ4", 19, b"\xf0\x04" + frame(b"one")),
+    ],
+    ids=["snappy", "a long write", "lz4"],
+)
+def test_hadoop_s_framing_is_named(codec, plain, block, on_corrupt):
+    file = io.BytesIO(struct.pack(">II", plain, len(block)) + block)
+    with pytest.raises(rio.CorruptRecordError, match=f"Hadoop's {codec} framing; have Spark"):
+        list(rio.TFRecordReader(file, on_corrupt=on_corrupt))
 
 
 def test_text_written_over_the_start_is_only_damage(read):
