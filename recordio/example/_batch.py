@@ -5,15 +5,13 @@ from __future__ import annotations
 import copy
 import dataclasses
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 from recordio.example._dtypes import Array
 from recordio.example._pytrees import register_batch
-
-Shapes = dict[str, tuple[int, ...]]
 
 # Why an attribute is unknown, and the remedy. Pickles hold the keys.
 _CAUSES = {
@@ -62,10 +60,10 @@ class Batch(dict[str, Any]):
         if arrays:
             self.update(arrays)
 
-    @classmethod
-    def _of(cls, items: Any) -> Batch:
+    @staticmethod
+    def _of(items: Any) -> Batch:
         """A new batch, with no filler and no lengths."""
-        batch = cls.__new__(cls)
+        batch = empty_batch()
         batch.update(items)
         return batch
 
@@ -90,7 +88,7 @@ class Batch(dict[str, Any]):
             vars(self).pop(name, None)
         self._unknown = {**self._unknown, **dict.fromkeys(names, cause)}
 
-    def _shapes(self) -> Shapes:
+    def _shapes(self) -> dict[str, tuple[int, ...]]:
         return {key: shape for key, value in self.items() if (shape := _shape(value))}
 
     def _seeds(self, purpose: int) -> np.random.SeedSequence:
@@ -100,7 +98,8 @@ class Batch(dict[str, Any]):
 
     def _with_items(self, items: Any) -> Batch:
         """A batch of other arrays that keeps this one's attributes."""
-        batch = Batch._of(items)
+        batch = empty_batch()
+        batch.update(items)
         batch.__dict__.update(self.__dict__)
         return batch
 
@@ -116,34 +115,47 @@ class Batch(dict[str, Any]):
         return batch
 
 
+# `Batch()` without the cost of `__init__`, which shows in small batches.
+empty_batch: Callable[[], Batch] = functools.partial(dict.__new__, Batch)
+
+
 class Loan:
     """Notes what `pad` and `lengths` describe, before a transform may change the arrays."""
 
+    __slots__ = ("_arrays", "_lengths", "_rows")
+
     def __init__(self, batch: Batch) -> None:
-        self._lengths = dict(vars(batch).get("lengths", ()))
-        if pad := vars(batch).pop("pad", 0):
-            batch._lent_pad = pad
-        self._shapes = batch._shapes() if pad or self._lengths else {}
+        attributes = batch.__dict__
+        self._arrays, self._lengths = {**batch}, {**attributes.get("lengths", {})}
+        self._rows = _shape(next(iter(batch.values()), None))[:1]
+        if "pad" in attributes:
+            batch._lent_pad = attributes.pop("pad")
 
     def settle(self, batch: Batch) -> None:
         """Make unknown what the transform has outdated and not set again."""
-        if not self._shapes:
-            return
-        before, after, attributes = self._shapes, batch._shapes(), vars(batch)
-        rows = next(iter(before.values()))[0]
-        has_other_rows = all(shape[0] != rows for shape in after.values()) or any(
-            after[key][0] != before[key][0] for key in before.keys() & after.keys()
-        )
+        attributes, has_other_rows = batch.__dict__, self._has_other_rows(batch)
         if (pad := attributes.pop("_lent_pad", 0)) and "pad" not in attributes:
             batch.pad = pad
             if has_other_rows:
                 batch._forget("resized", "pad")
         for key, lengths in attributes.get("lengths", {}).items():
+            old, new = self._arrays.get(key), batch.get(key)
             if lengths is self._lengths.get(key) and (
-                has_other_rows or _is_cut(before.get(key, ()), after.get(key, ()), lengths)
+                has_other_rows or (new is not old and _is_cut(_shape(old), _shape(new), lengths))
             ):
                 batch._forget("resized", "lengths")
                 break
+
+    def _has_other_rows(self, batch: Batch) -> bool:
+        """Whether an old key has, or else every key. A new one may hold anything."""
+        has_old_rows = False
+        for key, value in batch.items():
+            is_untouched = value is self._arrays.get(key) and type(value) is np.ndarray
+            if is_untouched or (rows := _shape(value)[:1]) == self._rows:
+                has_old_rows = True
+            elif rows and key in self._arrays:
+                return True
+        return not has_old_rows
 
 
 def lengths_of(columns: Any) -> Mapping[str, Array]:
@@ -160,10 +172,10 @@ def _is_cut(before: tuple[int, ...], after: tuple[int, ...], lengths: Any) -> bo
 
 
 def _shape(value: Any) -> tuple[int, ...]:
-    if isinstance(value, dict):
-        return next(filter(None, map(_shape, value.values())), ())
     if (shape := getattr(value, "shape", None)) is not None:
         return tuple(shape)
+    if isinstance(value, dict):
+        return next(filter(None, map(_shape, value.values())), ())
     if (shape := getattr(value, "dense_shape", None)) is not None:
         return tuple(shape)
     return (len(value),) if hasattr(value, "__len__") and not isinstance(value, str | bytes) else ()

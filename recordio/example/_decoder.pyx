@@ -224,7 +224,7 @@ cdef class BlockDecoder:
         return 0
 
     cdef object assemble(self, list parts, Py_ssize_t first, type mapping):
-        batch = mapping()
+        batch = mapping.__new__(mapping)  # An `__init__` in Python would show in small batches.
         PyDict_Update(batch, self.blank)  # Copying the keys is quicker than growing to hold them.
         cdef tuple result
         try:

@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
-from recordio.example._batch import Batch
+from recordio.example._batch import Batch, empty_batch
 from recordio.example._block import Block
 from recordio.example._packing import packed_payloads
 from recordio.example._schema import Schema
@@ -43,7 +43,10 @@ class Decoder(NamedTuple):
 def _whole_payloads(block: Block, sizes: Sequence[int], packed: bool = False) -> list[Batch]:
     column_of = packed_payloads if packed else payload_array
     bounds = itertools.pairwise(itertools.accumulate(sizes, initial=0))
-    return [Batch(record=column_of(block.cut(*rows))) for rows in bounds]
+    batches = [empty_batch() for _ in sizes]
+    for batch, rows in zip(batches, bounds, strict=True):
+        batch["record"] = column_of(block.cut(*rows))
+    return batches
 
 
 PAYLOAD_DECODER = Decoder(bytes, _whole_payloads)

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from recordio.errors import ParseError, SchemaError
-from recordio.example._batch import Batch
+from recordio.example._batch import Batch, empty_batch
 from recordio.example._block import Block
 from recordio.example._decoder import BlockDecoder
 from recordio.example._dtypes import untensored
@@ -71,7 +71,7 @@ class _Compiled:
 
 
 def _merge(results: dict[Any, Any]) -> Batch:
-    batch = Batch()
+    batch = empty_batch()
     batch.lengths = {}
     for key, value in results.items():
         group, name = key if isinstance(key, tuple) else ("context", key)

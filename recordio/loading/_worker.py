@@ -46,19 +46,20 @@ class Worker:
 
 
 def _transformed(transform: Transform, batch: Batch) -> Any:
-    loan = Loan(batch)
+    loan = Loan(batch) if batch.__dict__.get("pad") or batch.__dict__.get("lengths") else None
     result = transform(batch)
     if result is None:
         raise TypeError("transform returned None; it must return the batch, or what replaces it")
     if type(result) in _PLAIN_DICTS or (type(result) is Batch and "_entropy" not in vars(result)):
         replacement = batch._with_items(result)
-        vars(replacement).update(getattr(result, "__dict__", {}))
-        vars(replacement).pop("_unknown", None)
+        if own := getattr(result, "__dict__", None):
+            vars(replacement).update(own)
+            vars(replacement).pop("_unknown", None)
         result = replacement
-    # A batch may also be one part of the result.
-    for each in (result, *(result if isinstance(result, tuple | list) else ())):
-        if isinstance(each, Batch):
-            loan.settle(each)
+    if loan is not None:
+        for part in result if isinstance(result, (tuple, list)) else (result,):
+            if isinstance(part, Batch):
+                loan.settle(part)
     return result
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from recordio.errors import ParseError
-from recordio.example._batch import Batch
+from recordio.example._batch import Batch, empty_batch
 from recordio.example._block import Block
 from recordio.example._dtypes import Array
 from recordio.example._plan import Plan
@@ -97,7 +97,7 @@ class BatchDecoder:
             parts[number] = adapter(parts[number])
         for number, default in self._defaults:
             parts.insert(number, np.repeat(default[np.newaxis], size, axis=0))
-        batch = Batch()
+        batch = empty_batch()
         for key, column, finish in self._results:
             batch[str(key)] = finish(parts) if finish else parts[column]
         for key, spec in self._open_shapes.items():

@@ -10,7 +10,7 @@ import numpy as np
 
 from recordio.errors import ParseError, SchemaError, _malformed
 from recordio.example._arrays import RaggedArray, SparseArray
-from recordio.example._batch import Batch
+from recordio.example._batch import Batch, empty_batch
 from recordio.example._block import Block
 from recordio.example._decoding import PAYLOAD_DECODER, Decoder, Features
 from recordio.example._dtypes import Array, type_name
@@ -96,7 +96,7 @@ class _BatchDecoder:
         return batches
 
     def _batch(self, fields: Fields, start: int, stop: int, packed: bool) -> Batch:
-        batch, failure = Batch(), None
+        batch, failure = empty_batch(), None
         for column in self._columns:
             while True:
                 try:
