@@ -70,6 +70,7 @@ cdef struct Column:
     bint required     # The key must be there.
     bint empty_if_no_kind
     bint marks_absent  # The mask has an item for each record.
+    bint has_twin     # Its key is known to name both a feature and a feature list.
     size_t count      # Values in a record, or in a step if PADDED.
     Range allowed
     const uint8_t* fill  # A record's default, or one item of padding. NULL stands for zeros.
@@ -80,6 +81,7 @@ cdef struct Column:
 cdef struct Workspace:
     Progress progress
     Sink scratch[4]  # By kind.
+    bint in_doubt  # An entry of this record had a key that is read, but may be no Example's.
     const uint8_t* readable  # Memory may be read up to here.
 
 
@@ -102,6 +104,8 @@ cdef struct Scan:
     size_t stamp    # Counts the records of all batches from 1, and stops at a faulty one.
     size_t settled  # How many columns the record has given values that fit.
     bint skipped    # Some record has a key or a field that no column reads.
+    bint wary       # A record that only seems to lack a key is a fault.
+    size_t lists_stamp  # Which record last had more than its features.
     Column* faulty  # The column at fault, if there is one.
     Buffer guesses
     const Guess* first_guess  # NULL until there are any.

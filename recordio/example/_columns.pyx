@@ -171,11 +171,14 @@ cdef Status read_column(Column* column, Cursor fields, Workspace* work) noexcept
     cdef size_t row = work.progress.row
     rewind(column, row)
     if column.in_lists:
+        work.in_doubt = True
         return read_steps(column, fields, work)
     cdef Reading reading = start_reading(column, work)
     cdef Status status = read_entry_feature(fields, &reading)
     if unlikely(status != OK):
         return status
+    if unlikely(reading.kind == NO_KIND):
+        work.in_doubt = True
     column.fault.status = finish_reading(column, &reading)
     if not is_fixed(column.form):
         column.output.splits[row + 1] = column.output.values.count

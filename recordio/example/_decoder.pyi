@@ -3,6 +3,7 @@ from typing import Any, TypeVar
 
 from recordio.example._block import Block
 from recordio.example._column_plan import ColumnPlan, Result
+from recordio.example._wariness import Wariness
 
 _Mapping = TypeVar("_Mapping", bound=dict[Any, Any])
 
@@ -10,7 +11,11 @@ class Leftover(Exception): ...
 
 class BlockDecoder:
     def __init__(
-        self, columns: Sequence[ColumnPlan], results: Sequence[Result], single: bool
+        self,
+        columns: Sequence[ColumnPlan],
+        results: Sequence[Result],
+        single: bool,
+        wariness: Wariness | None = None,
     ) -> None: ...
     def decode(
         self, block: Block, sizes: Iterable[int], mapping: type[_Mapping], strict: bool = False

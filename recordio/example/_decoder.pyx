@@ -16,8 +16,8 @@ from recordio.example._results cimport Builder, Rows
 from recordio.example._scan cimport scan_records
 from recordio.example._strings cimport StringMaker
 from recordio.example._wire cimport (
-    MISSING, NO_MEMORY, OK, OUT_OF_RANGE, TOO_MUCH_PADDING, WRONG_COUNT, WRONG_KIND, WRONG_SIZE,
-    Status, explain,
+    MISPLACED, MISSING, NO_MEMORY, OK, OTHER_MESSAGE, OUT_OF_RANGE, TOO_MUCH_PADDING, WRONG_COUNT,
+    WRONG_KIND, WRONG_SIZE, Status, explain,
 )
 
 from recordio.errors import ParseError, _malformed
@@ -109,6 +109,8 @@ cdef class BlockDecoder:
 
     Each of `results` is a key, the index of a column, and None or a function. The function makes
     the key's value from a list of what every column gave. Without one, the column gives it.
+
+    With `wariness`, a record that only seems to lack a key is refused.
     """
 
     cdef list builders
@@ -119,8 +121,10 @@ cdef class BlockDecoder:
     cdef dict blank
     cdef bint single
     cdef bint has_strings
+    cdef object wariness
 
-    def __cinit__(self, columns, results, bint single):
+    def __cinit__(self, columns, results, bint single, wariness=None):
+        self.wariness = wariness
         self.builders = [Builder(plan) for plan in columns]
         self.results = [(key, index, finish) for key, index, finish in results]
         self.blank = dict.fromkeys([key for key, _, _ in results])
@@ -136,6 +140,11 @@ cdef class BlockDecoder:
         cdef Py_ssize_t place
         for place in range(len(columns)):
             self.columns[place] = (<Builder>self.builders[place]).column
+        if wariness is not None:
+            keys = [{plan.key for plan in columns if plan.in_lists == each} for each in (0, 1)]
+            twins = wariness.twins | (keys[0] & keys[1])
+            for place in range(len(columns)):
+                self.columns[place].has_twin = columns[place].key in twins
 
     def __dealloc__(self):
         free(self.columns)
@@ -196,6 +205,7 @@ cdef class BlockDecoder:
         job.scan.column_count = width
         job.scan.feature_keys = &self.feature_keys.slots
         job.scan.list_keys = &self.list_keys.slots if self.list_keys.texts else NULL
+        job.scan.wary = self.wariness is not None
         job.scan.padding = block.padding
         for i in range(4):
             job.scan.work.scratch[i].growth = &ONE_ROW
@@ -243,9 +253,13 @@ cdef class BlockDecoder:
         if status == NO_MEMORY:
             return MemoryError("a batch does not fit in memory")
         row = scan.stamp - 1
+        if status == OTHER_MESSAGE:
+            return self.wariness.other_message(block[row], row)
         if scan.faulty == NULL:
             return _malformed(f"the payload is not a valid Example: {explain(status)}", row)
         plan = (<Builder>self.builders[scan.faulty - scan.columns]).plan
+        if status == MISPLACED:
+            return self.wariness.misplaced(plan, row)
         if status == TOO_MUCH_PADDING:
             return ParseError(
                 "padding the batch to this record's length would add more than"

@@ -9,8 +9,10 @@ from typing import Any, NamedTuple, TypeAlias
 from recordio.example._batch import Batch, empty_batch
 from recordio.example._block import Block
 from recordio.example._packing import packed_payloads
-from recordio.example._schema import Schema
+from recordio.example._parser import WaryParser
+from recordio.example._schema import Schema, SpecMapping
 from recordio.example._strings import payload_array
+from recordio.example._wariness import Wariness
 
 Features: TypeAlias = "Mapping[str, Any] | Sequence[str] | type[bytes] | None"
 """What a user may ask for: specs, some keys, whole payloads, or everything."""
@@ -38,6 +40,11 @@ class Decoder(NamedTuple):
         """
         decode: Callable[..., list[Batch]] = self.decode_with_nulls or self.decode
         return decode(block, [len(block)], packed=True)[0]
+
+
+def example_decoder(features: SpecMapping, wariness: Wariness | None = None) -> Decoder:
+    parser = WaryParser(features, wariness)
+    return Decoder(parser.features, parser._decode, parser._decode_with_nulls)
 
 
 def _whole_payloads(block: Block, sizes: Sequence[int], packed: bool = False) -> list[Batch]:

@@ -17,7 +17,7 @@ from recordio.example._decoding import Decoder
 from recordio.example._diagnose import COMPARED_KEYS, is_short_key, listed_keys
 from recordio.example._infer_guard import Guard
 from recordio.example._infer_summary import FeatureSummary, Place, Survey
-from recordio.example._parser import Parser
+from recordio.example._parser import WaryParser
 from recordio.example._schema import Schema
 from recordio.example._specs import (
     FixedLenFeature,
@@ -28,6 +28,7 @@ from recordio.example._specs import (
 )
 from recordio.example._survey import KEY_LIMITS
 from recordio.example._walk import feature_counts, step_counts
+from recordio.example._wariness import NO_EXAMPLE, PAYLOADS, Wariness
 
 KnownKeys: TypeAlias = tuple[frozenset[str], frozenset[str]]
 """The keys of the features, and those of the feature lists."""
@@ -37,8 +38,6 @@ SAMPLE_REMEDY = (
     "the schema was inferred from a sample of the records, so pass your own specs as features, or"
     " infer_schema(paths, max_bytes=None), which reads them all"
 )
-_NO_EXAMPLE = "the payload is not an Example or a SequenceExample"
-_PAYLOADS = "pass features=bytes to get the payloads as they are"
 
 
 def spec_of(feature: FeatureSummary, examples: int) -> Spec | None:
@@ -81,6 +80,12 @@ def by_result_name(features: Sequence[FeatureSummary]) -> dict[str, FeatureSumma
     return named
 
 
+def twins_of(survey: Survey) -> frozenset[str]:
+    """The keys that name both a feature and a feature list."""
+    named = by_result_name(survey.features())
+    return frozenset(feature.key for name, feature in named.items() if name != feature.key)
+
+
 def _specs(
     named: dict[str, FeatureSummary], examples: int
 ) -> tuple[dict[str, Spec], dict[str, Spec]]:
@@ -112,7 +117,7 @@ def inferred_decoder(survey: Survey, keys: Sequence[str] | None, files: Sequence
     if keys is not None and survey.records:
         named = {key: named.get(key) or _refuse_unseen(key, named) for key in keys}
     elif survey.records and not named:
-        raise SchemaError(f"no schema can be inferred, since the records are empty; {_PAYLOADS}")
+        raise SchemaError(f"no schema can be inferred, since the records are empty; {PAYLOADS}")
     for feature in named.values():
         if len(feature.kinds) > 1:
             raise _kinds_error(feature, files)
@@ -122,7 +127,7 @@ def inferred_decoder(survey: Survey, keys: Sequence[str] | None, files: Sequence
         for is_sequence in (False, True)
     )
     known = (context, lists) if keys is None or not schema else None
-    decode = _InferredParser(schema, known).decode
+    decode = _InferredParser(schema, known, twins_of(survey)).decode
     return Decoder(schema, decode, functools.partial(decode, nulls=True))
 
 
@@ -147,8 +152,8 @@ def stranger_error(survey: Survey, files: Sequence[str]) -> ParseError:
     """The error for a survey's first record that is no Example."""
     assert survey.first_other is not None
     place, cause = survey.first_other
-    reason = f"{_NO_EXAMPLE} ({cause or 'it holds some other message'})"
-    error = _placed(f"{reason}, so no schema can be inferred; {_PAYLOADS}", place, files)
+    reason = f"{NO_EXAMPLE} ({cause or 'it holds some other message'})"
+    error = _placed(f"{reason}, so no schema can be inferred; {PAYLOADS}", place, files)
     error._malformed = cause is not None
     return error
 
@@ -177,13 +182,16 @@ def _refuse_unseen(key: str, seen: Iterable[str]) -> NoReturn:
 
 
 class _InferredParser:
-    """A parser that also refuses other messages and, if it is given `known`, other keys."""
+    """A parser that, if it is given `known`, also refuses other keys."""
 
-    def __init__(self, schema: Schema, known: KnownKeys | None) -> None:
+    def __init__(
+        self, schema: Schema, known: KnownKeys | None, twins: frozenset[str] = frozenset()
+    ) -> None:
         self._schema = schema
         self._known = known
-        self._parser = Parser(schema) if schema else None
-        self._guard = Guard(known)
+        self._parser = WaryParser(schema, Wariness(twins=twins)) if schema else None
+        self._twins = twins
+        self._guard = None if known is None else Guard(known)
 
     def decode(
         self, block: Block, sizes: Sequence[int], nulls: bool = False, packed: bool = False
@@ -192,7 +200,7 @@ class _InferredParser:
             # Where the parser read everything, the guard's pass has nothing to find.
             with contextlib.suppress(Leftover, ParseError):
                 return self._parse(block, sizes, nulls, packed, strict=True)
-        row = self._guard.first_unexpected(block)
+        row = len(block) if self._guard is None else self._guard.first_unexpected(block)
         if row == len(block):
             return self._parse(block, sizes, nulls, packed)
         starts = itertools.accumulate(sizes, initial=0)
@@ -210,7 +218,7 @@ class _InferredParser:
                 return self._parser._decode_with_nulls(block, sizes, packed, strict)
             return self._parser._decode(block, sizes, strict)
         except ParseError as error:
-            if not error._malformed:
+            if not error._malformed and error.key is not None:
                 error.reason += f"; {SAMPLE_REMEDY}"
                 error.args = (error.reason,)
             raise
@@ -225,8 +233,8 @@ class _InferredParser:
             if unseen := keys - known:
                 reason = f"the sample did not show this key, and it would be lost; {SAMPLE_REMEDY}"
                 return ParseError(reason, record=row, key=min(unseen))
-        reason = f"{_NO_EXAMPLE}, unlike those that the schema was inferred from; {_PAYLOADS}"
+        reason = f"{NO_EXAMPLE}, unlike those that the schema was inferred from; {PAYLOADS}"
         return ParseError(reason, record=row)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._schema, self._known)
+        return type(self), (self._schema, self._known, self._twins)

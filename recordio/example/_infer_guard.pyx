@@ -4,6 +4,7 @@
 
 cimport cython
 
+from recordio.example._absence cimport is_example
 from recordio.example._bits cimport likely, unlikely
 from recordio.example._block cimport Block, Record
 from recordio.example._keys cimport Digest, KeyTable, Slots, digest_of, digest_of_exact, find_key
@@ -32,48 +33,41 @@ cdef inline bint is_known(const Slots* slots, Cursor body, Cursor readable) noex
 cdef bint is_expected(
     const Record* record, size_t padding, const Slots* features, const Slots* lists
 ) noexcept nogil:
-    """Without tables of keys, one entry is enough."""
     cdef Cursor rest = Cursor(record.data, record.data + record.size)
     cdef Cursor entries, readable = Cursor(rest.at, rest.end + padding)
     cdef Field field, entry
     cdef const Slots* slots
-    cdef bint has_entries = False, has_strangers = False
+    cdef bint has_entries = False
     while rest.at < rest.end:
         if unlikely(read_field(&rest, &field) != OK):
             return False
         if unlikely(field.tag != FIELD_1 and field.tag != FIELD_2):
-            has_strangers = True
             continue
         slots = features if field.tag == FIELD_1 else lists
         entries = field.body
         while entries.at < entries.end:
             if unlikely(read_field(&entries, &entry) != OK):
                 return False
-            if unlikely(entry.tag != FIELD_1):
-                has_strangers = True
-            elif slots == NULL:
-                return True
-            elif likely(is_known(slots, entry.body, readable)):
+            if likely(entry.tag == FIELD_1):
+                if unlikely(not is_known(slots, entry.body, readable)):
+                    return False
                 has_entries = True
-            else:
-                return False
-    return has_entries or not has_strangers
+    return has_entries or is_example(Cursor(record.data, rest.end))
 
 
 @cython.final
 cdef class Guard:
-    """Knows the keys of the features and of the feature lists, or with None allows any."""
+    """Knows the keys of the features and of the feature lists."""
 
     cdef KeyTable features
     cdef KeyTable lists
 
     def __cinit__(self, keys):
-        if keys is not None:
-            self.features, self.lists = [KeyTable(dict.fromkeys(group, 0)) for group in keys]
+        self.features, self.lists = [KeyTable(dict.fromkeys(group, 0)) for group in keys]
 
     cdef Py_ssize_t count_expected(self, Block block) noexcept nogil:
-        cdef const Slots* features = NULL if self.features is None else &self.features.slots
-        cdef const Slots* lists = NULL if self.lists is None else &self.lists.slots
+        cdef const Slots* features = &self.features.slots
+        cdef const Slots* lists = &self.lists.slots
         cdef Py_ssize_t row
         for row in range(block.count):
             if not is_expected(block.records + row, block.padding, features, lists):

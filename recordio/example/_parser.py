@@ -17,6 +17,7 @@ from recordio.example._dtypes import untensored
 from recordio.example._plan import Plan
 from recordio.example._schema import Schema, SpecMapping
 from recordio.example._specs import FixedLenFeature
+from recordio.example._wariness import Wariness
 
 Arrays: TypeAlias = dict[str, Any]
 
@@ -29,12 +30,17 @@ class _Compiled:
     """A schema, compiled for batches or for single records."""
 
     def __init__(
-        self, schema: Schema, sequential: bool, single: bool, planner: type[Plan] = Plan
+        self,
+        schema: Schema,
+        sequential: bool,
+        single: bool,
+        planner: type[Plan] = Plan,
+        wariness: Wariness | None = None,
     ) -> None:
         plan = planner(schema, sequential, single)
         self.schema = schema
         self.has_lists = bool(schema.sequence_features)
-        self._decoder = BlockDecoder(plan.columns, plan.results, single)
+        self._decoder = BlockDecoder(plan.columns, plan.results, single, wariness)
         self._checks_late = plan.checks_late
 
     def decode(
@@ -79,7 +85,9 @@ def _merge(results: dict[Any, Any]) -> Batch:
     return batch
 
 
-def _compile(schema: Schema, single: bool, merged: bool) -> _Compiled:
+def _compile(
+    schema: Schema, single: bool, merged: bool, wariness: Wariness | None = None
+) -> _Compiled:
     if merged:
         for key in schema.sequence_features:
             if key in schema.features:
@@ -88,7 +96,7 @@ def _compile(schema: Schema, single: bool, merged: bool) -> _Compiled:
                     " leave one out, or use parse_sequence_example",
                     key,
                 )
-    return _Compiled(schema, not merged or bool(schema.sequence_features), single)
+    return _Compiled(schema, not merged or bool(schema.sequence_features), single, Plan, wariness)
 
 
 @functools.lru_cache(_CACHED_KEY_SETS)
@@ -148,9 +156,12 @@ class Parser:
     """
 
     __slots__ = ("_batched", "_nullable", "_single")
+    _wariness: Wariness | None = None
 
     def __init__(self, features: SpecMapping) -> None:
-        self._batched = _compile(Schema(features), single=False, merged=True)
+        self._batched = _compile(
+            Schema(features), single=False, merged=True, wariness=self._wariness
+        )
         self._single: _Compiled | None = None
         self._nullable: dict[bool, _Compiled] = {}
 
@@ -186,7 +197,9 @@ class Parser:
             from recordio.example._nullable_plan import NullablePlan, PackedPlan
 
             plan = PackedPlan if packed else NullablePlan
-            self._nullable[packed] = _Compiled(self.features, self._batched.has_lists, False, plan)
+            self._nullable[packed] = _Compiled(
+                self.features, self._batched.has_lists, False, plan, self._wariness
+            )
         return self._nullable[packed].decode(block, sizes, Batch, strict)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -194,6 +207,26 @@ class Parser:
 
     def __repr__(self) -> str:
         return f"Parser({self.features!r})"
+
+
+class WaryParser(Parser):
+    """For files. TensorFlow's answer to another message, or to a key in the wrong one of a
+    SequenceExample's two maps, is a row without values. This refuses them.
+    """
+
+    def __init__(self, features: SpecMapping, wariness: Wariness | None = None) -> None:
+        schema, wariness = Schema(features), wariness or Wariness()
+        # Inference names a feature list so if its key is a feature's too.
+        renamed = {
+            key
+            for name, spec in schema.sequence_features.items()
+            if (key := getattr(spec, "value_key", None)) and name.startswith(f"{key}_list")
+        }
+        self._wariness = wariness._replace(twins=wariness.twins | renamed)
+        super().__init__(schema)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.features, self._wariness)
 
 
 def parse_example(serialized: Any, features: SpecMapping) -> Arrays:

@@ -2,6 +2,7 @@
 # Pairing the pointers of a Cursor in a vector register stalls the loads that follow.
 """Walks the records of a batch, and hands each map entry to its column."""
 
+from recordio.example._absence cimport check_absence, is_example
 from recordio.example._bits cimport likely, prefetch, unlikely
 from recordio.example._columns cimport Column, fill_absent, read_column
 from recordio.example._keys cimport (
@@ -10,7 +11,8 @@ from recordio.example._keys cimport (
 from recordio.example._lists cimport NO_KIND, Entry, read_entry
 from recordio.example._skim cimport learn_order, skim_entries
 from recordio.example._wire cimport (
-    FIELD_1, FIELD_2, KEY_NOT_UTF8, MISSING, OK, Cursor, Field, is_utf8, read_field, size_of,
+    FIELD_1, FIELD_2, KEY_NOT_UTF8, MISSING, OK, OTHER_MESSAGE, Cursor, Field, is_utf8, read_field,
+    size_of,
 )
 
 
@@ -67,7 +69,7 @@ cdef inline Status scan_map(Scan* scan, const Slots* slots, Cursor rest) noexcep
     return status
 
 
-cdef Status settle(Scan* scan) noexcept nogil:
+cdef Status settle(Scan* scan, Cursor record) noexcept nogil:
     """Fill in the columns that the record left without values, or find the first at fault."""
     cdef Column* column
     cdef size_t i
@@ -82,10 +84,11 @@ cdef Status settle(Scan* scan) noexcept nogil:
         if unlikely(column.fault.status != OK):
             scan.faulty = column
             return column.fault.status
-    return OK
+    return check_absence(scan, record) if scan.wary and scan.skipped else OK
 
 
-cdef inline Status scan_record(Scan* scan, Cursor rest) noexcept nogil:
+cdef inline Status scan_record(Scan* scan, Cursor record) noexcept nogil:
+    cdef Cursor rest = record
     cdef Field field
     cdef Status status = OK
     scan.stamp += 1
@@ -101,11 +104,17 @@ cdef inline Status scan_record(Scan* scan, Cursor rest) noexcept nogil:
                 learn_order(scan, field.body)
             status = scan_map(scan, scan.feature_keys, field.body)
         elif field.tag == FIELD_2 and scan.list_keys != NULL:
+            scan.lists_stamp = scan.stamp
             status = scan_map(scan, scan.list_keys, field.body)
         else:
+            scan.lists_stamp = scan.stamp
             scan.skipped = True
     if status == OK and scan.settled != scan.column_count:
-        return settle(scan)
+        status = settle(scan, record)
+    if unlikely(scan.settled == 0 or scan.work.in_doubt):
+        scan.work.in_doubt = False
+        if scan.wary and status == OK and not is_example(record):
+            return OTHER_MESSAGE
     return status
 
 

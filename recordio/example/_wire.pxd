@@ -22,6 +22,8 @@ cdef enum Status:
     WRONG_SIZE
     OUT_OF_RANGE
     TOO_MUCH_PADDING
+    OTHER_MESSAGE
+    MISPLACED
     NO_MEMORY
 
 

@@ -11,11 +11,12 @@ from pyspark.sql.types import NullType, StructType
 
 from recordio.errors import ParseError, SchemaError, SkippedDataWarning
 from recordio.example._block import Block
-from recordio.example._decoding import Decoder
+from recordio.example._decoding import Decoder, example_decoder
 from recordio.example._infer import SAMPLE_REMEDY, decoder_of_any_lengths
 from recordio.example._schema import Schema
+from recordio.example._wariness import Wariness
 from recordio.integrations._arrow_export import record_batch
-from recordio.integrations._arrow_reading import Remedies, batch_blocks, without_false_nulls
+from recordio.integrations._arrow_reading import batch_blocks
 from recordio.integrations._spark_columns import fields_for, specs_for
 from recordio.integrations._spark_options import ReadOptions
 from recordio.integrations._spark_types import (
@@ -32,13 +33,15 @@ _SAMPLE_REMEDY = (
     "the schema was inferred from a sample of the records, so give a schema, or the option"
     " sampleSize=0, which reads them all"
 )
-_REMEDIES = Remedies(
-    feature_list=(
+_REMEDIES = Wariness(
+    for_feature_list=(
         "make the column an array of arrays, or an array that sequenceFeatures names, and do not"
         " give recordType=Example"
     ),
-    context="make the column a flat array or a single value, and leave it out of sequenceFeatures",
-    other_message="recordType=ByteArray reads the payloads as they are",
+    for_context=(
+        "make the column a flat array or a single value, and leave it out of sequenceFeatures"
+    ),
+    for_other_message="recordType=ByteArray reads the payloads as they are",
 )
 
 
@@ -82,7 +85,7 @@ class Reader(DataSourceReader):  # type: ignore[misc]
             decoder = format.decoder(bytes)
         elif decoder is None and isinstance(format, Inferring):
             specs = specs_for(format, schema, options)
-            decoder = without_false_nulls(format.decoder(specs), _REMEDIES)
+            decoder = example_decoder(specs, _REMEDIES)
         elif decoder is None:
             check_types(schema, decimals=True)
             stored = fields_for(format, schema)

@@ -14,7 +14,7 @@ from recordio.example._arrays import RaggedArray
 from recordio.example._batch import Batch
 from recordio.example._block import Block
 from recordio.example._dtypes import Array, list_type, memory_type, zero_of
-from recordio.example._parser import Parser
+from recordio.example._parser import WaryParser
 from recordio.example._specs import (
     FixedLenFeature,
     OptionalFeature,
@@ -38,7 +38,9 @@ class NestedParser:
 
     def __init__(self, leaves: Sequence[FeatureInfo], decodes_images: bool) -> None:
         self._readers = [_reader_for(leaf, decodes_images) for leaf in leaves]
-        self.parser = Parser({key: spec for reader in self._readers for key, spec in reader.specs})
+        self.parser = WaryParser(
+            {key: spec for reader in self._readers for key, spec in reader.specs}
+        )
         self.runs_python = any(isinstance(reader, _Encoded) for reader in self._readers)
 
     def decode(self, block: Block, sizes: Sequence[int]) -> list[Batch]:

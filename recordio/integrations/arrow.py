@@ -15,21 +15,15 @@ import pyarrow as pa
 from recordio.example._decoding import Features
 from recordio.example._schema import Schema
 from recordio.integrations._arrow_export import record_batch
-from recordio.integrations._arrow_reading import Remedies, batch_blocks, without_false_nulls
+from recordio.integrations._arrow_reading import batch_blocks
 from recordio.integrations._arrow_types import arrow_schema
 from recordio.loading._file_source import FileSource
-from recordio.loading._formats import Inferring, decoder_of
+from recordio.loading._formats import decoder_of
 from recordio.loading._tables import all_blocks, decode_with_nulls
 from recordio.storage._damage import DamageLog
 from recordio.storage._paths import Paths
 
 __all__ = ["read_table", "to_record_batch"]
-
-_REMEDIES = Remedies(
-    feature_list="give its spec in a Schema's sequence_features",
-    context="give its spec among the features, not the sequence_features",
-    other_message="pass features=bytes to get the payloads as they are",
-)
 
 
 def to_record_batch(
@@ -83,8 +77,6 @@ def read_table(
     log = DamageLog(on_corrupt)
     source = FileSource(paths, features, compression, log.skips)
     source.decoder = decoder_of(source.format, features, log.skips, max_bytes=None)
-    if isinstance(source.format, Inferring) and isinstance(features, Mapping):
-        source.decoder = without_false_nulls(source.decoder, _REMEDIES)
     schema = arrow_schema(source.features)
     batches = [
         record_batch(decode_with_nulls(source, block, log.report), schema)

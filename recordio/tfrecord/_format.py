@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, ClassVar
 
 from recordio.errors import RecordIOError, SchemaError
 from recordio.example._block import Block
-from recordio.example._decoding import PAYLOAD_DECODER, Decoder, Features
+from recordio.example._decoding import PAYLOAD_DECODER, Decoder, Features, example_decoder
 from recordio.example._dtypes import Array
-from recordio.example._parser import Parser
 from recordio.storage._compression import Compression
 from recordio.storage._damage import Damage
 from recordio.storage._files import OpenFiles
@@ -97,8 +96,7 @@ class TFRecordFiles:
                 "features must be a dict of specs, a Schema, a list of keys, bytes or None, found"
                 f" {features!r}"
             )
-        parser = Parser(features)
-        return Decoder(parser.features, parser._decode, parser._decode_with_nulls)
+        return example_decoder(features)
 
     def sample(self, max_bytes: int | None, salvage: bool) -> Iterator[Block | Damage]:
         """Yield records from all over the files, and leave a pipe's for `stream` too."""
