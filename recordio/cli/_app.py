@@ -210,6 +210,9 @@ def convert(
     exact: Annotated[
         bool, typer.Option("--exact", help="Refuse to round floats to float32.")
     ] = False,
+    round: Annotated[
+        list[str] | None, _columns_option("Round this column to float32, even its large numbers.")
+    ] = None,
     force: Force = False,
     class_level: Annotated[
         int | None,
@@ -254,6 +257,7 @@ def convert(
         drop=drop or (),
         rename=rename or (),
         text=text or (),
+        round=round or (),
         exact=exact,
         delimiter=delimiter,
         decimal=decimal,

@@ -10,7 +10,7 @@ import numpy as np
 from recordio.errors import SchemaError
 from recordio.example._dtypes import Array, ValueType, untensored
 from recordio.example._encoder_inputs import as_array, is_masked_array
-from recordio.example._encoder_rule import Refused
+from recordio.example._narrowing import Changed, Refused, narrowed
 
 _SCALARS = frozenset((bool, int, float, complex, bytes, str))
 _NULLABLE_LIBRARIES = ("pandas", "pyarrow", "polars")
@@ -32,7 +32,11 @@ def stored_bytes(value: Any) -> bytes | None:
 def whole_array(value: Any) -> Array:
     """Convert as numpy does, unless that would change a value or fill in a missing one."""
     array = _as_numpy_would(value)
-    return _unless_rounded(value, array, array)
+    try:
+        _check_listed_integers(value, array)
+    except Changed as change:
+        raise SchemaError(change.reason) from None
+    return array
 
 
 def _as_numpy_would(value: Any) -> Array:
@@ -75,20 +79,22 @@ def _is_integer(item: Any) -> bool:
     )
 
 
-def _unless_rounded(value: Any, array: Array, result: Array) -> Array:
-    """Check that `result` has every integer of `value`, which numpy made into `array`."""
-    may_be_mixed = isinstance(value, (list, tuple))
-    if result.dtype.kind not in "fc" or not (may_be_mixed or array.dtype.kind in "iu"):
-        return result
-    large = np.abs(result.real) >= 2.0 ** (np.finfo(result.dtype).nmant + 1)
-    if large.any():
-        given = (np.array(value, object) if may_be_mixed else array)[large]
-        for item, stored in zip(given.tolist(), result.real[large].tolist(), strict=True):
-            if _is_integer(item) and int(item) != stored:
-                raise SchemaError(
-                    f"{result.dtype.name} cannot hold the integer {item};"
-                    " pass a float to have it rounded"
-                )
+def _check_listed_integers(value: Any, result: Array) -> None:
+    """numpy makes floats of the integers in a list that also has floats, or very large ones."""
+    if result.dtype.kind not in "fc" or not isinstance(value, (list, tuple)):
+        return
+    large = np.flatnonzero(np.abs(result.real) >= 2.0 ** (np.finfo(result.dtype).nmant + 1))
+    if len(large):
+        given, stored = np.array(value, object).flat[large], result.real.flat[large]
+        for at, item, kept in zip(large.tolist(), given.tolist(), stored.tolist(), strict=True):
+            if _is_integer(item) and int(item) != kept:
+                raise Changed(int(item), result.dtype, at)
+
+
+def as_floats(value: Any, array: Array, dtype: np.dtype[Any], rounds: bool) -> Array:
+    """`narrowed`, for the array that numpy made of `value`."""
+    result = narrowed(array, dtype, rounds)
+    _check_listed_integers(value, result)
     return result
 
 
@@ -117,8 +123,8 @@ def cast(value: Any, dtype: ValueType) -> Array:
         return strings
     if array.size == 0:
         return np.empty(array.shape, dtype)
-    if array.dtype == dtype:
-        return _unless_rounded(value, array, array)
+    if array.dtype == dtype and (array is value or dtype.kind in "biu"):
+        return array
     if array.dtype.kind == "O":
         value = array.tolist()
         array = _as_numpy_would(value)
@@ -126,11 +132,13 @@ def cast(value: Any, dtype: ValueType) -> Array:
         return _cast_to_integers(value, array, dtype)
     if not np.can_cast(array.dtype, dtype, "same_kind"):
         raise SchemaError(f"expected {dtype} values, found {array.dtype}")
-    with np.errstate(all="ignore"):
-        rounded = array.astype(dtype)
-    if (np.isinf(rounded) & np.isfinite(array)).any():
-        raise SchemaError(f"a value is too large for {dtype}")
-    return _unless_rounded(value, array, rounded)
+    try:
+        return as_floats(value, array, dtype, rounds=True)
+    except Changed as change:
+        remedy = (
+            "choose a wider dtype" + ", or pass a float to have it rounded" * change.is_rounding
+        )
+        raise SchemaError(f"{change.cause}; {remedy}") from None
 
 
 def _cast_to_integers(value: Any, array: Array, dtype: np.dtype[Any]) -> Array:

@@ -15,7 +15,7 @@ from recordio.example._encoder_batch import BatchEncoding, Column
 from recordio.example._encoder_columns import as_column
 from recordio.example._encoder_fields import Field, field_of
 from recordio.example._encoder_record import RecordEncoder
-from recordio.example._encoder_rule import Refused
+from recordio.example._narrowing import Refused
 from recordio.example._plan import Plan
 from recordio.example._schema import Schema, SpecMapping
 
@@ -26,7 +26,8 @@ def _items(values: Any, name: str) -> dict[str, Any]:
     if isinstance(values, (np.ndarray, np.void)) and values.dtype.names:
         return {key: values[key] for key in values.dtype.names}
     if not (isinstance(values, Mapping) or (hasattr(values, "items") and hasattr(values, "keys"))):
-        remedy = "; call its to_pydict()" if hasattr(values, "to_pydict") else ""
+        is_table = hasattr(values, "column_names")
+        remedy = "; pass dict(zip(table.column_names, table.columns))" if is_table else ""
         raise TypeError(f"{name} must be a dict, found {type(values).__name__}{remedy}")
     items: dict[str, Any] = {}
     for key, value in values.items():
@@ -206,7 +207,8 @@ def _encoder_for(features: SpecMapping | None) -> Encoder:
 def encode_example(values: Mapping[str, Any], features: SpecMapping | None = None) -> bytes:
     """Encode a dict of Python or numpy values as a serialized Example.
 
-    Integers and bools become int64, floats float32, and `str` UTF-8. Arrays are flattened in C
+    Integers and bools become int64, floats float32, and `str` UTF-8. A float between 2^24 and
+    2^53, such as an id, is rounded only under a float32 spec. Arrays are flattened in C
     order. `None`, masked values and `pandas.NA` leave the key out. With `features`, the values
     are checked and encoded by those specs, and sequence features make it a SequenceExample.
 

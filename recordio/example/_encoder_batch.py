@@ -15,7 +15,8 @@ from recordio.example._dtypes import Array, Kind
 from recordio.example._encoder_columns import forget_pages
 from recordio.example._encoder_fields import Field
 from recordio.example._encoder_rows import Lists, Rows
-from recordio.example._encoder_rule import Refused, Rule, settle
+from recordio.example._encoder_rule import Rule, settle
+from recordio.example._narrowing import Refused
 
 # The bytes of values that are converted at a time: over all columns, and for each.
 _BUDGET = 1 << 23

@@ -21,9 +21,10 @@ from recordio.example._encoder_inputs import (
     is_tensor,
     without_index,
 )
-from recordio.example._encoder_rule import TOO_LARGE, Refused, Rule
+from recordio.example._encoder_rule import TOO_LARGE, Rule
 from recordio.example._encoder_sparse import SparseColumn, splits_of
 from recordio.example._encoder_values import gather
+from recordio.example._narrowing import Refused
 from recordio.example._nulls import WithNulls
 from recordio.example._packed import PackedStrings
 

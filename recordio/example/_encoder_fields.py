@@ -13,8 +13,9 @@ from recordio.example._encoder_arrays import encoded_rows, encoder_of
 from recordio.example._encoder_columns import Nest, cut, row_holding, rows_within
 from recordio.example._encoder_inputs import NUMBER_KINDS, as_array, is_missing, is_tensor, objects
 from recordio.example._encoder_rows import Lists
-from recordio.example._encoder_rule import Refused, Rule
+from recordio.example._encoder_rule import Rule
 from recordio.example._encoder_sparse import SparseColumn, check_within, checked_parts, splits_of
+from recordio.example._narrowing import Refused
 from recordio.example._specs import (
     EncodedSpec,
     FixedLenFeature,

@@ -11,8 +11,10 @@ from typing import Any
 import numpy as np
 
 from recordio.example._arrays import RaggedArray, SparseArray
+from recordio.example._arrow_tensors import as_lists, holds_tensors, is_tensor_type
 from recordio.example._dtypes import Array
-from recordio.example._encoder_rule import TOO_LARGE, Refused
+from recordio.example._encoder_rule import TOO_LARGE
+from recordio.example._narrowing import Refused
 
 NUMBER_KINDS = "biuf"
 
@@ -71,6 +73,20 @@ def _from_pandas(column: Any) -> Array:
     return np.ma.MaskedArray(values, missing)
 
 
+def _from_arrow(column: Any) -> Array:
+    if is_tensor_type(column.type):
+        chunks = getattr(column, "chunks", [column])
+        column = sys.modules["pyarrow"].chunked_array(list(map(as_lists, chunks)) or [[]])
+    elif holds_tensors(column.type):
+        raise Refused("Arrow tensors must be a column of their own; flatten what holds them")
+    if column.null_count or getattr(column.type, "storage_type", column.type).num_fields:
+        return objects(column.to_pylist())  # numpy would get NaN in place of null.
+    try:
+        return np.asarray(column)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise Refused(f"cannot read this {type(column).__name__}: {error}") from None
+
+
 def objects(items: list[Any]) -> Array:
     return np.fromiter(items, object, len(items))
 
@@ -90,10 +106,8 @@ def as_array(value: Any) -> Array:
                 isinstance(dtype, np.dtype) for dtype in value.dtypes
             )
             value = value.to_numpy(object if mixed else None)
-        elif _is_instance(value, "pyarrow", "Array", "ChunkedArray") and (
-            value.null_count or value.type.num_fields
-        ):
-            value = objects(value.to_pylist())  # numpy would get NaN in place of null.
+        elif _is_instance(value, "pyarrow", "Array", "ChunkedArray"):
+            value = _from_arrow(value)
         elif _is_instance(value, "polars", "Series") and (
             value.null_count() or not value.dtype.is_numeric()
         ):
@@ -138,7 +152,7 @@ def plain(value: Any) -> Any:
     The result is None if the value is missing.
     """
     if isinstance(value, np.generic):
-        if value.dtype.kind in NUMBER_KINDS:
+        if value.dtype.kind in NUMBER_KINDS and value.itemsize <= 8:
             return float(value) if value.dtype.kind == "f" else int(value)
     elif is_missing(value):
         return None

@@ -15,7 +15,7 @@ from recordio.example._encoder_wire cimport put_list_entry, put_tag, tag_size
 from recordio.example._wire cimport FIELD_1
 
 from recordio.errors import SchemaError
-from recordio.example._encoder_rule import Refused
+from recordio.example._narrowing import Refused
 
 
 cdef enum:

@@ -16,7 +16,7 @@ from recordio.example._wire cimport FIELD_1, FIELD_2, Cursor, is_utf8, size_of
 
 import numpy as np
 
-from recordio.example._encoder_rule import Refused
+from recordio.example._narrowing import Refused
 from recordio.example._packed import PackedStrings
 
 cnp.import_array()

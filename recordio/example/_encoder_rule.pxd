@@ -19,6 +19,7 @@ cdef class Rule:
     cdef int64_t low
     cdef int64_t high
     cdef bint half
+    cdef bint rounds  # The spec asks for floats of at most 32 bits.
     cdef bint text
     cdef tuple shape
     cdef tuple axes
@@ -37,6 +38,5 @@ cdef class Rule:
     cdef cnp.ndarray converted(self, cnp.ndarray numbers, int kind)
 
 
-cdef float exact_float(int64_t value, Py_ssize_t index) except? -1
 cdef object changed_kind(int earlier, int kind)
 cdef object too_large()

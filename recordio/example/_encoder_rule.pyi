@@ -5,11 +5,6 @@ from recordio.example._dtypes import ValueType
 
 TOO_LARGE: str
 
-class Refused(Exception):
-    reason: str
-    index: int
-    def __init__(self, reason: str, index: int = 0) -> None: ...
-
 class Rule:
     key: str
     name: bytes

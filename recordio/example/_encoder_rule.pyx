@@ -7,6 +7,7 @@ from libc.stdint cimport INT64_MAX, INT64_MIN, int64_t, uint8_t, uint64_t
 
 from recordio.example._encoder_wire cimport FLOAT, INT64, MAX_RECORD_SIZE, NO_KIND, PREFIX_PADDING
 from recordio.example._encoder_wire cimport put_tag
+from recordio.example._narrowing cimport are_ordinary, contiguous, exact_float, singles
 from recordio.example._wire cimport FIELD_1
 
 import math
@@ -15,6 +16,7 @@ import numpy as np
 
 from recordio.errors import SchemaError
 from recordio.example._dtypes import Kind, kind_of, type_name
+from recordio.example._narrowing import Refused
 from recordio.example._spec_arguments import feature_key
 
 cnp.import_array()
@@ -22,15 +24,8 @@ cnp.import_array()
 TOO_LARGE = "an Example must be smaller than 2 GiB"
 # The least magnitude that rounds to infinity in float16.
 cdef float HALF_OVERFLOW = 65520
-
-
-class Refused(Exception):
-    """A value cannot be written. `index` is its row, or its place among flat values."""
-
-    def __init__(self, reason, index=0):
-        super().__init__(reason)
-        self.reason = reason
-        self.index = index
+# So few doubles are checked by converting them, since the result is likely to be kept.
+cdef Py_ssize_t FEW = 1 << 16
 
 
 cdef object too_large():
@@ -42,43 +37,6 @@ cdef object changed_kind(int earlier, int kind):
         f"found {Kind(kind).label} values, but earlier ones were {Kind(earlier).label};"
         " give them one type, or name it in features="
     )
-
-
-cdef float exact_float(int64_t value, Py_ssize_t index) except? -1:
-    cdef float rounded = <float>value
-    if rounded >= 9223372036854775808.0 or <int64_t>rounded != value:
-        raise Refused(
-            f"float32 cannot hold the integer {value}; pass a float to have it rounded", index
-        )
-    return rounded
-
-
-cdef cnp.ndarray contiguous(cnp.ndarray numbers, int type_number):
-    if (
-        cnp.PyArray_TYPE(numbers) == type_number
-        and cnp.PyArray_ISCARRAY_RO(numbers)
-        and cnp.PyArray_ISNOTSWAPPED(numbers)
-    ):
-        return numbers
-    return cnp.PyArray_FROM_OTF(
-        numbers, type_number, cnp.NPY_ARRAY_IN_ARRAY | cnp.NPY_ARRAY_FORCECAST
-    )
-
-
-cdef cnp.ndarray new_floats(cnp.npy_intp count):
-    return cnp.PyArray_EMPTY(1, &count, cnp.NPY_FLOAT32, 0)
-
-
-cdef cnp.ndarray rounded(cnp.ndarray doubles):
-    # numpy would warn of an overflow, and a warning may raise in the middle of a batch.
-    cdef Py_ssize_t i, count = cnp.PyArray_SIZE(doubles)
-    cdef cnp.ndarray result = new_floats(count)
-    cdef const double* source = <const double*>cnp.PyArray_DATA(doubles)
-    cdef float* target = <float*>cnp.PyArray_DATA(result)
-    with nogil:
-        for i in range(count):
-            target[i] = <float>source[i]
-    return result
 
 
 @cython.final
@@ -119,6 +77,7 @@ cdef class Rule:
         if dtype is not None:
             self.kind, self.type_name = kind_of(dtype), type_name(dtype)
             self.half, self.text = self.type_name == "float16", dtype is str
+            self.rounds = self.half or self.type_name == "float32"
         if self.type_name == "bool":
             self.low, self.high = 0, 1
         elif self.kind == INT64:
@@ -177,10 +136,12 @@ cdef class Rule:
         return self.kind or kind
 
     cdef bint takes_all(self, cnp.ndarray numbers) noexcept:
-        """Whether the dtype alone shows that every value fits."""
+        """Whether it is plain, without converting them, that every value fits."""
         cdef int bits = 8 * cnp.PyArray_ITEMSIZE(numbers)
         if cnp.PyArray_ISFLOAT(numbers):
-            return bits == 16 or not self.half
+            if bits > 32 and cnp.PyArray_SIZE(numbers) <= FEW:
+                return False
+            return bits == 16 or (not self.half and are_ordinary(numbers, self.rounds))
         if cnp.PyArray_ISBOOL(numbers):
             return True
         if self.kind == FLOAT:
@@ -194,11 +155,11 @@ cdef class Rule:
         cdef Py_ssize_t i, count = cnp.PyArray_SIZE(numbers)
         if count > (MAX_RECORD_SIZE // 4 if kind == FLOAT else MAX_RECORD_SIZE):
             raise too_large()
-        cdef bint certain = self.takes_all(numbers)
+        cdef bint certain = not cnp.PyArray_ISFLOAT(numbers) and self.takes_all(numbers)
         cdef cnp.ndarray result
-        if cnp.PyArray_ISFLOAT(numbers) and cnp.PyArray_ITEMSIZE(numbers) > 4:
-            result = rounded(contiguous(numbers, cnp.NPY_FLOAT64))
-        elif cnp.PyArray_ISFLOAT(numbers) or (certain and kind == FLOAT):
+        if cnp.PyArray_ISFLOAT(numbers):
+            result = singles(numbers, self.rounds)
+        elif certain and kind == FLOAT:
             result = contiguous(numbers, cnp.NPY_FLOAT32)
         else:
             result = contiguous(numbers, cnp.NPY_INT64)
@@ -231,8 +192,8 @@ cdef int check_ints(Rule rule, cnp.ndarray integers, bint were_unsigned) except 
 
 cdef cnp.ndarray exact_floats(cnp.ndarray integers):
     cdef const int64_t* values = <const int64_t*>cnp.PyArray_DATA(integers)
-    cdef Py_ssize_t i, count = cnp.PyArray_SIZE(integers)
-    cdef cnp.ndarray result = new_floats(count)
+    cdef cnp.npy_intp i, count = cnp.PyArray_SIZE(integers)
+    cdef cnp.ndarray result = cnp.PyArray_EMPTY(1, &count, cnp.NPY_FLOAT32, 0)
     for i in range(count):
         (<float*>cnp.PyArray_DATA(result))[i] = exact_float(values[i], i)
     return result

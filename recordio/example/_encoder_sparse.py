@@ -10,7 +10,8 @@ import numpy as np
 from recordio.example._arrays import RaggedArray, SparseArray
 from recordio.example._dtypes import Array
 from recordio.example._encoder_inputs import as_array, plain
-from recordio.example._encoder_rule import TOO_LARGE, Refused
+from recordio.example._encoder_rule import TOO_LARGE
+from recordio.example._narrowing import Refused
 
 
 def splits_of(lengths: Any) -> Array:

@@ -9,15 +9,16 @@ from libc.string cimport memcpy
 
 from recordio.example._bits cimport likely, unlikely
 from recordio.example._buffer cimport release, reserve
-from recordio.example._encoder_rule cimport Rule, changed_kind, exact_float, too_large
+from recordio.example._encoder_rule cimport Rule, changed_kind, too_large
 from recordio.example._encoder_wire cimport BYTES, FLOAT, INT64, MAX_RECORD_SIZE, NO_KIND, span_of
+from recordio.example._narrowing cimport exact_float, single
 from recordio.example._wire cimport Cursor, is_utf8, size_of
 
 import numpy as np
 
 from recordio.errors import SchemaError
 from recordio.example._encoder_inputs import plain
-from recordio.example._encoder_rule import Refused
+from recordio.example._narrowing import Refused
 
 cnp.import_array()
 
@@ -97,10 +98,10 @@ cdef class Collector:
     cdef int add(self, object value, int depth) except -1:
         cdef int overflow
         cdef int64_t integer
-        cdef float single
+        cdef float real
         cdef Py_ssize_t i, length
         if type(value) is float:
-            self.add_float(<float>PyFloat_AS_DOUBLE(value))
+            self.add_float(single(PyFloat_AS_DOUBLE(value), self.rule.rounds))
         elif isinstance(value, (bytes, str)):
             self.add_text(value)
         elif isinstance(value, (list, tuple)):
@@ -114,8 +115,8 @@ cdef class Collector:
                 raise Refused("a list changed while it was being read")
             return 0
         elif type(value) is FLOAT32:
-            PyArray_ScalarAsCtype(value, &single)
-            self.add_float(single)
+            PyArray_ScalarAsCtype(value, &real)
+            self.add_float(real)
         elif type(value) is NUMPY_INT64:
             PyArray_ScalarAsCtype(value, &integer)
             self.add_int(integer)
@@ -129,7 +130,7 @@ cdef class Collector:
         elif type(value) is ARRAY and holds_numbers(<cnp.ndarray>value):
             return self.add_array(<cnp.ndarray>value, depth)
         elif isinstance(value, float):
-            self.add_float(<float>PyFloat_AS_DOUBLE(value))
+            self.add_float(single(PyFloat_AS_DOUBLE(value), self.rule.rounds))
         else:
             value = plain(value)
             if value is None:
@@ -176,7 +177,7 @@ cdef class Collector:
         """Get ready for a value of `kind`. Integers beside floats in one row become floats."""
         cdef size_t i
         cdef int64_t integer
-        cdef float single
+        cdef float real
         self.rule.check_kind(kind)
         if self.kind == NO_KIND:
             self.kind = self.rule.kind or kind
@@ -185,8 +186,8 @@ cdef class Collector:
         elif kind == FLOAT and self.kind == INT64 and self.row_start == 0:
             for i in range(self.count):
                 memcpy(&integer, self.memory.data + 8 * i, 8)
-                single = exact_float(integer, 0)
-                memcpy(self.memory.data + 4 * i, &single, 4)
+                real = exact_float(integer, 0)
+                memcpy(self.memory.data + 4 * i, &real, 4)
             self.kind = FLOAT
         elif self.row_start:
             raise changed_kind(self.kind, kind)
@@ -195,7 +196,7 @@ cdef class Collector:
         return 0
 
     cdef int add_int(self, int64_t value) except -1:
-        cdef float single
+        cdef float real
         if self.kind != INT64:
             self.turn_to(INT64)
         if likely(self.kind == INT64):
@@ -203,9 +204,9 @@ cdef class Collector:
                 self.rule.check_int(value, 0)
             (<int64_t*>self.extend(1, 8))[0] = value
         else:
-            single = exact_float(value, 0)
-            self.rule.check_float(single, 0)
-            (<float*>self.extend(1, 4))[0] = single
+            real = exact_float(value, 0)
+            self.rule.check_float(real, 0)
+            (<float*>self.extend(1, 4))[0] = real
         return 0
 
     cdef int add_float(self, float value) except -1:

@@ -14,8 +14,8 @@ from recordio.example._arrays import RaggedArray, SparseArray
 from recordio.example._batch import lengths_of
 from recordio.example._dtypes import Array
 from recordio.example._encoder_inputs import as_array, objects
-from recordio.example._encoder_rule import Refused
 from recordio.example._encoder_sparse import splits_of
+from recordio.example._narrowing import Refused
 from recordio.example._nulls import WithNulls
 from recordio.example._packed import PackedStrings
 from recordio.integrations._arrow_types import is_list

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from recordio.errors import SchemaError
 from recordio.example._arrays import RaggedArray
+from recordio.example._arrow_tensors import as_lists, is_tensor_type
 from recordio.example._dtypes import Array
 from recordio.example._encoder_columns import row_holding
 from recordio.example._encoder_sparse import splits_of
@@ -43,6 +44,8 @@ def columns_of(batch: pa.RecordBatch) -> dict[str, Any]:
 
 
 def _stored(array: pa.Array) -> pa.Array:
+    if is_tensor_type(array.type):
+        return as_lists(array)
     if isinstance(array, pa.ExtensionArray):
         return _stored(array.storage)
     if pa.types.is_dictionary(array.type):

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from recordio.errors import SchemaError
+from recordio.example._arrow_tensors import is_tensor_type, shape_of
 from recordio.example._dtypes import ValueType
 from recordio.example._schema import Schema
 from recordio.example._specs import (
@@ -39,6 +40,8 @@ def is_list(type: pa.DataType) -> bool:
 
 def stored_type(type: pa.DataType) -> pa.DataType:
     """The type under a dictionary, run-end or extension type."""
+    if is_tensor_type(type) and type.shape and all(type.shape):
+        return nested_type(type.storage_type.value_type, shape_of(type), fixed=True)
     if isinstance(type, pa.BaseExtensionType):
         return stored_type(type.storage_type)
     if pa.types.is_dictionary(type) or pa.types.is_run_end_encoded(type):
@@ -52,9 +55,12 @@ def value_type(type: pa.DataType) -> ValueType | None:
         return bytes
     if _is_one_of(type, _TEXT_TYPES):
         return str
-    if _is_one_of(type, ("boolean", "integer", "floating")):
-        dtype: np.dtype[Any] = np.dtype(type.to_pandas_dtype())
-        return dtype
+    if pa.types.is_boolean(type):
+        return np.dtype(bool)
+    # Not to_pandas_dtype, which needs pandas in most releases of pyarrow.
+    for name, kind in (("signed_integer", "i"), ("unsigned_integer", "u"), ("floating", "f")):
+        if _is_one_of(type, (name,)):
+            return np.dtype(f"{kind}{type.bit_width // 8}")
     return None
 
 

@@ -4,24 +4,18 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterator, Sequence
-from typing import Any
 
-import numpy as np
 import pyarrow as pa
 from pyspark.sql.datasource import DataSourceArrowWriter, WriterCommitMessage
 from pyspark.sql.types import StructType
 
 from recordio.errors import SchemaError
-from recordio.example._arrays import RaggedArray
-from recordio.example._nulls import WithNulls
 from recordio.example._packing import block_of
 from recordio.integrations._arrow_import import columns_of, packed_strings
 from recordio.integrations._spark_job import Job
 from recordio.integrations._spark_options import WriteOptions
 from recordio.integrations._spark_types import payload_column, specs_of
 from recordio.tfrecord._writer import RecordFile, TFRecordWriter
-
-_ROUNDS_TO_INFINITY = 2.0**128 - 2.0**103  # Half a step past the largest float32.
 
 
 @dataclasses.dataclass
@@ -35,25 +29,8 @@ def _names(messages: Sequence[_Staged | None]) -> list[str | None]:
     return [None if message is None else message.name for message in messages]
 
 
-def _refuse_overflow(key: str, column: Any) -> None:
-    values = column.values if isinstance(column, WithNulls) else column
-    values = values.flat_values if isinstance(values, RaggedArray) else values
-    if isinstance(values, np.ndarray) and values.dtype == np.float64:
-        values = np.asarray(values)  # Without its mask.
-        large = values[np.abs(values) >= _ROUNDS_TO_INFINITY]
-        if len(lost := large[np.isfinite(large)]):
-            raise SchemaError(
-                f"{float(lost[0])!r} is beyond the range of float32, which a record stores; scale"
-                " the column, or cast it to float to store infinity",
-                key,
-            )
-
-
 def _write_rows(writer: TFRecordWriter, batch: pa.RecordBatch) -> None:
-    columns = columns_of(batch)
-    for key, column in columns.items():
-        _refuse_overflow(key, column)
-    writer.write_batch(columns)
+    writer.write_batch(columns_of(batch))
 
 
 def _write_payloads(writer: TFRecordWriter, batch: pa.RecordBatch) -> None:

@@ -12,6 +12,7 @@ from libc.stdint cimport INT32_MAX, INT32_MIN, int64_t, uint8_t
 from libc.string cimport memset
 
 from recordio.example._buffer cimport release, resize
+from recordio.example._narrowing cimport is_lost
 from recordio.mindrecord._slots cimport BYTES, INTEGERS, REALS, STRING, Slot, fits_shape
 
 import sys
@@ -43,28 +44,26 @@ cdef class Table:
     def __dealloc__(self):
         release(&self.memory)
 
-    def take_rows(self, tuple rows not None):
-        """Keep the valid ones of these dicts. For each other, return its place and bad field."""
+    def take_rows(self, tuple rows not None, fit):
+        """Take dicts. `fit(row, number, field)` gives a value in its field's type, or raises."""
         cdef Cell* cells = self.column(0, len(rows))
-        cdef list keys = [sys.intern(each.name) for each in self.slots.fields], invalid = []
+        cdef list keys = [sys.intern(each.name) for each in self.slots.fields]
         cdef Py_ssize_t number
         cdef size_t field
         cdef PyObject* value
+        cdef const Slot* slot
         for number in range(len(rows)):
             row = rows[number]
             if not isinstance(row, dict):
                 raise ParamTypeError(f"row {number}: expected a dict, found {type(row).__name__}")
             for field in range(self.slots.count):
+                slot = &self.slots.slots[field]
                 value = PyDict_GetItemWithError(row, keys[field])
-                if value == NULL or not take(
-                    &self.slots.slots[field], <object>value, &cells[field], self.owners
-                ):
-                    invalid.append((number, self.slots.fields[field]))
-                    break
-            else:
-                cells += self.slots.count
-        self.rows -= len(invalid)
-        return invalid
+                if value == NULL or not take(slot, <object>value, &cells[field], self.owners):
+                    fitted = fit(row, number, self.slots.fields[field])
+                    if not take(slot, fitted, &cells[field], self.owners):
+                        raise ValueError(f"row {number}: {keys[field]!r} was not made to fit")
+            cells += self.slots.count
 
     def non_finite(self):
         """The names of the scalar fields that hold NaN or infinity."""
@@ -117,7 +116,7 @@ cdef class Table:
 
 
 cdef inline bint take(const Slot* slot, value, Cell* cell, list owners) except -1:
-    """Accept the types that MindSpore does, so that both skip the same rows."""
+    """Accept a value that needs no conversion."""
     cdef Py_ssize_t size = 0
     if slot.is_array:
         return take_array(slot, value, cell, owners)
@@ -155,7 +154,7 @@ cdef inline bint take_real(const Slot* slot, value, Cell* cell) except -1:
     if kind is not float and kind is not (FLOAT32 if slot.item_size == 4 else FLOAT64):
         return False
     cell.content.real = value
-    return slot.item_size == 8 or not 3.4028235677973366e38 <= fabs(cell.content.real) < INFINITY
+    return slot.item_size == 8 or not is_lost(cell.content.real, True)
 
 
 cdef inline bint take_array(const Slot* slot, value, Cell* cell, list owners) except -1:

@@ -11,25 +11,55 @@ import numpy as np
 
 from recordio.errors import SchemaError
 from recordio.example._arrays import RaggedArray, SparseArray
+from recordio.example._cast import as_floats
 from recordio.example._dtypes import Array
+from recordio.example._encoder_inputs import as_array
+from recordio.example._narrowing import Changed, Refused, narrowed
+from recordio.mindrecord._errors import MRMWriteDatasetError
 from recordio.mindrecord._fields import Field, Layout
 from recordio.mindrecord._table import Table
 
-_ACCEPTED = {
-    "int32": "an int that fits int32, or a numpy.int32",
-    "int64": "an int that fits int64, or a numpy.int64",
-    "float32": "a float that fits float32, or a numpy.float32",
-    "float64": "a float or a numpy.float64",
-    "string": "a str of valid Unicode",
-    "bytes": "bytes",
-}
+_ACCEPTED = {"string": "a str of valid Unicode", "bytes": "bytes"}
 
 
-def why_invalid(row: dict[str, Any], field: Field) -> str:
+class InvalidRowError(SchemaError, MRMWriteDatasetError):
+    """A row does not fit the schema. Programs written for MindSpore catch the second base."""
+
+
+def table_of_rows(layout: Layout, rows: tuple[Any, ...]) -> Table:
+    """Check and convert one dict for each row, as `table_of_columns` would."""
+    table = Table(layout, len(rows))
+    try:
+        table.take_rows(rows, _fitted)
+    except SchemaError as error:
+        reason = f"{error.reason}; nothing was written, so correct the row or leave it out"
+        raise InvalidRowError(reason, error.key) from None
+    return table
+
+
+def _fitted(row: dict[str, Any], number: int, field: Field) -> Any:
     if field.name not in row:
-        return "it is missing"
-    expected = _ACCEPTED[field.type] if field.shape is None else f"an ndarray of {field.describe()}"
-    return f"expected {expected}, found {_describe(row[field.name])}"
+        raise SchemaError(f"row {number}: it is missing", field.name)
+    value = row[field.name]
+    if field.type in _ACCEPTED:
+        value = _plain_string(value)
+        is_text = isinstance(value, str) and value.encode(errors="ignore").decode() == value
+        if not (is_text if field.type == "string" else isinstance(value, bytes)):
+            raise _no_string(value, field, number)
+        return value
+    values = _row_of(value, field, number)
+    if len(values) % field.unit if field.is_open else len(values) != field.unit:
+        raise _wrong_count(len(values), field, number)
+    return values.item() if field.shape is None else values
+
+
+def _no_string(value: object, field: Field, row: int) -> SchemaError:
+    reason = f"row {row}: expected {_ACCEPTED[field.type]}, found {_describe(value)}"
+    return SchemaError(reason, field.name)
+
+
+def _wrong_count(count: int, field: Field, row: int) -> SchemaError:
+    return SchemaError(f"row {row}: {count} values do not fit {field.describe()}", field.name)
 
 
 def _describe(value: object) -> str:
@@ -81,14 +111,19 @@ def _with_rows(column: Any, field: Field) -> Any:
 
 
 def _unmasked(values: Any, field: Field, row: int | None = None) -> Array:
-    if type(values) is not np.ndarray and np.ma.is_masked(values):
-        row = int(np.argwhere(np.ma.getmaskarray(values))[0, 0]) if row is None else row
-        raise SchemaError(f"row {row}: a MindRecord cannot hold a missing value", field.name)
+    if type(values) is np.ndarray:
+        return values
+    where = "" if row is None else f"row {row}: "
     try:
-        return np.asarray(values)
+        array = as_array(values) if hasattr(values, "__array__") else np.asarray(values)
+    except Refused as refusal:
+        raise SchemaError(where + refusal.reason, field.name) from None
     except ValueError:
-        where = "" if row is None else f"row {row}: "
         raise SchemaError(f"{where}the values are nested unevenly", field.name) from None
+    if type(array) is not np.ndarray and np.ma.is_masked(array):
+        row = int(np.argwhere(np.ma.getmaskarray(array))[0, 0]) if row is None else row
+        raise SchemaError(f"row {row}: a MindRecord cannot hold a missing value", field.name)
+    return np.asarray(array)
 
 
 def _as_ragged(sparse: SparseArray, field: Field) -> RaggedArray:
@@ -112,8 +147,7 @@ def _set_strings(table: Table, number: int, field: Field, column: Any) -> None:
         return
     values = tuple(_plain_string(value) for value in values)
     if (row := table.set_strings(number, values)) is not None:
-        reason = f"row {row}: expected {_ACCEPTED[field.type]}, found {_describe(values[row])}"
-        raise SchemaError(reason, field.name)
+        raise _no_string(values[row], field, row)
 
 
 def _plain_string(value: object) -> object:
@@ -127,8 +161,7 @@ def _set_numbers(table: Table, number: int, field: Field, column: Any) -> None:
     wrong = counts % field.unit != 0 if field.is_open else counts != field.unit
     if wrong.any():
         row = int(wrong.argmax())
-        reason = f"row {row}: {counts[row]} values do not fit {field.describe()}"
-        raise SchemaError(reason, field.name)
+        raise _wrong_count(counts[row], field, row)
     if field.shape is None:
         wide = values.astype(f"{values.dtype.kind}8", copy=False)
         table.set_numbers(number, np.require(wide, requirements=["C", "A"]).view(np.int64))
@@ -151,29 +184,31 @@ def _flattened(column: Any, field: Field) -> tuple[Array, Array]:
         counts = np.ones(len(column), np.int64)
     else:
         # Each row is converted apart, since joining them first could round an integer.
-        rows = [
-            _converted(_unmasked(values, field, row), field, row, None)
-            for row, values in enumerate(column)
-        ]
+        rows = [_row_of(value, field, row) for row, value in enumerate(column)]
         return np.concatenate(rows), np.fromiter(map(len, rows), np.int64, len(rows))
     return _converted(values, field, 0, counts), counts
 
 
-def _converted(values: Array, field: Field, first_row: int, counts: Array | None) -> Array:
+def _row_of(value: Any, field: Field, row: int) -> Array:
+    return _converted(_unmasked(value, field, row), field, row, None, value)
+
+
+def _converted(
+    values: Array, field: Field, first_row: int, counts: Array | None, given: Any = None
+) -> Array:
+    """`given` is what numpy made `values` of."""
     flat, dtype = values.reshape(-1), np.dtype(field.type)
-    if flat.dtype == dtype or not flat.size:
-        return np.ascontiguousarray(flat) if flat.size else np.empty(0, dtype)
+    if not flat.size:
+        return np.empty(0, dtype)
     if flat.dtype.kind not in ("biu" if dtype.kind == "i" else "biuf"):
-        found = _describe(flat[0] if flat.dtype == object and flat.size == 1 else values)
+        found = _describe(flat.item() if flat.size == 1 else values)
         raise SchemaError(f"row {first_row}: expected {field.type}, found {found}", field.name)
-    with np.errstate(over="ignore"):
-        result = flat.astype(dtype)
-    if dtype.kind == "i":
-        lost = (result != flat) | ((result < 0) != (flat < 0))
-    else:
-        lost = np.isinf(result) & ~np.isinf(flat)
-    if lost.any():
-        at = int(lost.argmax())
-        row = first_row if counts is None else int(np.cumsum(counts).searchsorted(at, "right"))
-        raise SchemaError(f"row {row}: {flat[at]} does not fit {field.type}", field.name)
-    return result
+    try:
+        if dtype.kind == "i":
+            return narrowed(flat, dtype, rounds=True)
+        return as_floats(given, flat, dtype, rounds=True)
+    except Changed as change:
+        row = first_row if counts is None else np.cumsum(counts).searchsorted(change.index, "right")
+        remedy = "give the field a wider type"
+        remedy += ", or pass a float to have it rounded" * change.is_rounding
+        raise SchemaError(f"row {row}: {change.cause}; {remedy}", field.name) from None

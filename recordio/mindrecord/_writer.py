@@ -29,12 +29,11 @@ from recordio.mindrecord._errors import (
 from recordio.mindrecord._fields import Field, Layout, parse_fields
 from recordio.mindrecord._header import MAX_HEADER_SIZE, MAX_PAGE_SIZE, MAX_SHARDS, PREFIX, Header
 from recordio.mindrecord._index import why_not_indexable
-from recordio.mindrecord._invalid_rows import describe_invalid, warn_of_invalid
 from recordio.mindrecord._placement import Placement, place
 from recordio.mindrecord._shard_set import AppendedShards, NewShards, ShardSet
 from recordio.mindrecord._shards import shard_suffixes
 from recordio.mindrecord._table import Table
-from recordio.mindrecord._values import table_of_columns
+from recordio.mindrecord._values import table_of_columns, table_of_rows
 from recordio.storage._damage import warn_user
 from recordio.storage.publish import Session
 
@@ -152,33 +151,29 @@ class FileWriter:
     ) -> MSRStatus:
         """Write a list of rows, cut into one consecutive slice for each shard.
 
-        A row that lacks a field or has a value of another type is skipped, with a
-        `SkippedDataWarning`. With `parallel_writer`, whole calls go to the shards in turn, and
-        each shard is a dataset of its own.
+        Numbers are converted to their field's type, and keys outside the schema are ignored. With
+        `parallel_writer`, whole calls go to the shards in turn, and each shard is a dataset of its
+        own.
 
         Raises:
-            MRMWriteDatasetError: No row is valid, one exceeds a page, or the header is full.
+            SchemaError: A row lacks a field, or a value does not fit. No row is written.
+            MRMWriteDatasetError: There is no row, one exceeds a page, or the header is full.
         """
         if not isinstance(raw_data, (list, tuple)):
             raise ParamTypeError(f"expected a list of dicts, found {type(raw_data).__name__}")
         if not isinstance(parallel_writer, bool):
             raise ParamTypeError(f"parallel_writer must be a bool, found {parallel_writer!r}")
-        rows = tuple(raw_data)
-        table = Table(self._known_layout(), len(rows))
-        invalid = table.take_rows(rows)
-        # The call's number also keeps Python from hiding a warning as a repeat.
-        warn_of_invalid(f"{self._name!r}, write {self._calls + 1}", rows, invalid)
+        table = table_of_rows(self._known_layout(), tuple(raw_data))
         if not table.rows:
-            why = f": {describe_invalid(rows, *invalid[0])}" if invalid else ""
-            raise MRMWriteDatasetError(f"there is no valid row to write to {self._name!r}{why}")
-        self._write(table, parallel_writer, [row for row, _ in invalid])
+            raise MRMWriteDatasetError(f"there is no row to write to {self._name!r}")
+        self._write(table, parallel_writer)
         return SUCCESS
 
     def write_batch(self, columns: Mapping[str, Any]) -> MSRStatus:
         """Write rows that are given as one column for each field, such as a `Loader`'s batch.
 
         A column is an array `[N, ...]`, a list of `N` rows, or a `RaggedArray`. Numbers are
-        converted to their field's type. Unlike `write_raw_data`, it skips nothing.
+        converted to their field's type.
 
         Raises:
             SchemaError: A column is missing or unknown, or a value does not fit its field.
@@ -188,7 +183,7 @@ class FileWriter:
             raise ParamTypeError(f"expected a dict of columns, found {type(columns).__name__}")
         table = table_of_columns(self._known_layout(), columns)
         if table.rows:
-            self._write(table, bool(self._parallel), [])
+            self._write(table, bool(self._parallel))
         return SUCCESS
 
     def commit(self) -> MSRStatus:
@@ -220,7 +215,7 @@ class FileWriter:
             raise MRMGetMetaError(f"{self._name!r} has no schema yet; call add_schema first")
         return self._layout
 
-    def _write(self, table: Table, parallel: bool, skipped: list[int]) -> None:
+    def _write(self, table: Table, parallel: bool) -> None:
         encoder = Encoder(table)
         with self._lock:
             if self._closed:
@@ -228,7 +223,7 @@ class FileWriter:
             if self._parallel not in (None, parallel):
                 raise MRMWriteDatasetError("parallel_writer must be the same in every call")
             headers = self._opened[0].headers if self._opened else self._new_headers(parallel)
-            self._refuse_large_rows(encoder, min(each.page_size for each in headers), skipped)
+            self._refuse_large_rows(encoder, min(each.page_size for each in headers))
             placements: dict[int, Placement] = {}
             start = 0
             for shard, rows in self._shares(headers, table.rows, parallel):
@@ -261,13 +256,12 @@ class FileWriter:
         shards = range(len(sizes)) if each else sorted(favoured)
         return [(shard, each + (shard in favoured)) for shard in shards]
 
-    def _refuse_large_rows(self, encoder: Encoder, page_size: int, skipped: list[int]) -> None:
+    def _refuse_large_rows(self, encoder: Encoder, page_size: int) -> None:
         for bounds in (encoder.raw_bounds, encoder.blob_bounds):
             if bounds[-1] > page_size and (sizes := np.diff(bounds)).max() > page_size:
-                kept = int((sizes > page_size).argmax())
-                row = np.delete(np.arange(len(sizes) + len(skipped)), skipped)[kept]
+                row = int((sizes > page_size).argmax())
                 raise MRMWriteDatasetError(
-                    f"row {row} needs {sizes[kept]} bytes of a page of {self._name!r}, whose pages"
+                    f"row {row} needs {sizes[row]} bytes of a page of {self._name!r}, whose pages"
                     f" have {page_size}; set_page_size allows up to {MAX_PAGE_SIZE}"
                 )
 

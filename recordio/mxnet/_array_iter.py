@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import functools
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from recordio.errors import SchemaError
 from recordio.example._dtypes import Array
+from recordio.example._narrowing import Changed, narrowed
 from recordio.mxnet._protocol import BatchArray, DataBatch, DataDesc, WholeBatchIter, count_argument
 
 _MODES = ("pad", "discard", "roll_over")
@@ -36,9 +37,7 @@ class _Input:
         # A plain vector of labels goes with time-major data too.
         self.layout = layout if layout.index("N") < self.array.ndim else "N"
         self.axis = self.layout.index("N")
-        self._may_lose = self.array.dtype.kind in "iu" and not np.can_cast(
-            self.array.dtype, self.dtype
-        )
+        self._is_numeric = self.array.dtype.kind in "iufc" and self.dtype.kind in "iufc"
 
     def describe(self, batch_size: int) -> DataDesc:
         shape = list(self.array.shape)
@@ -48,17 +47,15 @@ class _Input:
     def take(self, rows: Array) -> Array:
         # Not np.take, which first copies the whole of an array that is not contiguous.
         found = self.array[(slice(None),) * self.axis + (rows,)]
-        converted = np.ascontiguousarray(found, self.dtype)
-        if self._may_lose:
-            with np.errstate(invalid="ignore"):
-                changed = (converted.astype(found.dtype) != found).any()
-            if changed:
-                warnings.warn(
-                    f"{self.name!r} has integers that {self.dtype} cannot hold exactly;"
-                    " pass dtype=None to keep them",
-                    RuntimeWarning,
-                    stacklevel=2,
-                )
+        if not self._is_numeric:
+            return np.ascontiguousarray(found, self.dtype)
+        try:
+            converted = narrowed(found, self.dtype, rounds=False)
+        except Changed as change:
+            row = rows[np.unravel_index(change.index, found.shape)[self.axis]]
+            remedy = "pass dtype=None to keep it"
+            remedy += f", or an array of {self.dtype} to have it rounded" * change.is_rounding
+            raise SchemaError(f"row {row}: {change.cause}; {remedy}", self.name) from None
         return converted
 
 
@@ -82,6 +79,8 @@ class NDArrayIter(WholeBatchIter):
     "roll_over" puts them first in the next epoch, and `pad` counts those real rows at the front.
 
     Shuffling draws from numpy's global generator. Batches have `dtype`; None keeps each array's.
+    A batch raises `SchemaError` if a value would overflow, an integer would change, or float32
+    would round a float from 2^24 to 2^53, such as an id.
     """
 
     def __init__(

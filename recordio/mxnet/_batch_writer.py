@@ -16,7 +16,7 @@ from recordio.example._table import Outline, Table
 from recordio.mxnet._fields import pack_rows
 from recordio.mxnet._index_text import idx_beside, is_stream
 from recordio.mxnet._output import RecOutput
-from recordio.mxnet._packing import pack
+from recordio.mxnet._packing import as_labels, pack
 from recordio.mxnet._part_writer import check_sizes
 from recordio.storage.publish import publish_together, shard_names
 
@@ -126,7 +126,7 @@ def packed_batch(columns: Mapping[str, Any], first_id: int = 0) -> Block:
     count = len(data)
     ids = _ids(columns.get("id", np.arange(first_id, first_id + count)), "id", count)
     ids2 = _ids(columns.get("id2", np.zeros(count, np.uint64)), "id2", count)
-    labels = columns.get("label", np.zeros(count, np.float32))
+    labels = given = columns.get("label", np.zeros(count, np.float32))
     if not isinstance(labels, RaggedArray):
         labels = _numbers(labels, "label", "biuf")
     if not count and not np.size(getattr(labels, "flat_values", labels)):
@@ -139,8 +139,8 @@ def packed_batch(columns: Mapping[str, Any], first_id: int = 0) -> Block:
         return Block.of(pack((0, *header), content) for *header, content in rows)
     if labels.shape[:1] != (count,) or not labels.size:
         raise SchemaError(f"expected {count} rows of labels, found {labels.shape}", "label")
-    with np.errstate(over="ignore"):
-        table = np.require(labels.reshape(count, -1), np.float32, ["C", "A"])
+    floats = as_labels(given if isinstance(given, (list, tuple)) else labels, by_row=True)
+    table = np.require(floats.reshape(count, -1), np.float32, ["C", "A"])
     return pack_rows(data, table, labels.ndim == 1, ids, ids2)
 
 

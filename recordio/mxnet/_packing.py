@@ -10,14 +10,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from recordio.errors import ParseError
+from recordio.errors import ParseError, SchemaError
+from recordio.example._cast import as_floats, whole_array
+from recordio.example._dtypes import Array
+from recordio.example._narrowing import Changed, is_ordinary
 from recordio.mxnet._part_writer import check_size
 
 _LAYOUT = struct.Struct("<IfQQ")
 IR_HEADER_SIZE = _LAYOUT.size
 _NUMBERS = (int, float, numbers.Number)  # The last is slow to test.
-# The least number that rounds to infinity as a float32.
-_OVERFLOW = 2.0**128 - 2.0**103
+_ORDINARY = 2.0**24  # A smaller label needs no check.
+_LABEL = np.dtype("<f4")
 
 
 class IRHeader(NamedTuple):
@@ -67,25 +70,57 @@ def as_payload(value: Any) -> bytes:
         return view.tobytes()
 
 
+def as_labels(value: Any, by_row: bool = False) -> Array:
+    """Give labels as float32, or raise `SchemaError`, which with `by_row` names the row."""
+    array = value
+    if type(value) is not np.ndarray or value.dtype.kind not in "biuf":
+        try:
+            array = whole_array(value.asnumpy() if hasattr(value, "asnumpy") else value)
+            if array.dtype.kind in "OSUT":  # Such as the text of a .lst file, or fractions.
+                value = [_number(item) for item in array.flat]
+                array = np.array(value, np.float64).reshape(array.shape)
+        except (ValueError, OverflowError) as error:
+            raise SchemaError(getattr(error, "reason", str(error)), "label") from None
+        if array.dtype.kind not in "biuf":
+            raise TypeError(f"expected real numbers as the label, found {array.dtype}")
+    try:
+        return as_floats(value, array, _LABEL, rounds=False)
+    except Changed as change:
+        row = f"row {change.index // (array.size // len(array))}: " if by_row else ""
+        remedy = "keep it in the id or the content"
+        remedy += ", or pass float32 labels to have it rounded" * change.is_rounding
+        raise SchemaError(f"{row}{change.cause}; {remedy}", "label") from None
+
+
+def _number(item: Any) -> float:
+    if item is None:  # numpy would make it NaN.
+        raise TypeError("expected a number or an array as the label, found None")
+    return item if isinstance(item, int) else float(item)
+
+
 def pack(header: Iterable[Any], s: bytes | bytearray | memoryview) -> bytes:
     """Put an `IRHeader`, or a tuple of its four fields, in front of the content `s`.
 
     A label that is not a number is flattened into a vector, and `flag` becomes its size.
 
     Raises:
+        SchemaError: float32 would overflow, or round an integer or a float from 2^24 to 2^53.
         struct.error: An id is not an integer from 0 to 2**64 - 1.
     """
     _, label, first_id, second_id = header
     content = s if type(s) is bytes else as_payload(s)
     if isinstance(label, _NUMBERS):
-        scalar = float(label)  # type: ignore[arg-type]
-        if abs(scalar) >= _OVERFLOW:
-            scalar = math.copysign(math.inf, scalar)
+        try:
+            scalar = float(label)  # type: ignore[arg-type]
+        except OverflowError:
+            scalar = math.inf
+        if not abs(scalar) < _ORDINARY:
+            scalar = as_labels(label).item()
         return _LAYOUT.pack(0, scalar, first_id, second_id) + content
-    if label is None:  # numpy would make it NaN.
-        raise TypeError("expected a number or an array as the label, found None")
-    with np.errstate(over="ignore"):
-        labels = np.asarray(label, "<f4")
+    if type(label) in (list, tuple) and is_ordinary(label):
+        labels = np.array(label, _LABEL)
+    else:
+        labels = as_labels(label)
     start = _LAYOUT.pack(labels.size, 0, first_id, second_id)
     return b"".join((start, labels.tobytes(), content))
 

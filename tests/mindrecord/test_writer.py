@@ -1,4 +1,3 @@
-import copy
 import math
 import os
 import pickle
@@ -134,35 +133,41 @@ def test_arrays_of_any_strides(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("entry", "good", "bad"),
+    ("entry", "stored", "good", "bad"),
     [
-        ({"type": "int32"}, np.int32(1), [True, 1.0, None, np.int64(1), 2**31, -(2**31) - 1]),
-        ({"type": "int64"}, -(2**63), [2**63, 10**5000, np.int32(1), "1"]),
-        ({"type": "float32"}, np.float32(1), [1, np.float64(1), 1e39]),
-        ({"type": "float64"}, np.float64(1), [1, np.float32(1)]),
-        ({"type": "string"}, "é", [b"", np.str_("a"), "\ud800"]),
-        ({"type": "bytes"}, b"", [bytearray(1), memoryview(b""), ""]),
+        (
+            {"type": "int32"},
+            1,
+            [np.int32(1), True, np.int64(1), np.uint8(1), np.array([1])],
+            [1.5, None, 2**31, np.int64(-(2**31) - 1), [1, 2], np.ma.masked],
+        ),
+        ({"type": "int64"}, 1, [np.int32(1)], [2**63, np.uint64(2**63), 10**5000, "1"]),
+        ({"type": "float32"}, 0.0, [0, np.float64(0), False], [1e39, 2**24 + 1, None, 1j]),
+        ({"type": "float64"}, 1.0, [1, np.float32(1)], [2**53 + 1, "1"]),
+        ({"type": "string"}, "é", [np.str_("é")], [b"", "\ud800", 1]),
+        ({"type": "bytes"}, b"a", [bytearray(b"a"), memoryview(b"a"), np.bytes_(b"a")], ["", 1]),
         (
             {"type": "int32", "shape": [-1, 2]},
             np.ones((1, 2), "i4"),
-            [[1, 2], 2, np.ones(3, "i4"), np.ones(2, "i8"), np.ones(2, ">i4"), np.ones(2, "f4")],
+            [[1, 1], np.ones(2, "i8"), np.ones(2, ">i4")],
+            [2, np.ones(3, "i4"), np.full(2, 0.5), [1, None], [[1], [1, 2]], [1, 2**31]],
         ),
     ],
     ids=lambda value: value["type"] if isinstance(value, dict) else "",
 )
-def test_invalid_rows_are_skipped_with_a_warning(writer, tmp_path, entry, good, bad):
+def test_a_row_is_converted_or_refused_and_never_dropped(
+    writer, tmp_path, entry, stored, good, bad
+):
     writer.add_schema({"v": entry})
-    rows = [{}, *({"v": value} for value in bad), {"v": good, "extra": object()}]
-    given = copy.copy(rows)
-    with pytest.warns(recordio.SkippedDataWarning) as caught:
-        assert writer.write_raw_data(rows) == mr.SUCCESS
-    assert len(caught) == len(bad) + 1
-    for number, warning in enumerate(caught):
-        assert f"row {number}, field 'v'" in str(warning.message)
-    assert list(map(id, rows)) == list(map(id, given))
+    rows = [{"v": value, "extra": object()} for value in good]
+    for row in [{}, *({"v": value} for value in bad)]:
+        with pytest.raises(recordio.SchemaError, match=f"'v': row {len(rows)}: ") as caught:
+            writer.write_raw_data([*rows, row])
+        assert isinstance(caught.value, mr.MRMWriteDatasetError)
+    assert writer.write_raw_data(rows) == mr.SUCCESS
+    assert all(row["v"] is value for row, value in zip(rows, good, strict=True))
     assert writer.commit() == mr.SUCCESS
-    [row] = read_rows(tmp_path / "data")
-    assert np.array_equal(row["v"], good)
+    assert exact(read_rows(tmp_path / "data")) == exact([{"v": stored}] * len(good))
 
 
 def test_a_refused_call_leaves_the_writer_usable(writer, tmp_path):
@@ -174,7 +179,7 @@ def test_a_refused_call_leaves_the_writer_usable(writer, tmp_path):
         writer.write_raw_data(numbered(7, 8) + numbered(8, 9, (1 << 15) - 7))
     with pytest.raises(mr.MRMWriteDatasetError, match="header"):
         writer.write_raw_data(numbered(0, 120, 20_000))
-    with pytest.raises(RuntimeError, match="no valid row"):
+    with pytest.raises(RuntimeError, match="no row"):
         writer.write_raw_data([])
     with pytest.raises(RuntimeError, match="parallel_writer"):
         writer.write_raw_data(numbered(0, 1), True)
@@ -277,14 +282,3 @@ def test_an_existing_file_needs_overwrite(tmp_path):
     assert ids(path) == [2]
     with pytest.raises(RuntimeError, match="folder"):
         write_dataset(tmp_path / "absent" / "data", SCHEMA, numbered(0, 1))
-
-
-def test_rows_past_the_limit_of_warnings_are_still_named(tmp_path):
-    schema = {"a": {"type": "int32"}, "b": {"type": "int32"}}
-    rows = [{"b": 0}] * 23 + [{"a": 0}, {"b": 0}] + [{"a": 0, "b": 0}, {"a": 0}] * 202
-    with pytest.warns(recordio.SkippedDataWarning) as caught:
-        write_dataset(tmp_path / "a", schema, rows)
-    assert len(caught) == 21
-    last = str(caught[-1].message)
-    assert "207 more invalid rows: field 'a', rows 20-22, 24; field 'b', rows 23, 26, 28" in last
-    assert last.endswith("422 and 3 more up to 428")

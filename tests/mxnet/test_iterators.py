@@ -187,9 +187,22 @@ def test_names_shapes_and_dtypes():
     assert not np.shares_memory(batch.data[0], images)
 
 
-def test_rounded_integers_are_reported():
-    with pytest.warns(RuntimeWarning, match="dtype=None"):
-        next(NDArrayIter(np.array([2**24 + 1])))
+@pytest.mark.parametrize(
+    ("value", "dtype"),
+    [
+        (2**24 + 1, "float32"),
+        (2.0**24 + 1, "float32"),
+        (1e300, "float32"),
+        (2**53 + 1, "float64"),
+        (300, "int8"),
+        (7e4, "float16"),
+    ],
+)
+def test_a_value_that_would_change_is_refused(value, dtype):
+    array = np.array([[0, 0], [0, 0], [0, value]])
+    with pytest.raises(ValueError, match=r"'data': row 2: .*dtype=None"):
+        list(NDArrayIter(array, batch_size=2, dtype=dtype))
+    assert next(NDArrayIter(array, batch_size=3, dtype=None)).data[0].tolist() == array.tolist()
 
 
 def test_time_major_data():

@@ -21,13 +21,15 @@ def noise(*shape, dtype=np.uint8):
 @pytest.mark.parametrize(
     ("label", "stored"),
     [
-        (np.int64(16777217), 16777216),
-        (-1e40, -np.inf),
+        (np.int64(16777218), 16777218),
+        (np.float32(16777217), 16777216),
+        (-np.inf, -np.inf),
         (3.4028235e38, np.finfo(np.float32).max),
         ([], 0),
         (np.array(7), [7]),
         (np.array([[1, 2], [3, 4]], ">i4").T, [1, 3, 2, 4]),
-        ([1e40], [np.inf]),
+        ([np.inf, 1e20], [np.inf, 1e20]),
+        (["1.5", "2"], [1.5, 2]),
     ],
 )
 def test_the_label_decides_the_flag(label, stored):

@@ -60,7 +60,7 @@ class CsvSource(Source):
                     reading = self._columns[name].reading(marks[name] or ".")
                     is_stale |= given.setdefault(name, reading) != reading
                 if not is_stale:
-                    yield self._table(len(rows), cells, marks)
+                    yield self.with_partitions(file.name, self._table(len(rows), cells, marks))
         self._is_learned = True
         self._report()
         if is_stale:

@@ -6,7 +6,7 @@ import base64
 import itertools
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,6 +60,7 @@ _BINARY = re.compile(r'\{"b64": ?"([A-Za-z0-9+/]*={0,2})"\}').fullmatch
 _FORMULA = re.compile("[\t\r]|\\s*[-=+@\uff0b\uff0d\uff1d\uff20]").match
 _UNIT = "[$%\u00a3\u00a5\u20ac\u20b9]"
 _AMOUNT = re.compile(rf"-?{_UNIT}\s?-?[0-9][0-9.,]*|-?[0-9][0-9.,]*\s?{_UNIT}").fullmatch
+_LONG_WHOLE = re.compile("\n([-+]?[0-9]{16}.*)").findall
 _LONGEST_INTEGER = 40
 
 
@@ -164,8 +165,14 @@ class CsvColumn:
     def _beyond_range(self, form: str, cells: list[str]) -> str | None:
         """Keep track of the integers, and give a cell that no 64-bit number holds."""
         if form in ("float", "fraction .", "fraction ,"):
+            suspects: Iterable[str]
             suspects = (cell for cell in cells if cell[-3:].isdigit() and "e" in cell[-5:].lower())
             mark = form[-1] if form != "float" else "."
+            long = _LONG_WHOLE("\n" + "\n".join(cells))
+            for number in (_plain(cell, mark).partition(".") for cell in long):
+                if len(number[0]) <= 20 and not number[2].strip("0"):  # Such as an id with ".0".
+                    self._is_inexact |= float(number[0]) != int(number[0])
+            suspects = itertools.chain(suspects, long)
             return next((c for c in suspects if math.isinf(float(_plain(c, mark)))), None)
         if form not in ("int", "spelled", "grouped .", "grouped ,"):
             return None

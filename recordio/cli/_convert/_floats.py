@@ -12,7 +12,10 @@ _POWERS = np.array([float(10**exponent) for exponent in range(23)])
 
 
 def shortest(values: Array) -> Array:
-    """For each float, the float64 with the fewest digits that rounds to it."""
+    """For each float, the float64 with the fewest digits that rounds to it.
+
+    From 2^24 to 2^53 every digit is kept, since 123456790 would pass for that very integer.
+    """
     if values.dtype.itemsize == 8:
         return values
     with np.errstate(all="ignore"):
@@ -25,4 +28,5 @@ def shortest(values: Array) -> Array:
         longer = (result.astype(np.float32) != values) | (decimals < 0)
         result[longer] = values[longer].astype(str).astype(np.float64)
         # Rounding twice, by way of float64, misses in rare cases.
-        return np.where(result.astype(np.float32) == values, result, exact)
+        is_whole = (np.abs(exact) > 2**24) & (np.abs(exact) <= 2**53)
+        return np.where((result.astype(np.float32) == values) & ~is_whole, result, exact)

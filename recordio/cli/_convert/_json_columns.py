@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import json
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -19,6 +20,9 @@ from recordio.example._table import Column
 
 MAX_DEPTH = 30
 _GROUPS = {bool: "true or false", int: "a number", float: "a number", str: "text", bytes: "text"}
+# Infinities that were spelled out are these very objects. Any other is a number that overflowed.
+_CONSTANTS = {"Infinity": math.inf, "-Infinity": -math.inf, "NaN": math.nan}
+_INFINITIES = {each: each for each in _CONSTANTS.values() if math.isinf(each)}
 
 
 class Misfit(Exception):
@@ -32,10 +36,11 @@ def _object(pairs: list[tuple[str, Any]]) -> Any:
             if key in seen:
                 raise ValueError(f"the key {key!r} is there twice")
             seen.add(key)
-    return from_json(items)
+    value = from_json(items)
+    return _INFINITIES.get(value, value) if type(value) is float else value
 
 
-parse_json = json.JSONDecoder(object_pairs_hook=_object).decode
+parse_json = json.JSONDecoder(object_pairs_hook=_object, parse_constant=_CONSTANTS.get).decode
 
 
 def as_json(column: Column) -> list[Any]:
@@ -49,6 +54,12 @@ def as_json(column: Column) -> list[Any]:
 
 def _first(values: Iterable[Any], kinds: set[type]) -> int:
     return next(at for at, value in enumerate(values) if type(value) in kinds)
+
+
+def _refuse_overflow(values: list[Any]) -> None:
+    for at, value in enumerate(values):
+        if type(value) is float and _INFINITIES.get(value, value) is not value:
+            raise Misfit(at, "a number is too large for float64; put it in quotes, or --drop it")
 
 
 class JsonColumn:
@@ -110,13 +121,17 @@ class JsonColumn:
                 at, f"a list holds {found}, which cannot be converted; --drop leaves it out"
             )
         if self._as_text and kinds - {str, bytes}:
+            _refuse_overflow(values)
             values = [each if type(each) in (str, bytes) else json.dumps(each) for each in values]
             kinds = set(map(type, values))
         self._admit(values, kinds)
         if int in kinds or self._inexact is not None:
             self._check_integers(values)
         if isinstance(dtype := self._dtype(), np.dtype):
-            return np.array(values, dtype)
+            array = np.array(values, dtype)
+            if float in kinds and np.isinf(array).any():
+                _refuse_overflow(values)
+            return array
         if str not in kinds:
             return objects(values)
         for at in itertools.compress(itertools.count(), (not v.isascii() for v in values)):

@@ -83,7 +83,7 @@ class JsonSource(Source):
                     form = str(self._columns[key].form)
                     self._is_stale |= given.setdefault(key, form) != form
                 if not self._is_stale:
-                    yield table
+                    yield self.with_partitions(file.name, table)
         if self._is_stale:
             raise Revised
 

@@ -69,7 +69,7 @@ class ParquetSource(Source):
             first = 0
             for batch in _batches(location):
                 try:
-                    yield self._table(batch)
+                    yield self.with_partitions(location.name, self._table(batch))
                 except NullInList as error:
                     reason = "a list holds a null, which cannot be converted; --drop leaves it out"
                     raise ParseError(
@@ -128,7 +128,10 @@ def _batches(location: Location) -> Iterator[pa.RecordBatch]:
             pre_buffer=False,
             page_checksum_verification=True,
         )
-        yield pa.RecordBatch.from_pylist([], file.schema_arrow)
+        schema = file.schema_arrow  # Not from_pylist, which cannot make every extension type.
+        yield pa.RecordBatch.from_arrays(
+            [pa.nulls(0, each) for each in schema.types], schema=schema
+        )
         for number in range(file.num_row_groups):
             group = file.metadata.row_group(number)
             values = sum(group.column(at).num_values for at in range(group.num_columns))

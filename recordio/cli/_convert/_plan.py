@@ -15,6 +15,7 @@ from recordio.cli._convert._table_writer import TextWriter
 from recordio.cli._status import FAULT, Exit, UsageError
 from recordio.cli._terminal import note
 from recordio.errors import SchemaError
+from recordio.example._dtypes import INT64
 from recordio.example._table import PAYLOAD_KEY, Column, Outline, Table
 from recordio.loading._batch_writer import BatchWriter, PayloadWriter
 
@@ -34,6 +35,7 @@ def renames(arguments: Iterable[str]) -> dict[str, str]:
 def _check_names(source: Source) -> None:
     options, keys = source.options, list(source.keys)
     named = {"keep": options.keep, "drop": options.drop, "text": options.text}
+    named["round"] = options.round
     for option, names in {**named, "rename": list(renames(options.rename))}.items():
         for name in names:
             if name not in keys and (
@@ -85,7 +87,9 @@ class Plan:
             try:
                 self._add(key, name, outlines, profile.columns[key])
             except SchemaError as error:
-                if key in source.extras and not is_named(key, source.options.keep):
+                if key in source.added | set(source.extras) and not is_named(
+                    key, source.options.keep
+                ):
                     notes.add(f"{writer.title} has no place for these, so they were left out", key)
                 else:
                     refusals.append(self._refusal(key, profile.columns[key], error.reason))
@@ -104,6 +108,9 @@ class Plan:
     ) -> None:
         before, title = outlines[name], self._writer.title
         stored, after = self._writer.stored(name, outlines)
+        if column.lost and self._keeps_as_integers(key, name, before, after, column):
+            self._notes.add("float32 would round these whole numbers, so they became int64", key)
+            before, after = before._replace(dtype=INT64), after._replace(dtype=INT64)
         if stored != name and (stored in outlines or stored in self.outlines):
             raise SchemaError(f"its name would become {stored!r}, which is taken")
         if isinstance(after.dtype, np.dtype) and after.dtype != before.dtype:
@@ -120,6 +127,16 @@ class Plan:
             self._notes.add(f"{title} keeps no shape, so arrays were flattened", key)
         self.outlines[stored], self._origins[stored] = after, key
 
+    def _keeps_as_integers(
+        self, key: str, name: str, before: Outline, after: Outline, column: ColumnProfile
+    ) -> bool:
+        """Such are ids that pandas made floats of, because one was missing."""
+        if before.dtype != np.float64 or after.dtype != np.float32 or column.overflow:
+            return False
+        if not column.is_whole or is_named(key, self._source.options.round):
+            return False
+        return self._writer.stored(name, {name: before._replace(dtype=INT64)})[1].dtype == INT64
+
     def _check_numbers(
         self, key: str, before: np.dtype[Any], after: np.dtype[Any], column: ColumnProfile
     ) -> None:
@@ -135,11 +152,15 @@ class Plan:
         elif after.itemsize == 4:
             if beyond := column.overflow:
                 raise SchemaError(f"{beyond.value} in record {beyond.record} does not fit {after}")
-            if (lost := column.rounded) and (before.kind != "f" or self._source.options.exact):
+            if is_named(key, self._source.options.round):
+                return
+            if lost := column.lost or (column.rounded if self._source.options.exact else None):
+                became = int(lost.became) if column.lost else lost.became
                 raise SchemaError(
-                    f"{after} would round {lost.value} in record {lost.record} to {lost.became}"
+                    f"{after} would round {lost.value} in record {lost.record} to {became};"
+                    " --round allows that for a column"
                 )
-            if lost:
+            if column.rounded:
                 self._rounded[key] = column
 
     def _refusal(self, key: str, column: ColumnProfile, reason: str) -> str:

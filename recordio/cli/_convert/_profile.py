@@ -12,6 +12,7 @@ from recordio.cli._convert._source import Source, is_named
 from recordio.cli._progress import Progress
 from recordio.errors import ParseError
 from recordio.example._dtypes import Array, ValueType, type_name
+from recordio.example._narrowing import Changed, narrowed
 from recordio.example._table import Column, Outline, Table
 
 
@@ -38,7 +39,9 @@ class ColumnProfile:
         first_null: The first record that lacks it.
         least, most: The extremes of its integers.
         overflow: The first value that is too large for float32.
-        rounded: The value that float32 changes most. A decimal may change below its last digit.
+        lost: The first that no writer rounds to float32 unasked.
+        is_whole: Whether its floats are all integers, and small enough to be exact.
+        rounded: The float that float32 changes most. A decimal may change below its last digit.
     """
 
     def __init__(self, key: str, dtype: ValueType, first_record: int) -> None:
@@ -50,6 +53,8 @@ class ColumnProfile:
         self.first_null = 0 if first_record else None
         self.least = self.most = Finding(0, 0)
         self.overflow: Finding | None = None
+        self.lost: Finding | None = None
+        self.is_whole = True
         self.rounded: Finding | None = None
 
     @property
@@ -92,20 +97,24 @@ class ColumnProfile:
         if values.dtype.kind != "f":
             self.least = min(self.least, finding(values.argmin()), key=lambda each: each.value)
             self.most = max(self.most, finding(values.argmax()), key=lambda each: each.value)
-            if self.rounded or max(-self.least.value, self.most.value) <= 2**24:
-                return
         elif values.dtype.itemsize < 8:
             return
-        with np.errstate(all="ignore"):
-            narrow = values.astype(np.float32)
-            if values.dtype.kind != "f":
-                is_beyond = narrow == float(np.iinfo(values.dtype).max + 1)
-                changed = (narrow.astype(values.dtype) != values) | is_beyond
-                if changed.any():
-                    self.rounded = finding(at := changed.argmax(), int(narrow[at]))
-                return
-            if not self.overflow and (lost := np.isinf(narrow) & np.isfinite(values)).any():
-                self.overflow = finding(lost.argmax())
+        try:
+            if not self.lost:
+                narrowed(values, np.float32, rounds=False)
+        except Changed as refusal:
+            with np.errstate(over="ignore"):
+                self.lost = finding(refusal.index, values[refusal.index].astype(np.float32).item())
+        if values.dtype.kind != "f" or self.overflow:
+            return
+        try:
+            narrow = narrowed(values, np.float32, rounds=True)
+        except Changed as refusal:
+            self.overflow = finding(refusal.index)
+            return
+        if self.is_whole:
+            self.is_whole = bool(((np.abs(values) < 2**53) & (np.trunc(values) == values)).all())
+        with np.errstate(invalid="ignore"):
             change = np.where(np.isfinite(narrow), np.abs(narrow - values), 0)
         worst = abs(self.rounded.value - self.rounded.became) if self.rounded else 0
         # Finding the digits is slow, and only the values that change most can matter.

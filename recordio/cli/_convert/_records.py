@@ -16,13 +16,14 @@ from recordio.cli._reading import judged
 from recordio.cli._terminal import counted
 from recordio.errors import ParseError
 from recordio.example._block import Block
-from recordio.example._decoding import Decoder
+from recordio.example._decoding import Decoder, example_decoder
 from recordio.example._encoder_sparse import splits_of
-from recordio.example._infer import by_result_name, inferred_decoder, stranger_error
+from recordio.example._infer import by_result_name, inferred_decoder, stranger_error, twins_of
 from recordio.example._infer_summary import FeatureSummary, Survey
 from recordio.example._schema import Schema
 from recordio.example._specs import FixedLenFeature, OptionalFeature, RaggedFeature, Spec
 from recordio.example._table import PAYLOAD_KEY, Column, Outline, Table
+from recordio.example._wariness import Wariness
 from recordio.loading._tables import joined
 from recordio.storage._damage import Damage
 from recordio.storage._local_file import LocalFile
@@ -44,8 +45,8 @@ class RecordSource(Source):
         _, stored = self.inputs.format.batch_writer().stored("label", {"label": wide})
         return stored.dtype == wide.dtype
 
-    def blocks(self) -> Iterator[Block]:
-        for file in self.inputs.files:
+    def blocks(self, files: slice = slice(None)) -> Iterator[Block]:
+        for file in self.inputs.files[files]:
             for item in self.inputs.format.stream(file, False, False):
                 if isinstance(item, Damage):
                     raise item.error
@@ -91,22 +92,26 @@ class RecordSource(Source):
                 return
             self._decoder = decoder
         yield self._table(Block.of([]))  # Even a file with no rows may know its columns.
-        yield from map(self._table, joined(self.blocks()))
+        if not self.partitions.keys:
+            yield from map(self._table, joined(self.blocks()))
+            return
+        for at, location in enumerate(self.locations):
+            for block in joined(self.blocks(slice(at, at + 1))):
+                yield self.with_partitions(location.name, self._table(block))
 
     def _choose_decoder(self) -> Decoder | None:
         format, general = self.inputs.format, self.inputs.upkeep.columns()
         if general is None:
-            schema = self._surveyed()
-        else:
-            usual, every = format.decoder(None).features, general.features
-            assert isinstance(usual, Schema) and isinstance(every, Schema)
-            self._unused = every.keys() - usual.keys()
-            specs = {**usual, **every} if self._varies else {**every, **usual}
-            schema = Schema({key: spec for key, spec in specs.items() if self.wants(key)})
-            self._unused &= schema.keys()
+            return self._surveyed()
+        usual, every = format.decoder(None).features, general.features
+        assert isinstance(usual, Schema) and isinstance(every, Schema)
+        self._unused = every.keys() - usual.keys()
+        specs = {**usual, **every} if self._varies else {**every, **usual}
+        schema = Schema({key: spec for key, spec in specs.items() if self.wants(key)})
+        self._unused &= schema.keys()
         return format.decoder(schema) if schema else None
 
-    def _surveyed(self) -> Schema:
+    def _surveyed(self) -> Decoder | None:
         survey, names = Survey(self.options.keep), [each.name for each in self.locations]
         with Progress("Surveying", self.inputs.total_bytes()) as progress:
             for block in self.blocks():
@@ -130,13 +135,13 @@ class RecordSource(Source):
                     reason, names[place.file], place.record, key=key, offset=place.offset
                 )
         if not wanted:
-            return Schema({})
+            return None
         inferred = inferred_decoder(survey, list(wanted), names).features
         assert isinstance(inferred, Schema)
         groups: tuple[dict[str, Spec], dict[str, Spec]] = {}, {}
         for key, feature in wanted.items():
             groups[feature.is_sequence][key] = _exact_spec(inferred[key], feature)
-        return Schema(*groups)
+        return example_decoder(Schema(*groups), Wariness(twins=twins_of(survey)))
 
     def _table(self, block: Block) -> Table:
         decoder = self._decoder

@@ -6,6 +6,7 @@ import abc
 from collections.abc import Iterable, Iterator, Sequence
 from typing import ClassVar, NamedTuple
 
+from recordio.cli._convert._hive import Partitions
 from recordio.cli._terminal import note
 from recordio.errors import CorruptRecordError
 from recordio.example._table import Table
@@ -26,6 +27,7 @@ class Options(NamedTuple):
     drop: Sequence[str] = ()
     rename: Sequence[str] = ()
     text: Sequence[str] = ()
+    round: Sequence[str] = ()
     exact: bool = False
     delimiter: str | None = None
     decimal: str | None = None
@@ -80,6 +82,7 @@ class Source(abc.ABC):
     Attributes:
         keys: Every key that was met so far, wanted or not.
         extras: The keys that only describe the rest, which a target may do without.
+        added: More such keys: those that a folder's name gave every record alike.
     """
 
     is_decimal: ClassVar[bool] = False
@@ -91,6 +94,8 @@ class Source(abc.ABC):
         self.options = options
         self.notes = notes
         self.keys: dict[str, None] = {}
+        self.added: set[str] = set()
+        self.partitions = Partitions([location.name for location in locations])
 
     @property
     def holds_float64(self) -> bool:
@@ -101,6 +106,15 @@ class Source(abc.ABC):
         self.keys[key] = None
         keep, drop = self.options.keep, self.options.drop
         return not is_named(key, drop) and (not keep or is_named(key, keep))
+
+    def with_partitions(self, name: str, table: Table) -> Table:
+        """Add to a table of the file `name` the columns that only its folders' names hold."""
+        for key in self.partitions.keys:
+            if key not in table.columns and self.wants(key):
+                self.notes.add("folders named KEY=VALUE gave these columns", key)
+                self.added |= self.partitions.constant & {key}
+                table.columns[key] = self.partitions.column(name, key, table.records)
+        return table
 
     @abc.abstractmethod
     def tables(self) -> Iterator[Table]:

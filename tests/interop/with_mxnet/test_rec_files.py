@@ -53,7 +53,20 @@ def test_the_same_bytes_and_the_same_records(seed, key_type, tmp_path):
 
 @pytest.mark.parametrize(
     "label",
-    [0, -1.5, True, 16777217, 1e40, np.float16(3), np.int64(4), [], [7], np.array(7), np.eye(3)],
+    [
+        0,
+        -1.5,
+        True,
+        np.float32(16777217),
+        1e20,
+        np.inf,
+        np.float16(3),
+        np.int64(4),
+        [],
+        [7],
+        np.array(7),
+        np.eye(3),
+    ],
     ids=repr,
 )
 def test_pack_and_unpack(label):

@@ -67,14 +67,17 @@ def test_doubles_are_rounded_to_float32(tmp_path):
 @pytest.mark.parametrize(
     ("type", "value"),
     [
+        (t.DoubleType(), 1700000001.5),
         (t.DoubleType(), 2.0**128 - 2.0**103),
         (t.ArrayType(t.DoubleType()), [float("nan"), -1e300]),
         (t.ArrayType(t.ArrayType(t.DoubleType())), [[], [1e39]]),
         (struct(y=t.DoubleType()), {"y": 1e39}),
     ],
 )
-def test_a_double_beyond_float32_is_an_error(type, value, tmp_path):
-    with pytest.raises(rio.SchemaError, match=r"'x(/y)?'.*range of float32"):
+def test_a_double_that_float32_would_lose_is_an_error(type, value, tmp_path):
+    with pytest.raises(
+        rio.SchemaError, match=r"'x(/y)?': row 1: .*(not fit float32|float32 would round)"
+    ):
         write(tmp_path, struct(x=type), [{"x": None}, {"x": value}])
 
 

@@ -1,0 +1,128 @@
+"""Large numbers, tensors and partition folders come through `convert` whole, or stop it."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import recordio as rio
+from recordio import mindrecord as mr
+from tests.support.converting import convert, refused, rows_of
+
+
+@pytest.mark.parametrize("options", [(), ("--exact",)])
+def test_large_whole_floats_become_integers(options):
+    Path("a.csv").write_text("id,n\n123456790.0,1.0\n,2.0\n123456791.0,3.0\n")
+    Path("a.jsonl").write_text('{"id": 123456790.0}\n{"n": 2}\n{"id": 123456791}\n')
+    pq.write_table(pa.table({"id": [123456790.0, None, 123456791.0]}), "a.parquet")
+    for source in ("a.csv", "a.jsonl", "a.parquet"):
+        assert "id int64" in convert(source, f"{source}.tfrecord", *options).out
+        assert [row["id"] for row in rows_of(f"{source}.tfrecord")] == [123456790, None, 123456791]
+
+
+@pytest.mark.parametrize(
+    ("cell", "target"),
+    [("1700000001.5", "a.tfrecord"), ("1700000001.0", "a.rec"), ("1700000001", "a.rec")],
+)
+def test_a_large_number_is_rounded_only_on_request(cell, target):
+    Path("a.csv").write_text(f"data,label\nx,1\ny,{cell}\n")
+    assert f"round {cell} in record 1 to 1700000000; --round" in refused(1, "a.csv", target)
+    convert("a.csv", target, "--round", "label")
+    assert [row["label"] for row in rows_of(target)] == [1.0, 1700000000.0]
+
+
+def test_a_large_float32_comes_back_from_text():
+    with rio.TFRecordWriter("a.tfrecord") as writer:
+        writer.write({"x": np.float32(123456792)})
+    for text in ("a.csv", "a.jsonl"):
+        convert("a.tfrecord", text)
+        assert "x float32" in convert(text, f"{text}.tfrecord", "--exact").out
+        assert rows_of(f"{text}.tfrecord") == [{"x": 123456792.0}]
+
+
+@pytest.mark.parametrize("cell", ["9007199254740993.0", "1" + "0" * 400 + ".5"], ids=["id", "huge"])
+def test_a_cell_that_float64_would_change_stays_text(cell):
+    Path("a.csv").write_text(f"id,n\n1.0,1\n{cell},2\n")
+    convert("a.csv", "a.parquet")
+    assert [row["id"] for row in rows_of("a.parquet")] == ["1.0", cell]
+
+
+@pytest.mark.parametrize("options", [(), ("--text", "x")])
+@pytest.mark.parametrize("number", ["1e400", "[1, -1e400]"])
+def test_json_beyond_float64(number, options):
+    Path("a.jsonl").write_text(
+        f'{{"x": Infinity}}\n{{"x": {{"float": "-inf"}}}}\n{{"x": {number}}}\n'
+    )
+    message = refused(1, "a.jsonl", "a.parquet", *options)
+    assert "line 3" in message and "too large for float64" in message
+
+
+def tensor_column(permutation):
+    storage = pa.array([*np.arange(72.0).reshape(3, 24).tolist()], pa.list_(pa.float32(), 24))
+    type = pa.fixed_shape_tensor(pa.float32(), [2, 3, 4], permutation=permutation)
+    expected = np.arange(72).reshape(3, 2, 3, 4).transpose(0, *np.add(permutation, 1))
+    return pa.ExtensionArray.from_storage(type, storage)[1:], expected[1:]
+
+
+@pytest.mark.parametrize("permutation", [[0, 1, 2], [0, 2, 1], [2, 0, 1]])
+def test_tensor_columns(permutation):
+    column, expected = tensor_column(permutation)
+    flat = expected.reshape(2, -1).tolist()
+    pq.write_table(pa.table({"t": column}), "a.parquet")
+    convert("a.parquet", "a.mindrecord")
+    assert rio.Dataset("a.mindrecord")[:]["t"].tolist() == expected.tolist()
+    convert("a.parquet", "a.tfrecord")
+    assert rio.Dataset("a.tfrecord")[:]["t"].tolist() == flat
+    for given in (column, pa.chunked_array([column[:1], column[1:]])):
+        with rio.TFRecordWriter("b.tfrecord") as writer:
+            writer.write_batch({"t": given})
+        assert rio.Dataset("b.tfrecord")[:]["t"].tolist() == flat
+        with mr.FileWriter("b.mindrecord", overwrite=True) as writer:
+            writer.add_schema({"t": {"type": "float32", "shape": list(expected.shape[1:])}})
+            writer.write_batch({"t": given})
+        assert rio.Dataset("b.mindrecord")[:]["t"].tolist() == expected.tolist()
+
+
+def test_a_null_tensor_is_left_out():
+    type = pa.fixed_shape_tensor(pa.int64(), [2, 2], permutation=[1, 0])
+    column = pa.ExtensionArray.from_storage(type, pa.array([None, [1, 2, 3, 4]], type.storage_type))
+    with rio.TFRecordWriter("a.tfrecord") as writer:
+        writer.write_batch({"t": column})
+    assert rows_of("a.tfrecord") == [{"t": None}, {"t": [1, 3, 2, 4]}]
+
+
+def test_parquet_needs_no_pandas():
+    tensors = pa.FixedShapeTensorArray.from_numpy_ndarray(np.ones((1, 2, 2), "u1"))
+    pq.write_table(pa.table({"a": [1], "b": [0.5], "c": [True], "t": tensors}), "a.parquet")
+    Path("pandas.py").write_text("raise ImportError")
+    script = "import runpy; runpy.run_module('recordio', run_name='__main__')"
+    subprocess.run([sys.executable, "-c", script, "convert", "a.parquet", "a.tfrecord"], check=True)
+    assert rows_of("a.tfrecord") == [{"a": 1, "b": 0.5, "c": 1, "t": [1, 1, 1, 1]}]
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "csv", "jsonl", "tfrecord"])
+def test_partition_folders_become_columns(suffix):
+    folders = ["day=1/town=a%2Fb", "day=10/town=007", "day=__HIVE_DEFAULT_PARTITION__/town=c"]
+    for number, folder in enumerate(folders):
+        Path(f"run=1/data/{folder}").mkdir(parents=True)
+        Path("row.jsonl").write_text(f'{{"x": {number}}}\n')
+        convert("row.jsonl", f"run=1/data/{folder}/part.{suffix}")
+    convert(f"run=1/data/**/*.{suffix}", "all.parquet")
+    assert rows_of("all.parquet") == [
+        {"x": 0, "day": 1, "town": "a/b"},
+        {"x": 1, "day": 10, "town": "007"},
+        {"x": 2, "day": None, "town": "c"},
+    ]
+    convert(f"run=1/data/day=1/*/*.{suffix}", "one.parquet", "--drop", "town")
+    assert rows_of("one.parquet") == [{"x": 0, "day": 1}]
+
+
+def test_a_folder_neither_replaces_a_column_nor_blocks_a_target():
+    Path("lr=0.1/label=7").mkdir(parents=True)
+    pq.write_table(pa.table({"data": [b"a"], "label": [1]}), "lr=0.1/label=7/a.parquet")
+    convert("lr=0.1/label=7/a.parquet", "a.rec")
+    assert [row["label"] for row in rows_of("a.rec")] == [1]
