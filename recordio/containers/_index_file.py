@@ -25,6 +25,8 @@ from recordio.storage._location import SeekableLocation, Stamp
 
 MAGIC = b"recordio-index-1"
 _TRAILER = struct.Struct("<II")
+# Which records count as intact beside damage. An index made by other rules is made again.
+_SALVAGE = 2
 _UNSEALED = 2**48 - 1
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
@@ -106,6 +108,7 @@ def write_index(
         "payload_bytes": payload_bytes,
         "rows_crc": rows_crc,
         "damage": damage,
+        "salvage": _SALVAGE,
         "starts": _start_crcs(subject.location.head),
     }
     text = json.dumps(summary).encode()
@@ -134,6 +137,7 @@ def read_index(store: SeekableLocation, subject: Subject, *, any_time: bool) -> 
         if (
             [summary["format"], summary["width"]] != [subject.format, subject.width]
             or summary["fingerprint"] != subject.fingerprint
+            or (summary["damage"] and summary.get("salvage") != _SALVAGE)
             or not (
                 (any_time and not summary["damage"]) or Stamp(*summary["stamp"]) == subject.stamp
             )

@@ -42,6 +42,17 @@ def test_an_index_is_built_once_and_not_beside_the_data(tmp_path, cache, scans):
     assert sorted(tmp_path.iterdir()) == [cache, *paths]
 
 
+def test_damage_that_was_indexed_by_other_rules_is_indexed_again(tmp_path, cache, scans):
+    paths = write_numbered(tmp_path, [3, 4])
+    os.truncate(paths[1], paths[1].stat().st_size - 1)
+    with pytest.warns(rio.SkippedDataWarning):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr("recordio.containers._index_file._SALVAGE", None)
+            assert len(rio.Dataset(paths, ID, on_corrupt="skip")) == 6
+        assert len(rio.Dataset(paths, ID, on_corrupt="skip")) == 6
+    assert sorted(scans) == [0, 1, 1]
+
+
 def test_a_changed_file_is_indexed_again_even_with_the_same_size_and_time(tmp_path, cache):
     padding = [example(0, 20_000)]
     (path := tmp_path / "data").write_bytes(
