@@ -1,6 +1,7 @@
 """Cuts a stream of bytes into blocks of records."""
 
 from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.string cimport memcmp
 
 from recordio._framing._scanner cimport MAX_BLOCK_SPAN, NO_DOUBT, BlockScanner
 from recordio.example._bits cimport likely, load64, unlikely
@@ -114,7 +115,8 @@ cdef class Scanner(BlockScanner):
             return False
         if as_length == 8 or self.window.available() < 3 * HEADER_SIZE:
             return True
-        return not is_header(frame + 2 * HEADER_SIZE)
+        cdef const uint8_t* after = frame + 2 * HEADER_SIZE
+        return memcmp(after, frame, HEADER_SIZE) != 0 and not is_header(after)
 
     cdef int report(self, Flaw flaw, uint64_t length) except -1 nogil:
         """Note the flaw, if the input has not simply ended, and pass it or finish."""
