@@ -259,3 +259,16 @@ def test_damaged_transparency_matters_only_for_alpha():
     assert np.array_equal(decode_image(data), PIXELS[..., :3])
     with pytest.raises(ParseError, match="transparency fails its checksum"):
         decode_image(data, 4)
+
+
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
+@pytest.mark.parametrize("kind", ["BMP", "GIF", "WEBP"])
+def test_a_flipped_bit_in_a_rarer_format_is_an_error_or_an_image(kind):
+    sound = saved_as(kind, "RGBA")
+    for at in range(len(sound)):
+        data = bytearray(sound)
+        data[at] ^= 1 << at % 8
+        try:
+            assert decode_image(data, 3).shape[2] == 3
+        except ParseError as error:
+            assert error._malformed

@@ -205,9 +205,15 @@ class CsvWriter(TextWriter):
         if key not in self._evident and any(isinstance(t, bytes) or is_plain(t) for t in texts):
             self._evident.add(key)
         is_alone = key not in self._evident
-        cells = (escaped(t, is_alone) if isinstance(t, str) else binary_cell(t) for t in texts)
-        # Quotes keep a record from passing for a header or for totals.
-        return [_quoted(cell, cell == key or bool(TOTAL(cell))) for cell in cells]
+        cells = [
+            _quoted(escaped(text, is_alone) if isinstance(text, str) else binary_cell(text))
+            for text in texts
+        ]
+        # Quotes keep a record from passing for a header, or the last one for totals.
+        for doubtful in (key, *filter(TOTAL, cells[-1:])):
+            if doubtful[:1] != '"' and doubtful in cells:
+                cells = [_quoted(cell, always=True) if cell == doubtful else cell for cell in cells]
+        return cells
 
 
 class TsvWriter(CsvWriter):

@@ -99,7 +99,7 @@ class CsvFile:
         ]
         self.names: list[str] = []
         self.unnamed: set[str] = set()
-        self._spaced = self._quotes_all = False
+        self._spaced = self._quotes_all = self._is_checked = False
         self._has_header = options.header_line != 0
         if not rows:
             return
@@ -212,13 +212,14 @@ class CsvFile:
             if (size := size + len(row.text) + _CELL_COST * width) >= TABLE_CHARACTERS:
                 yield lines, rows
                 lines, rows, size = [], [], 0
-        if row and self._options.footer_rows is None:
+        if row and self._options.footer_rows is None and not self._is_checked:
             self._refuse_footer(row, notes)
+        self._is_checked = True
         yield lines, rows
 
     def _records(self, notes: Notes) -> Iterator[Row]:
         rows: Iterator[Row] = itertools.islice(self._all_rows(), self._has_header, None)
-        if self._options.quotes is None:
+        if self._options.quotes is None and not self._is_checked:
             rows = checked_quotes(rows, self._header, self.delimiter, self._spaced, self.name)
         if self._quotes_all:
             rows = (row for row in rows if any(row.cells))

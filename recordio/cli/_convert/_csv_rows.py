@@ -6,7 +6,7 @@ import csv
 import itertools
 import re
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from recordio.cli._convert._csv_cells import is_number
 from recordio.cli._convert._text import LONGEST_LINE, line_error
@@ -15,10 +15,12 @@ NO_QUOTES = "pass --no-quotes if quotes are plain text in this file"
 _EITHER = f"{NO_QUOTES}, or --quotes if they enclose cells"
 
 
-class Row(NamedTuple):
+@dataclass(slots=True)
+class Row:
     line: int
     cells: list[str]
     text: str
+    size: int  # In lines.
 
 
 def split_rows(
@@ -34,7 +36,7 @@ def split_rows(
 
     def recorded() -> Iterator[str]:
         for line in itertools.islice(lines, skipped, None):
-            if not taken:  # Joining files leaves byte order marks inside.
+            if "\ufeff" in line and not taken:  # Joining files leaves byte order marks inside.
                 line = line.removeprefix("\ufeff")
             taken.append(line)
             yield line
@@ -51,7 +53,7 @@ def split_rows(
     try:
         for cells in reader:
             if (text := "".join(taken)).strip(blank):
-                yield Row(number, cells, text)
+                yield Row(number, cells, text, len(taken))
             number += len(taken)
             taken.clear()
     except csv.Error as error:
@@ -85,12 +87,13 @@ def checked_quotes(
     """Between commas and semicolons quoting is the rule. Between tabs it often is not."""
     may_be_raw = delimiter not in ",;" and not header.text.startswith('"')
     enclosing = plain = 0
+    may_have_bare = re.compile('{0}[^"{0}]+"'.format(re.escape(delimiter))).search
     for row in rows:
         if '"' in row.text:
-            if _joins_rows(row, delimiter, len(header.cells), may_be_raw):
+            if row.size > 1 and _joins_rows(row, delimiter, len(header.cells), may_be_raw):
                 reason = f"a quote would join this line and the next into one row; {_EITHER}"
                 raise line_error(name, row.line, reason)
-            if may_be_raw:
+            if may_be_raw and (not enclosing or may_have_bare(delimiter + row.text)):
                 for cell, is_quoted in zip(row.cells, quoted_cells(row, spaced), strict=True):
                     enclosing = enclosing or is_quoted * row.line
                     plain = plain or (not is_quoted and '"' in cell) * row.line
@@ -101,11 +104,8 @@ def checked_quotes(
 
 
 def _joins_rows(row: Row, delimiter: str, width: int, may_be_raw: bool) -> bool:
-    """Whether it has several lines, each of which would make a row too."""
-    text = row.text.rstrip("\r\n")
-    if "\n" not in text and "\r" not in text:
-        return False
-    lines = [line.split(delimiter) for line in re.split("[\r\n]+", text)]
+    """Whether each of its lines would make a row too."""
+    lines = [line.split(delimiter) for line in re.split("[\r\n]+", row.text.rstrip("\r\n"))]
     if any(len(cells) != width for cells in lines):
         return False
     return may_be_raw or any(all(map(is_number, cells)) for cells in zip(*lines, strict=True))
