@@ -16,7 +16,8 @@ from recordio.mindrecord import FileReader
 from recordio.mindrecord._fields import Layout, parse_fields
 from recordio.mindrecord._header import PREFIX, Group, Header
 from recordio.mindrecord._header_file import looks_like_mindrecord, read_header
-from recordio.storage._location import HEAD_SIZE, LocalFile
+from recordio.storage._local_file import LocalFile
+from recordio.storage._location import HEAD_SIZE
 from tests.support.mindrecord import as_declared, exact, rows_of, unpack_case
 
 IS_PROTOBUF = False

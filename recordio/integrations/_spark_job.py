@@ -153,7 +153,7 @@ class Job:
 
 
 def _is_left_out(location: Location) -> bool:
-    return isinstance(location, SeekableLocation) and LISTING.leaves_out(location)
+    return isinstance(location, SeekableLocation) and LISTING.leaves_out(location, False)
 
 
 def _holds_records(location: Location) -> bool:

@@ -37,7 +37,8 @@ def test_verify_finds_a_missing_shard_and_a_cut_between_records(folder):
     faults = run("verify", folder, "--json").json()["faults"]
     assert [fault["path"] for fault in faults] == [str(missing), str(cut)]
     assert run("count", folder)[:2] == (1, "")
-    assert "only part of the set" in run("inspect", folder).err
+    inspected = run("inspect", folder)
+    assert inspected.status == 1 and "shard of the TFDS folder is missing" in inspected.err
 
 
 @pytest.mark.parametrize("command", ["count", "inspect", "verify"])
@@ -67,7 +68,7 @@ def test_no_command_passes_over_a_cut_between_records(folder, command, kept):
     cut.write_bytes(framed(unframed(cut.read_bytes())[:kept]))
     status, _, err = run(*command, folder)
     assert status == 1
-    assert f"expected 4 records, as dataset_info.json says, found {kept}" in err
+    assert f"expected the 4 records that dataset_info.json lists for it, found {kept}" in err
     assert not Path(f"{cut}.rioidx").exists()
 
 

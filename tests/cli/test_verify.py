@@ -165,10 +165,10 @@ def test_missing_shards(tmp_path):
     first = write_rows(tmp_path, "mindrecord", shards=3)
     (tmp_path / "data.mindrecord1").unlink()
     assert [fault["path"] for fault in faults_of(first)] == [str(tmp_path / "data.mindrecord1")]
-    assert "data.mindrecord1" in run("verify", tmp_path).err
+    assert [fault["path"] for fault in faults_of(tmp_path)] == [str(tmp_path / "data.mindrecord1")]
     (tmp_path / "x-00001-of-00002").write_bytes(b"")
-    status, _, err = run("verify", tmp_path / "x-*")
-    assert (status, "only 1 of the 2 shards" in err) == (0, True)
+    status, out, _ = run("verify", tmp_path / "x-*")
+    assert (status, "x-00000-of-00002: This shard of a set of 2 is missing" in out) == (1, True)
 
 
 @pytest.mark.parametrize("format", FORMATS)
