@@ -27,5 +27,9 @@ bench-other_readers: build $(VENVS)/peer-with_tensorflow/ready $(VENVS)/other-re
 	@$(VENVS)/peer-with_tensorflow/bin/python -m benchmarks.with_tensorflow
 	@$(VENVS)/other-readers/bin/python -m benchmarks.other_readers
 
-.PHONY: bench $(BENCH_SECTIONS)
+# Not part of `make bench`: `make bench-two_builds BENCH_ARGS=../other-checkout`.
+bench-two_builds: build
+	@$(DEV)/python -m benchmarks.two_builds $(BENCH_ARGS)
+
+.PHONY: bench bench-two_builds $(BENCH_SECTIONS)
 bench: $(BENCH_SECTIONS)

@@ -18,7 +18,7 @@ echo "$RECORDIO_CFLAGS" > "$folder/flags"
 rm -rf "$folder/project"
 mkdir "$folder/project"
 tar -c --exclude='*.so' --exclude=__pycache__ \
-    recordio tests fuzz benchmarks docs examples tools proto README.md LICENSE pyproject.toml |
+    recordio tests fuzz benchmarks docs examples tools proto README.md CHANGELOG.md LICENSE pyproject.toml |
     tar -x -C "$folder/project"
 for source in $(find recordio -name '*.pyx') recordio/_runtime/_cython.pyx; do
     cp "$folder/extensions/${source%.pyx}".*.so "$folder/project/$(dirname "$source")"
