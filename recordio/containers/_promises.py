@@ -65,7 +65,7 @@ def held_to_promises(items: Iterable[Item], file: Location) -> Iterator[Item | D
         yield item
     if count > 1:  # Else it was read in one go, right after it was checked.
         file.confirm()
-    if is_sound:
+    if is_sound and (file.neighbours or file.catalogued is not None or not records):
         yield from broken_promises(file, records)
 
 

@@ -34,6 +34,7 @@ _UNFINISHED = r"_\.gstmp|\.(crdownload|part|incomplete|download)"
 _BACKUP = re.compile(rf"(?i)(.+?)({_UNFINISHED}|\.(bak|backup|old|orig|tmp|gz|zz)|~)+")
 # These are also how people number different files, so the content has to agree.
 _MAYBE_COPY = re.compile(r"(?i) ?\(\d+\)|( -|[ _-])? ?copy( \d+)?(?=\.|$)|(?<=/)copy of |\.\d+$")
+_COPY_SIGN = re.compile(r"[(~]|[Cc][Oo][Pp][Yy]|\.(?!tfrecords?$|rec$)\w+$")  # A quick first look.
 
 OnFault = Callable[[RecordIOError], None] | None
 
@@ -130,6 +131,8 @@ def _faults(files: Sequence[Location]) -> Iterator[RecordIOError]:
 
 def _copies(listed: dict[str, Location]) -> Iterator[tuple[str, CorruptRecordError]]:
     for name, file in listed.items():
+        if not _COPY_SIGN.search(name, name.rfind("/") + 1):
+            continue
         backup = _BACKUP.fullmatch(name)
         plain = _MAYBE_COPY.sub("", name)
         if backup and re.search(rf"(?i)({_UNFINISHED})$", name):
@@ -199,9 +202,10 @@ def _gaps(members: list[_Shard]) -> Iterator[RecordIOError]:
             if error := missing_shard(file, absent, total):
                 yield error
                 break
-    if any(shard.file.head.startswith(GZIP_MAGIC + b"\x08") for shard in listed):
-        for shard in listed:
-            if not (shard.file.head or shard.end.lower().endswith(".gz")):  # Else reading tells.
+    empty = [shard for shard in listed if not shard.file.head]
+    if empty and any(shard.file.head.startswith(GZIP_MAGIC + b"\x08") for shard in listed):
+        for shard in empty:
+            if not shard.end.lower().endswith(".gz"):  # Else reading tells.
                 reason = (
                     "the file is empty, which no gzip file is, and the rest of its set are gzip"
                 )

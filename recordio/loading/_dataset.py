@@ -75,7 +75,8 @@ class Dataset:
         source = self._source
         if source.promised_count is not None and not self._log.skips:
             return source.promised_count
-        source = self._settled()
+        if not source.is_indexed:
+            source = self._settled()
         if (index := source.index) is not self._reported:
             for damage in source.known_damage():
                 self._log.report(damage)

@@ -165,7 +165,10 @@ def _format_in(module: str, name: str) -> type[Format]:
 
 
 def _recognise(head: bytes) -> type[Format] | None:
-    return next((format for format in formats() if format.recognises(head)), None)
+    for entry in _FORMATS:
+        if (format := _format_in(*entry)).recognises(head):
+            return format
+    return None
 
 
 LISTING = Listing(lambda head: bool(_recognise(head)))

@@ -48,13 +48,15 @@ class Listing(NamedTuple):
     reads_tables: bool = False
 
     def leaves_out(self, file: Location, beside_records: bool = True) -> bool:
+        if self.is_data(file.head):
+            return False
         name = os.path.basename(file.name)
         if name.endswith(SIDE_SUFFIXES) or _NEVER_DATA.fullmatch(name):
-            return not self.is_data(file.head)
+            return True
         if beside_records and (
             _NOTES.fullmatch(name) or (not self.reads_tables and _OTHER_DATA.fullmatch(name))
         ):
-            return not self.is_data(file.head)
+            return True
         # LICENSE-MIT is a document, but license_plates-0.tfrecord may be a damaged shard.
         if re.match(rf"{_DOCUMENT}[\W_]", name) and not re.search(r"(?i)rec|-of-\d", name):
             return foreign_kind(file.head) == (PLAIN_TEXT, "")

@@ -28,7 +28,8 @@ class LocalFile(SeekableLocation):
     def __init__(self, path: str) -> None:
         self.name = path
         # Absolute, so that it survives a change of the working directory.
-        self.local_path = os.fsencode(path if os.path.isabs(path) else f"{os.getcwd()}/{path}")
+        self._path = path if path.startswith("/") else f"{os.getcwd()}/{path}"
+        self.local_path = os.fsencode(self._path)
 
     def open(self) -> FileInput | ChunkInput:
         return self.open_at(0, 0)
@@ -37,24 +38,21 @@ class LocalFile(SeekableLocation):
         return FileInput(self.local_path, self.name, start)
 
     def stamp(self) -> Stamp:
-        return _stamp_of(self._status())
-
-    def _status(self) -> os.stat_result:
-        return os.stat(os.fsdecode(self.local_path))
+        return _stamp_of(os.stat(self._path))
 
     def read_at(self, offset: int, size: int) -> bytes:
         return FileInput(self.local_path, self.name).peek(size, offset)
 
     def sibling(self, file_name: str) -> LocalFile:
-        other = LocalFile(os.path.join(os.path.dirname(os.fsdecode(self.local_path)), file_name))
+        other = LocalFile(os.path.join(os.path.dirname(self._path), file_name))
         other.name = os.path.join(os.path.dirname(self.name), file_name)
         return other
 
     def pinned(self) -> FileVersion:
-        return self._version(self._status())
+        return self._version(os.stat(self._path))
 
     def _version(self, status: os.stat_result) -> FileVersion:
-        version = FileVersion(os.fsdecode(self.local_path), status)
+        version = FileVersion(self._path, status)
         version.name = self.name
         return self._succeeded_by(version)
 
@@ -81,12 +79,17 @@ class FileVersion(LocalFile):
         return self
 
     def current(self) -> FileVersion:
-        status = self._status()
-        return self if _stamp_of(status) == self._stamp else self._version(status)
+        status = os.stat(self._path)
+        is_same = (status.st_size, status.st_mtime_ns, status.st_ctime_ns) == self._stamp
+        return self if is_same else self._version(status)
 
     @lazy
     def head(self) -> bytes:
-        return self.read_at(0, HEAD_SIZE)
+        file = self._opened()
+        return file.peek(min(self._stamp.size or HEAD_SIZE, HEAD_SIZE)) if file else b""
+
+    def head_of(self, opened: FileInput | ChunkInput) -> bytes:
+        return vars(self).get("head") or opened.peek(HEAD_SIZE)
 
     def _opened(self, start: int = 0) -> FileInput | None:
         """None for a file that was empty and no longer is."""
@@ -118,7 +121,7 @@ class FileVersion(LocalFile):
     def confirm(self) -> None:
         # A file that was replaced or deleted stayed as it was for those who had opened it.
         with contextlib.suppress(FileNotFoundError):
-            status = os.stat(self.local_path)
+            status = os.stat(self._path)
             is_changed = (status.st_size, status.st_mtime_ns) != self._stamp[:2]
             if is_changed and status.st_ino == self._inode:
                 self._opened()

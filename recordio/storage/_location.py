@@ -58,6 +58,10 @@ class Location(abc.ABC):
         """The first bytes, which tell what kind of file it is."""
         return self.open().peek(HEAD_SIZE)
 
+    def head_of(self, opened: FileInput | ChunkInput) -> bytes:
+        """The first bytes of what `open` has just given."""
+        return opened.peek(HEAD_SIZE)
+
     @property
     def listed(self) -> bool:
         """Whether the user never named it."""

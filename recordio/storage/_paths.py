@@ -88,6 +88,8 @@ def _as_text(item: Any) -> Any:
             "expected a path, found data; wrap a file's content in io.BytesIO, and give serialized"
             " Examples to parse_example"
         )
+    if type(item) is str:
+        return without_file_scheme(item)
     is_path = isinstance(item, (str, bytes, os.PathLike))
     return without_file_scheme(str.__str__(os.fsdecode(item))) if is_path else item
 
@@ -100,9 +102,11 @@ def _expand(item: Any, listing: Listing, folders: _Folders) -> list[Location]:
             raise TypeError(f"expected a path or a file object, found {type(item).__name__}")
         return [location_of_object(item)]
     path = item
-    with contextlib.suppress(OSError):  # First, since a list may name many thousands.
+    try:  # First, since a list may name many thousands.
         if stat.S_ISREG((status := os.stat(path)).st_mode):
             return [FileVersion(path, status)]
+    except OSError:
+        pass
     if os.path.isdir(path):
         names = (name for name in os.listdir(path) if name[0] != "." and name != "__MACOSX")
         matches, pattern = [os.path.join(path, name) for name in names], "*"

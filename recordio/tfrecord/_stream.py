@@ -73,7 +73,7 @@ def stream_file(
         CorruptRecordError: The file is of another kind or compression.
     """
     source = location.open()
-    head = source.peek(HEAD_SIZE)
+    head = location.head_of(source)
     refuse_other_compression(location, head, compression)
     found = compression_of(head)
     if found != "none":
