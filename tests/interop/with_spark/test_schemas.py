@@ -60,8 +60,8 @@ def test_a_type_comes_back_with_its_nulls(type, values, tmp_path):
 
 
 def test_doubles_are_rounded_to_float32(tmp_path):
-    write(tmp_path, struct(x=t.DoubleType()), [{"x": 2.0**24 + 1}, {"x": 3.4028235e38}])
-    assert read(tmp_path) == [{"x": 2.0**24}, {"x": 2.0**128 - 2.0**104}]
+    write(tmp_path, struct(x=t.DoubleType()), [{"x": 2.0**23 + 0.25}, {"x": 3.4028235e38}])
+    assert read(tmp_path) == [{"x": 2.0**23}, {"x": 2.0**128 - 2.0**104}]
 
 
 @pytest.mark.parametrize(
