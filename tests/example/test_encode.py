@@ -276,7 +276,7 @@ LENGTHS = [Ragged.RowLengths("n")]
         (rio.RawFeature([None], "int16"), b"abc", "a multiple of 2 bytes"),
         (rio.RawFeature([2], "uint8"), None, "missing"),
         (rio.TensorFeature([2], "int8"), [0.5, 1], "expected int8 values"),
-        (rio.ImageFeature(), b"GIF89a", "PNG"),
+        (rio.ImageFeature(), b"no image", "PNG"),
     ],
 )
 def test_values_are_checked_against_the_spec(spec, value, reason):
