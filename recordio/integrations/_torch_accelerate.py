@@ -51,8 +51,8 @@ def refuse_losses(world_size: int) -> None:
         options = vars(caller)
         if world_size > 1:
             raise ValueError(
-                f"with world_size={world_size}, this RecordDataset gives each rank its own share, and"
-                f" Accelerate would divide that again, losing records; {_FIX}"
+                f"with world_size={world_size}, this RecordDataset gives each rank its own share,"
+                f" and Accelerate would divide that again, losing records; {_FIX}"
             )
         if options.get("batch_size", 1) is None:
             raise ValueError(f"dispatch_batches=False cannot divide whole batches; {_FIX}")
