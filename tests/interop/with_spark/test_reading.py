@@ -125,3 +125,16 @@ def test_a_record_file_inside_a_payload_fails_with_the_remedy(spark, tmp_path):
     (path := tmp_path / "data").write_bytes(frame(framed([bytes(1000)] * 3000)))
     with pytest.raises(Exception, match="splitSize=0"):
         load(spark, path, recordType="ByteArray", splitSize=1_600_000).collect()
+
+
+@pytest.mark.parametrize("size", [3, 100, 700_000])
+@pytest.mark.parametrize(("codec", "name"), [("SnappyCodec", "Snappy"), ("Lz4Codec", "LZ4")])
+def test_what_hadoop_s_codecs_write_is_named(spark, tmp_path, codec, name, size):
+    jvm, path = spark.sparkContext._jvm, tmp_path / "part-00000.tfrecord.packed"
+    packer = getattr(jvm.org.apache.hadoop.io.compress, codec)()
+    packer.setConf(spark.sparkContext._jsc.hadoopConfiguration())
+    stream = packer.createOutputStream(jvm.java.io.FileOutputStream(str(path)))
+    stream.write(framed([np.random.default_rng(0).bytes(size)] * 3))
+    stream.close()
+    with pytest.raises(rio.CorruptRecordError, match=f"Hadoop's {name} framing"):
+        list(rio.Loader(path, bytes))
