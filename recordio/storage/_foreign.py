@@ -58,7 +58,8 @@ def _hadoop_codec(head: bytes) -> str | None:
             return "Snappy"
     # LZ4 opens with a count of plain bytes, and those with a record's length.
     if plain < 1 << 24 and plain // 256 < packed <= 16 + plain + plain // 255:
-        return "LZ4" if head[8] >= 0x20 and b"\0" in head[9:14] else None
+        opens = re.match(rb"(?s)[\x20-\xff](\xff{8}|\xff*.{0,4}\x00)", head[8:])
+        return "LZ4" if opens else None
     return None
 
 
