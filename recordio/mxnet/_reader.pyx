@@ -42,9 +42,11 @@ cdef class Reader:
     Attributes:
         position: Where the next record starts.
         number: That record's number, or -1 after a seek.
+        check_end: Is given the position each time that `read` finds the end.
     """
 
     cdef object peek, name
+    cdef public object check_end
     cdef bytes chunk
     cdef int64_t chunk_offset
     cdef size_t read_ahead, read_after_seek
@@ -67,6 +69,8 @@ cdef class Reader:
         if record is not None:
             self.position = end
             self.number += self.number >= 0
+        elif self.check_end is not None:
+            self.check_end(offset)
         return record
 
     def read_at(self, int64_t offset):

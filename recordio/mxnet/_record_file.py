@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import io
 import os
+import weakref
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn, TypeVar
 
@@ -107,6 +108,9 @@ class MXRecordIO:
             self._reader = Reader(FileInput(location.local_path, location.name).peek, location.name)
         else:
             self._reader = Reader(lambda size, at: location.read_at(at, size), location.name)
+        if isinstance(self._reader, Reader):
+            owner = weakref.proxy(self)  # A cycle would keep the file open after the last use.
+            self._reader.check_end = lambda end: owner._check_end(end)
 
     def close(self) -> None:
         """Close the file. A writer's file appears now."""
@@ -128,14 +132,11 @@ class MXRecordIO:
         """
         reader = self._reader or self._refuse("r")
         try:
-            record = reader.read()
+            return reader.read()
         except CorruptRecordError as error:
             if error.offset == 0 and isinstance(self._location, SeekableLocation):
                 refuse_foreign(self._location, self._location.head, salvage=False)
             raise
-        if record is None and isinstance(reader, Reader):
-            self._check_end(reader.position)
-        return record
 
     def _check_end(self, end: int) -> None:
         location = self._location
