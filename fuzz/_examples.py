@@ -13,9 +13,9 @@ from google.protobuf.message import DecodeError
 
 from fuzz._inputs import exact, joined, split
 from recordio import ParseError, Parser, SchemaError
-from recordio.example._block import Block
-from recordio.example._infer import inferred_decoder, readable_schema
-from recordio.example._infer_summary import Survey
+from recordio.example.infer._infer import inferred_decoder, readable_schema
+from recordio.example.infer._summary import Survey
+from recordio.example.wire._block import Block
 from recordio.storage._location import location_of_object
 from recordio.tfrecord._stream import stream_file
 from tests.support import reference_parser as reference

@@ -7,8 +7,8 @@ from google.protobuf.message import DecodeError
 
 from fuzz._inputs import exact, joined, split
 from recordio import ParseError, TensorFeature, parse_tensor, serialize_tensor
-from recordio.example._block import Block
-from recordio.example._tensor import decode_tensors
+from recordio.example.codecs._tensor import decode_tensors
+from recordio.example.wire._block import Block
 from tests.support.tensors import CODES, LISTS, Tensor, expected_tensor, tensor
 
 IS_PROTOBUF = True

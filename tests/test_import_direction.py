@@ -8,7 +8,7 @@ from tools.check_imports import violations
     [
         ("loading/a.py", "from recordio.tfrecord._format import X", True),
         ("storage/a.pyx", "from recordio.errors import X", True),
-        ("storage/a.pyx", "from recordio.example._block cimport Block", False),
+        ("storage/a.pyx", "from recordio.example.wire._block cimport Block", False),
         ("mxnet/a.py", "    from recordio.tfrecord import X", False),
         ("example/a.py", "import recordio.loading", False),
         ("example/a.py", "from recordio import Loader", False),

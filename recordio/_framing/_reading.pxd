@@ -1,6 +1,6 @@
 from libc.stdint cimport int64_t
 
-from recordio.example._block cimport Block
+from recordio.example.wire._block cimport Block
 from recordio.storage._files cimport Extent, OpenFiles
 from recordio.storage._input cimport FileInput
 

@@ -1,6 +1,6 @@
 from typing import TypeVar
 
-from recordio.example._block import Block
+from recordio.example.wire._block import Block
 from recordio.storage._input import FileInput
 
 _Self = TypeVar("_Self")

@@ -4,8 +4,8 @@ from libc.stdint cimport int64_t, uint8_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memset
 
-from recordio.example._block cimport PADDING, Block, Record
-from recordio.example._buffer cimport resize
+from recordio.example.wire._block cimport PADDING, Block, Record
+from recordio.example.wire._buffer cimport resize
 from recordio.storage._files cimport Extent, OpenFiles
 from recordio.storage._input cimport FileInput
 

@@ -1,7 +1,7 @@
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 
-from recordio.example._block cimport Record
-from recordio.example._buffer cimport Buffer, reserve
+from recordio.example.wire._block cimport Record
+from recordio.example.wire._buffer cimport Buffer, reserve
 from recordio.storage._input cimport FileInput, Input
 from recordio.storage._window cimport READ_SIZE, Window
 

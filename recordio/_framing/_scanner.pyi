@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from recordio.example._block import Block
+from recordio.example.wire._block import Block
 from recordio.storage._damage import Damage
 from recordio.storage._input import FileInput
 

@@ -2,8 +2,8 @@
 
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 
-from recordio.example._block cimport PADDING, Block, Record
-from recordio.example._buffer cimport Buffer, release
+from recordio.example.wire._block cimport PADDING, Block, Record
+from recordio.example.wire._buffer cimport Buffer, release
 from recordio.storage._input cimport FileInput, Input
 from recordio.storage._read cimport read_if_cached
 from recordio.storage._window cimport Window

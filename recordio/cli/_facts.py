@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 
 from recordio.example._arrays import RaggedArray
-from recordio.example._block import Block
 from recordio.example._decoding import Decoder
 from recordio.example._dtypes import Array, type_name
-from recordio.example._encode import Encoder
-from recordio.example._infer import by_result_name, readable_schema
-from recordio.example._infer_summary import FeatureSummary, Place, Survey
 from recordio.example._schema import Schema
 from recordio.example._specs import FixedLenFeature, Spec
+from recordio.example.encode._encode import Encoder
+from recordio.example.infer._infer import by_result_name, readable_schema
+from recordio.example.infer._summary import FeatureSummary, Place, Survey
+from recordio.example.wire._block import Block
 
 Span = tuple[Any, Any] | None
 

@@ -15,7 +15,7 @@ from recordio._runtime._platform import import_extra
 from recordio.cli._readable import readable
 from recordio.cli._terminal import counted, printable
 from recordio.errors import ParseError
-from recordio.example._image import decode_image
+from recordio.example.codecs._image import decode_image
 from recordio.storage._damage import warn_user
 
 THUMBNAIL_SIDE = 192

@@ -14,8 +14,8 @@ from recordio.cli._report import Report, print_report, report_json
 from recordio.cli._status import FAULT, Exit, message_of
 from recordio.cli._terminal import counted, note
 from recordio.errors import ParseError, RecordIOError
-from recordio.example._block import Block
-from recordio.example._survey import KEY_LIMITS
+from recordio.example.infer._survey import KEY_LIMITS
+from recordio.example.wire._block import Block
 from recordio.storage._compression import Compression
 from recordio.storage._damage import Damage
 

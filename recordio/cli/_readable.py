@@ -10,8 +10,8 @@ import numpy as np
 
 from recordio.cli._terminal import byte_size, counted, width_of
 from recordio.errors import ParseError
-from recordio.example._image_formats import open_image
-from recordio.example._tensor import parse_tensor
+from recordio.example.codecs._image_formats import open_image
+from recordio.example.codecs._tensor import parse_tensor
 
 _SHOWN_BYTES = 16
 _SHORTEST_TEXT = 12

@@ -19,7 +19,7 @@ from recordio.cli._suffixes import (
 )
 from recordio.cli._targets import check_target, is_stdout, local_paths, output_path
 from recordio.cli._terminal import counted, note, say
-from recordio.example._block import Block
+from recordio.example.wire._block import Block
 from recordio.loading._formats import formats
 from recordio.storage._damage import Damage
 from recordio.storage._local_file import LocalFile

@@ -13,8 +13,8 @@ from recordio.cli import _tfds
 from recordio.cli._facts import Description, Span
 from recordio.cli._json_values import to_json
 from recordio.cli._terminal import byte_size, counted, padded, printable, say, width_of
-from recordio.example._infer_summary import FeatureSummary
 from recordio.example._specs import FixedLenFeature, Spec
+from recordio.example.infer._summary import FeatureSummary
 from recordio.integrations._tfds_folder import Folder
 
 _LOOKS = {"png": "PNG", "jpeg": "JPEG", "tensor": "TensorProto"}

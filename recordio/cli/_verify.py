@@ -15,7 +15,7 @@ from recordio.cli._status import FAULT, Exit
 from recordio.cli._terminal import counted, note, say
 from recordio.containers._index_file import agrees_with, read_index
 from recordio.errors import CorruptRecordError, ParseError, RecordIOError
-from recordio.example._block import Block
+from recordio.example.wire._block import Block
 from recordio.loading._index import subject_of
 from recordio.storage._damage import Damage, warn_user
 from recordio.storage._listing import INDEX_SUFFIX

@@ -7,12 +7,12 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from recordio.example._batch import Batch, empty_batch
-from recordio.example._block import Block
-from recordio.example._packing import packed_payloads
 from recordio.example._parser import WaryParser
 from recordio.example._schema import Schema, SpecMapping
-from recordio.example._strings import payload_array
-from recordio.example._wariness import Wariness
+from recordio.example.parse._wariness import Wariness
+from recordio.example.wire._block import Block
+from recordio.example.wire._packing import packed_payloads
+from recordio.example.wire._strings import payload_array
 
 Features: TypeAlias = "Mapping[str, Any] | Sequence[str] | type[bytes] | None"
 """What a user may ask for: specs, some keys, whole payloads, or everything."""

@@ -11,13 +11,13 @@ import numpy as np
 
 from recordio.errors import ParseError, SchemaError
 from recordio.example._batch import Batch, empty_batch
-from recordio.example._block import Block
-from recordio.example._decoder import BlockDecoder
 from recordio.example._dtypes import untensored
-from recordio.example._plan import Plan
 from recordio.example._schema import Schema, SpecMapping
 from recordio.example._specs import FixedLenFeature
-from recordio.example._wariness import Wariness
+from recordio.example.parse._decoder import BlockDecoder
+from recordio.example.parse._plan import Plan
+from recordio.example.parse._wariness import Wariness
+from recordio.example.wire._block import Block
 
 Arrays: TypeAlias = dict[str, Any]
 
@@ -194,7 +194,7 @@ class Parser:
         self, block: Block, sizes: Sequence[int], packed: bool = False, strict: bool = False
     ) -> list[Batch]:
         if packed not in self._nullable:
-            from recordio.example._nullable_plan import NullablePlan, PackedPlan
+            from recordio.example.parse._nullable_plan import NullablePlan, PackedPlan
 
             plan = PackedPlan if packed else NullablePlan
             self._nullable[packed] = _Compiled(

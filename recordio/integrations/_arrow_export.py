@@ -13,11 +13,11 @@ from recordio.errors import SchemaError
 from recordio.example._arrays import RaggedArray, SparseArray
 from recordio.example._batch import lengths_of
 from recordio.example._dtypes import Array
-from recordio.example._encoder_inputs import as_array, objects
-from recordio.example._encoder_sparse import splits_of
-from recordio.example._narrowing import Refused
 from recordio.example._nulls import WithNulls
 from recordio.example._packed import PackedStrings
+from recordio.example.encode._inputs import as_array, objects
+from recordio.example.encode._narrowing import Refused
+from recordio.example.encode._sparse import splits_of
 from recordio.integrations._arrow_types import is_list
 
 MAX_OFFSET = 2**31 - 1

@@ -11,12 +11,12 @@ import pyarrow.compute as pc
 
 from recordio.errors import SchemaError
 from recordio.example._arrays import RaggedArray
-from recordio.example._arrow_tensors import as_lists, is_tensor_type
 from recordio.example._dtypes import Array
-from recordio.example._encoder_columns import row_holding
-from recordio.example._encoder_sparse import splits_of
 from recordio.example._nulls import with_nulls
 from recordio.example._packed import PackedStrings
+from recordio.example.encode._arrow_tensors import as_lists, is_tensor_type
+from recordio.example.encode._columns import row_holding
+from recordio.example.encode._sparse import splits_of
 from recordio.integrations._arrow_types import is_list, leaves, stored_type, value_type
 
 Level = tuple[Array, int | None]

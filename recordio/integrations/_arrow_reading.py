@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from recordio.example._block import Block
+from recordio.example.wire._block import Block
 from recordio.integrations._arrow_export import MAX_OFFSET
 from recordio.loading._tables import joined
 

@@ -9,7 +9,6 @@ import numpy as np
 import pyarrow as pa
 
 from recordio.errors import SchemaError
-from recordio.example._arrow_tensors import is_tensor_type, shape_of
 from recordio.example._dtypes import ValueType
 from recordio.example._schema import Schema
 from recordio.example._specs import (
@@ -20,6 +19,7 @@ from recordio.example._specs import (
     Spec,
     VarLenFeature,
 )
+from recordio.example.encode._arrow_tensors import is_tensor_type, shape_of
 
 SEQUENCE_MARK = {b"recordio.sequence": b"true"}
 """The metadata of a sequence feature's field, whose type alone may not tell."""

@@ -8,10 +8,10 @@ from collections.abc import Collection
 from pyspark.sql import types
 
 from recordio.errors import SchemaError
-from recordio.example._infer import by_result_name
-from recordio.example._infer_summary import FeatureSummary, Survey
 from recordio.example._schema import Schema
 from recordio.example._specs import RaggedFeature
+from recordio.example.infer._infer import by_result_name
+from recordio.example.infer._summary import FeatureSummary, Survey
 from recordio.integrations._spark_options import ReadOptions
 from recordio.integrations._spark_types import flat_arrays, specs_of
 from recordio.loading._formats import Format, Inferring

@@ -10,11 +10,11 @@ from pyspark.sql.pandas.types import to_arrow_schema
 from pyspark.sql.types import NullType, StructType
 
 from recordio.errors import ParseError, SchemaError, SkippedDataWarning
-from recordio.example._block import Block
 from recordio.example._decoding import Decoder, example_decoder
-from recordio.example._infer import SAMPLE_REMEDY, decoder_of_any_lengths
 from recordio.example._schema import Schema
-from recordio.example._wariness import Wariness
+from recordio.example.infer._infer import SAMPLE_REMEDY, decoder_of_any_lengths
+from recordio.example.parse._wariness import Wariness
+from recordio.example.wire._block import Block
 from recordio.integrations._arrow_export import record_batch
 from recordio.integrations._arrow_reading import batch_blocks
 from recordio.integrations._spark_columns import fields_for, specs_for

@@ -10,7 +10,7 @@ from pyspark.sql.datasource import DataSourceArrowWriter, WriterCommitMessage
 from pyspark.sql.types import StructType
 
 from recordio.errors import SchemaError
-from recordio.example._packing import block_of
+from recordio.example.wire._packing import block_of
 from recordio.integrations._arrow_import import columns_of, packed_strings
 from recordio.integrations._spark_job import Job
 from recordio.integrations._spark_options import WriteOptions

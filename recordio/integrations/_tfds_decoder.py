@@ -12,7 +12,6 @@ import numpy as np
 from recordio.errors import ParseError, SchemaError
 from recordio.example._arrays import RaggedArray
 from recordio.example._batch import Batch
-from recordio.example._block import Block
 from recordio.example._dtypes import Array, list_type, memory_type, zero_of
 from recordio.example._parser import WaryParser
 from recordio.example._specs import (
@@ -23,6 +22,7 @@ from recordio.example._specs import (
     RawFeature,
     Spec,
 )
+from recordio.example.wire._block import Block
 from recordio.integrations._tfds_features import FeatureInfo, nested
 from recordio.integrations._tfds_values import decode_memory, decode_pictures, each, stacked
 

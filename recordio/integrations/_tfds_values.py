@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 
 from recordio.errors import ParseError, _malformed
-from recordio.example._block import Block
 from recordio.example._dtypes import Array, memory_type
-from recordio.example._raw import decode_raw_values, normalised, size_fault
 from recordio.example._specs import ImageFeature, RawFeature
-from recordio.example._tensor import shape_fits
+from recordio.example.codecs._raw import decode_raw_values, normalised, size_fault
+from recordio.example.codecs._tensor import shape_fits
+from recordio.example.wire._block import Block
 from recordio.integrations._tfds_features import FeatureInfo
 from recordio.storage._inflate import zlib_module
 
@@ -44,7 +44,7 @@ def stacked(arrays: Array, leaf: FeatureInfo) -> Array:
 
 
 def decode_pictures(leaf: FeatureInfo, values: Array) -> Array:
-    from recordio.example._image import decode_image, decode_images
+    from recordio.example.codecs._image import decode_image, decode_images
 
     if leaf.dtype == np.uint8 and leaf.shape[2] in (1, 3, 4, None):
         return decode_images(Block.of(values), ImageFeature(leaf.shape, leaf.dtype), leaf.key)

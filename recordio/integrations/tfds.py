@@ -8,7 +8,7 @@ from typing import Any
 
 from recordio.errors import SchemaError
 from recordio.example._decoding import Decoder, Features
-from recordio.example._diagnose import listed_keys
+from recordio.example.parse._diagnose import listed_keys
 from recordio.integrations._tfds_decoder import NestedParser
 from recordio.integrations._tfds_features import FeatureInfo, nested
 from recordio.integrations._tfds_folder import open_folder

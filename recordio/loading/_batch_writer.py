@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import ClassVar, Protocol, runtime_checkable
 
-from recordio.example._block import Block
-from recordio.example._table import Outline, Table
+from recordio.example.encode._table import Outline, Table
+from recordio.example.wire._block import Block
 
 
 class BatchWriter(Protocol):

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from recordio._runtime._cancel import check_cancelled
 from recordio.errors import ParseError
 from recordio.example._batch import Batch
-from recordio.example._block import Block
+from recordio.example.wire._block import Block
 from recordio.loading._formats import Loaded
 from recordio.loading._task import Outcome, Rows, Task
 from recordio.storage._damage import Damage

@@ -13,9 +13,9 @@ import numpy as np
 from recordio._runtime._lazy import lazy
 from recordio.containers._promises import BrokenPromise
 from recordio.errors import CorruptRecordError, NotSeekableError, ParseError
-from recordio.example._block import Block
 from recordio.example._decoding import Decoder, Features
 from recordio.example._specs import ImageFeature
+from recordio.example.wire._block import Block
 from recordio.loading._batching import Batcher
 from recordio.loading._formats import Format, Loaded, Records, decoder_of, find_files, format_of
 from recordio.loading._index import Index

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, ClassVar, Protocol, TypeAlias, runtime_checkab
 
 from recordio.containers._shard_sets import TFDS_FOUND, OnFault, find_shards, report
 from recordio.errors import CorruptRecordError, RecordIOError
-from recordio.example._block import Block
 from recordio.example._decoding import Decoder, Features
 from recordio.example._dtypes import Array
+from recordio.example.wire._block import Block
 from recordio.loading._upkeep import Upkeep
 from recordio.storage._compression import Compression
 from recordio.storage._damage import Damage

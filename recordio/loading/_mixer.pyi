@@ -1,6 +1,6 @@
 from collections.abc import Iterable, Iterator
 
-from recordio.example._block import Block
+from recordio.example.wire._block import Block
 
 def placeholders(file: int, start: int, stop: int) -> Iterator[Block]: ...
 

@@ -4,8 +4,8 @@ from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memset
 
-from recordio.example._block cimport PADDING, Block, Record
-from recordio.example._buffer cimport Buffer, release, reserve
+from recordio.example.wire._block cimport PADDING, Block, Record
+from recordio.example.wire._buffer cimport Buffer, release, reserve
 from recordio.loading._random cimport BUFFER_ORDER, absorb, below, first_state, next_word
 
 

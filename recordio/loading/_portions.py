@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from recordio.example._block import Block
 from recordio.example._decoding import Features
 from recordio.example._dtypes import Array
+from recordio.example.wire._block import Block
 from recordio.loading._batching import Batcher
 from recordio.loading._file_source import FileSource
 from recordio.loading._formats import Loaded, Records

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from recordio.containers._promises import broken_promises
 from recordio.errors import NotSeekableError, ParseError
-from recordio.example._block import Block
 from recordio.example._decoding import Decoder
+from recordio.example.wire._block import Block
 from recordio.loading._file_source import FileSource
 from recordio.loading._formats import Format
 from recordio.loading._remote import for_each_file

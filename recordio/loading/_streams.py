@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recordio._runtime._cancel import check_cancelled
-from recordio.example._block import Block
+from recordio.example.wire._block import Block
 from recordio.loading._file_source import FileSource
 from recordio.loading._formats import Records
 from recordio.loading._mixer import Mixer, placeholders

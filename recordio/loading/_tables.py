@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from recordio.errors import ParseError
 from recordio.example._batch import Batch
-from recordio.example._block import Block
+from recordio.example.wire._block import Block
 from recordio.loading._file_source import FileSource
 from recordio.storage._damage import Damage, DamageLog
 

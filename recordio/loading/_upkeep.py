@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any, Protocol
 
 from recordio.errors import CorruptRecordError
-from recordio.example._block import Block
 from recordio.example._decoding import Decoder
+from recordio.example.wire._block import Block
 from recordio.storage._compression import Compression
 from recordio.storage._damage import Damage
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from recordio.errors import SchemaError
 from recordio.example._specs import FixedLenFeature, RawFeature, Spec
-from recordio.example._table import Outline, Table
+from recordio.example.encode._table import Outline, Table
 from recordio.mindrecord._arguments import integer_in, new_path_of
 from recordio.mindrecord._conversion import mindrecord_schema
 from recordio.mindrecord._header import MAX_SHARDS, Header

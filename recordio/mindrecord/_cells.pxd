@@ -1,7 +1,7 @@
 from libc.stdint cimport int64_t, uint8_t
 
-from recordio.example._block cimport Record
-from recordio.example._narrow cimport Range
+from recordio.example.wire._block cimport Record
+from recordio.example.parse._narrow cimport Range
 from recordio.mindrecord._msgpack cimport Cell
 from recordio.mindrecord._slots cimport Slot, Slots
 

@@ -4,9 +4,9 @@ from libc.math cimport INFINITY, fabs
 from libc.stdint cimport INT64_MAX, int32_t, uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy
 
-from recordio.example._bits cimport likely, load32, load64, unlikely
-from recordio.example._narrow cimport convert_floats, convert_ints
-from recordio.example._wire cimport Cursor, size_of
+from recordio.example.wire._bits cimport likely, load32, load64, unlikely
+from recordio.example.parse._narrow cimport convert_floats, convert_ints
+from recordio.example.wire._wire cimport Cursor, size_of
 from recordio.mindrecord._msgpack cimport (
     CUT, INTEGER, REAL, TEXT, Found, swap32, swap64, take_map, take_value,
 )

@@ -1,7 +1,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from recordio.example._block import Block
+from recordio.example.wire._block import Block
 from recordio.mindrecord._fields import Layout
 from recordio.mindrecord._plan import Column
 

@@ -5,13 +5,13 @@ cimport numpy as cnp
 from libc.stdint cimport int64_t, uint8_t
 from libc.stdlib cimport calloc, free, malloc
 
-from recordio.example._block cimport Block
-from recordio.example._buffer cimport Buffer, release, reserve
-from recordio.example._memory cimport adopt, new_array
-from recordio.example._narrow cimport convert_ints
-from recordio.example._packing cimport pack
-from recordio.example._strings cimport StringMaker
-from recordio.example._wire cimport Cursor
+from recordio.example.wire._block cimport Block
+from recordio.example.wire._buffer cimport Buffer, release, reserve
+from recordio.example.wire._memory cimport adopt, new_array
+from recordio.example.parse._narrow cimport convert_ints
+from recordio.example.wire._packing cimport pack
+from recordio.example.wire._strings cimport StringMaker
+from recordio.example.wire._wire cimport Cursor
 from recordio.mindrecord._cells cimport (
     FINE, NO_MEMORY, NOT_UTF8, OUT_OF_RANGE, WRONG_COUNT, Fault, Problem, Target, convert_array,
     convert_doubles, count_values, error_of, split_row, target_of,

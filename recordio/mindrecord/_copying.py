@@ -10,8 +10,8 @@ from typing import cast
 
 import numpy as np
 
-from recordio.example._block import Block
 from recordio.example._dtypes import Array
+from recordio.example.wire._block import Block
 from recordio.mindrecord._encoder import Encoder
 from recordio.mindrecord._errors import MRMWriteDatasetError
 from recordio.mindrecord._header import MAX_HEADER_SIZE, PREFIX, Header

@@ -10,11 +10,11 @@ import numpy as np
 
 from recordio.errors import ParseError
 from recordio.example._batch import Batch, empty_batch
-from recordio.example._block import Block
 from recordio.example._dtypes import Array
-from recordio.example._plan import Plan
 from recordio.example._schema import Schema
 from recordio.example._specs import FixedLenFeature, RaggedFeature, RawFeature, Spec
+from recordio.example.parse._plan import Plan
+from recordio.example.wire._block import Block
 from recordio.mindrecord._columns import ColumnDecoder
 from recordio.mindrecord._fields import Layout
 from recordio.mindrecord._plan import Column, column_for, shaped_rows, unknown_field

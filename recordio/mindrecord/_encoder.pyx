@@ -5,9 +5,9 @@ cimport numpy as cnp
 from libc.stdint cimport int64_t, uint8_t, uint32_t
 from libc.string cimport memcpy
 
-from recordio.example._bits cimport store32, store64
-from recordio.example._buffer cimport Buffer, release, reserve
-from recordio.example._memory cimport adopt
+from recordio.example.wire._bits cimport store32, store64
+from recordio.example.wire._buffer cimport Buffer, release, reserve
+from recordio.example.wire._memory cimport adopt
 from recordio.mindrecord._msgpack cimport (
     Cell, put_integer, put_map, put_real, put_text_size, swap64,
 )

@@ -1,7 +1,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from recordio.example._block import Block
+from recordio.example.wire._block import Block
 from recordio.storage._damage import Damage
 from recordio.storage._files import OpenFiles
 

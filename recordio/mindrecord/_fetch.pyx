@@ -6,9 +6,9 @@ In a block, a row is its raw record and then its blob record, each with its leng
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
-from recordio.example._bits cimport load64, store64
-from recordio.example._block cimport PADDING, Block, Record
-from recordio.example._buffer cimport Buffer, release, resize
+from recordio.example.wire._bits cimport load64, store64
+from recordio.example.wire._block cimport PADDING, Block, Record
+from recordio.example.wire._buffer cimport Buffer, release, resize
 from recordio.storage._files cimport Extent, OpenFiles
 
 import numpy as np

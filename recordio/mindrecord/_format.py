@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, ClassVar
 
 from recordio._runtime._lazy import lazy
 from recordio.errors import CorruptRecordError, NotSeekableError, RecordIOError
-from recordio.example._block import Block
 from recordio.example._decoding import Decoder, Features
 from recordio.example._dtypes import Array
+from recordio.example.wire._block import Block
 from recordio.mindrecord._decoder import BatchDecoder
 from recordio.mindrecord._fetch import fetch
 from recordio.mindrecord._fields import Layout

@@ -3,8 +3,8 @@
 from libc.stdint cimport INT64_MAX, int8_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
-from recordio.example._bits cimport likely, load64, unlikely
-from recordio.example._wire cimport Cursor
+from recordio.example.wire._bits cimport likely, load64, unlikely
+from recordio.example.wire._wire cimport Cursor
 
 
 cdef extern from * nogil:

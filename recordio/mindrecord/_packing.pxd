@@ -2,7 +2,7 @@
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
-from recordio.example._bits cimport load32, load64, store32, store64
+from recordio.example.wire._bits cimport load32, load64, store32, store64
 from recordio.mindrecord._msgpack cimport signed_width_code, swap32
 
 

@@ -11,13 +11,13 @@ import numpy as np
 
 from recordio.errors import ParseError, SchemaError
 from recordio.example._arrays import RaggedArray
-from recordio.example._column_plan import ColumnPlan
 from recordio.example._decoding import Features
 from recordio.example._dtypes import Array, ValueType, any_type, kind_of, type_name
 from recordio.example._packed import PackedStrings
-from recordio.example._raw import decode_raw_values
 from recordio.example._schema import Schema
 from recordio.example._specs import FixedLenFeature, RaggedFeature, RawFeature, Spec
+from recordio.example.codecs._raw import decode_raw_values
+from recordio.example.parse._column_plan import ColumnPlan
 from recordio.mindrecord._fields import Field, Layout
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from recordio.errors import CorruptRecordError
-from recordio.example._block import Block
+from recordio.example.wire._block import Block
 from recordio.mindrecord._arguments import FileName, integer_in, paths_of
 from recordio.mindrecord._errors import MRMOpenError, ParamTypeError, ParamValueError
 from recordio.mindrecord._fields import Layout

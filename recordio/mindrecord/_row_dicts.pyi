@@ -1,7 +1,7 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from recordio.example._block import Block
+from recordio.example.wire._block import Block
 from recordio.mindrecord._fields import Layout
 
 class RowMaker:

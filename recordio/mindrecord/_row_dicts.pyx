@@ -6,9 +6,9 @@ from cpython.bytes cimport PyBytes_FromStringAndSize
 from cpython.unicode cimport PyUnicode_DecodeUTF8
 from libc.stdint cimport int64_t, uint8_t
 
-from recordio.example._block cimport Block, Record
-from recordio.example._buffer cimport Buffer, release, resize
-from recordio.example._memory cimport new_array
+from recordio.example.wire._block cimport Block, Record
+from recordio.example.wire._buffer cimport Buffer, release, resize
+from recordio.example.wire._memory cimport new_array
 from recordio.mindrecord._cells cimport (
     FINE, NOT_UTF8, Fault, Target, convert_array, count_values, error_of, split_row, target_of,
 )

@@ -10,8 +10,8 @@ import numpy as np
 
 from recordio._runtime._cancel import check_cancelled
 from recordio.errors import CorruptRecordError, TruncatedFileError
-from recordio.example._block import Block
 from recordio.example._dtypes import Array
+from recordio.example.wire._block import Block
 from recordio.mindrecord._fetch import fetch, find_records, row_table
 from recordio.mindrecord._fields import Layout
 from recordio.mindrecord._header import Group, Header

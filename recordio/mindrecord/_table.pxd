@@ -1,6 +1,6 @@
 cimport cython
 
-from recordio.example._buffer cimport Buffer
+from recordio.example.wire._buffer cimport Buffer
 from recordio.mindrecord._msgpack cimport Cell
 from recordio.mindrecord._slots cimport Slots
 

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 from recordio._runtime._lazy import lazy
 from recordio.errors import CorruptRecordError, ParseError
-from recordio.example._block import Block
 from recordio.example._decoding import Decoder
+from recordio.example.wire._block import Block
 from recordio.mindrecord._copying import copy_rows
 from recordio.mindrecord._header import Header
 from recordio.mindrecord._header_file import read_header

@@ -10,7 +10,7 @@ import numpy as np
 
 from recordio.errors import SchemaError
 from recordio.example._dtypes import Array
-from recordio.example._narrowing import Changed, narrowed
+from recordio.example.encode._narrowing import Changed, narrowed
 from recordio.mxnet._protocol import BatchArray, DataBatch, DataDesc, WholeBatchIter, count_argument
 
 _MODES = ("pad", "discard", "roll_over")

@@ -10,9 +10,9 @@ import numpy as np
 
 from recordio.errors import SchemaError
 from recordio.example._arrays import RaggedArray
-from recordio.example._block import Block
 from recordio.example._dtypes import Array
-from recordio.example._table import Outline, Table
+from recordio.example.encode._table import Outline, Table
+from recordio.example.wire._block import Block
 from recordio.mxnet._fields import pack_rows
 from recordio.mxnet._index_text import idx_beside, is_stream
 from recordio.mxnet._output import RecOutput

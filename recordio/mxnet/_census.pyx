@@ -7,8 +7,8 @@ the id 0 and promises `A - 1` images and `B - A` other ranges, one for each pers
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
-from recordio.example._bits cimport load32, load64
-from recordio.example._block cimport Block, Record
+from recordio.example.wire._bits cimport load32, load64
+from recordio.example.wire._block cimport Block, Record
 
 
 cdef enum:

@@ -11,11 +11,8 @@ import numpy as np
 from recordio.errors import ParseError, SchemaError, _malformed
 from recordio.example._arrays import RaggedArray, SparseArray
 from recordio.example._batch import Batch, empty_batch
-from recordio.example._block import Block
 from recordio.example._decoding import PAYLOAD_DECODER, Decoder, Features
 from recordio.example._dtypes import Array, type_name
-from recordio.example._encoded import decode_values
-from recordio.example._finish import Ragged, Source
 from recordio.example._packed import PackedStrings
 from recordio.example._schema import Schema
 from recordio.example._specs import (
@@ -29,6 +26,9 @@ from recordio.example._specs import (
     Spec,
     VarLenFeature,
 )
+from recordio.example.codecs._encoded import decode_values
+from recordio.example.parse._finish import Ragged, Source
+from recordio.example.wire._block import Block
 from recordio.mxnet._fields import Fields, strings
 from recordio.mxnet._packing import header_fault
 

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from typing import IO, TypeAlias
 
 from recordio.errors import TruncatedFileError
-from recordio.example._block import Block
+from recordio.example.wire._block import Block
 from recordio.mxnet._census import Census, first_range, without_ranges
 from recordio.mxnet._scanner import Scanner
 from recordio.storage._damage import Damage

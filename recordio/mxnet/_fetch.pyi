@@ -1,6 +1,6 @@
 from recordio._framing._reading import Deferred
-from recordio.example._block import Block
 from recordio.example._dtypes import Array
+from recordio.example.wire._block import Block
 from recordio.storage._damage import Damage
 from recordio.storage._files import OpenFiles
 

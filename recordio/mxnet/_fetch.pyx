@@ -3,7 +3,7 @@
 from libc.stdint cimport int64_t, uint8_t
 
 from recordio._framing._reading cimport Deferred, Frames, frames_at
-from recordio.example._block cimport Block, Record
+from recordio.example.wire._block cimport Block, Record
 from recordio.mxnet._frame cimport (
     DIRTY_PADDING,
     HEADER_SIZE,

@@ -1,6 +1,6 @@
-from recordio.example._block import Block
 from recordio.example._dtypes import Array
 from recordio.example._packed import PackedStrings
+from recordio.example.wire._block import Block
 
 class Fields:
     data: Block

@@ -5,13 +5,13 @@ from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memset
 
-from recordio.example._bits cimport load32, load64, store64
-from recordio.example._block cimport PADDING, Block, Record
-from recordio.example._buffer cimport resize
-from recordio.example._memory cimport new_array
-from recordio.example._packing cimport pack
-from recordio.example._strings cimport StringMaker
-from recordio.example._wire cimport Cursor
+from recordio.example.wire._bits cimport load32, load64, store64
+from recordio.example.wire._block cimport PADDING, Block, Record
+from recordio.example.wire._buffer cimport resize
+from recordio.example.wire._memory cimport new_array
+from recordio.example.wire._packing cimport pack
+from recordio.example.wire._strings cimport StringMaker
+from recordio.example.wire._wire cimport Cursor
 from recordio.mxnet._frame cimport MAX_SIZE
 
 import numpy as np

@@ -9,9 +9,9 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from recordio.errors import CorruptRecordError, ParseError, RecordIOError
-from recordio.example._block import Block
 from recordio.example._decoding import Decoder, Features
 from recordio.example._dtypes import Array
+from recordio.example.wire._block import Block
 from recordio.mxnet._decoder import decoder_for
 from recordio.mxnet._faces import Item, images_only
 from recordio.mxnet._fetch import Unread, fetch

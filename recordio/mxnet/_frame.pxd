@@ -2,7 +2,7 @@
 
 from libc.stdint cimport uint8_t, uint32_t
 
-from recordio.example._bits cimport load32
+from recordio.example.wire._bits cimport load32
 
 
 cdef extern from *:

@@ -3,7 +3,7 @@
 from libc.stdint cimport uint8_t, uint32_t
 from libc.string cimport memmove
 
-from recordio.example._bits cimport load32, store32, unlikely
+from recordio.example.wire._bits cimport load32, store32, unlikely
 
 from recordio.errors import CorruptRecordError, TruncatedFileError
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from recordio.example._block import Block
+from recordio.example.wire._block import Block
 from recordio.mxnet._index_text import index_lines
 from recordio.mxnet._part_writer import PartWriter
 from recordio.storage.publish import (

@@ -1,7 +1,7 @@
 from collections.abc import Callable
 
-from recordio.example._block import Block
 from recordio.example._dtypes import Array
+from recordio.example.wire._block import Block
 
 def check_size(size: int) -> int: ...
 def check_sizes(block: Block) -> None: ...

@@ -6,8 +6,8 @@ from cpython.bytes cimport PyBytes_FromFormat
 from libc.stdint cimport int64_t, uint8_t, uint32_t
 from libc.string cimport memcpy
 
-from recordio.example._bits cimport store32
-from recordio.example._block cimport Block
+from recordio.example.wire._bits cimport store32
+from recordio.example.wire._block cimport Block
 from recordio.mxnet._frame cimport (
     FIRST_PART,
     FLAG_SHIFT,

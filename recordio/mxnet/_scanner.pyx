@@ -12,7 +12,7 @@ from recordio._framing._scanner cimport (
     BlockScanner,
     Doubt,
 )
-from recordio.example._bits cimport load32
+from recordio.example.wire._bits cimport load32
 from recordio.mxnet._frame cimport (
     BAD_FLAG,
     BAD_MAGIC,

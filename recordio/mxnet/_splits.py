@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from recordio.example._block import Block
+from recordio.example.wire._block import Block
 from recordio.mxnet._faces import images_in_range
 from recordio.mxnet._scanner import Scanner
 from recordio.mxnet._stream import MAGIC

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from recordio.containers._promises import held_to_promises
 from recordio.errors import CorruptRecordError
-from recordio.example._block import Block
+from recordio.example.wire._block import Block
 from recordio.mxnet._scanner import Scanner
 from recordio.storage._damage import Damage
 from recordio.storage._foreign import PLAIN_TEXT, foreign_kind

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from recordio.errors import CorruptRecordError, ParseError
-from recordio.example._block import Block
 from recordio.example._decoding import Decoder
 from recordio.example._dtypes import Array
 from recordio.example._specs import FixedLenFeature, RaggedFeature
+from recordio.example.wire._block import Block
 from recordio.mxnet._decoder import decoder_for
 from recordio.mxnet._fields import Fields
 from recordio.mxnet._index_text import idx_beside, index_entries, is_stream, rebuild_index

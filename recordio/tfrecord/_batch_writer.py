@@ -11,13 +11,13 @@ import numpy as np
 
 from recordio._runtime._lazy import lazy
 from recordio.errors import SchemaError
-from recordio.example._block import Block
 from recordio.example._dtypes import INT64
-from recordio.example._encode import Encoder
 from recordio.example._schema import Schema
 from recordio.example._spec_arguments import feature_key
 from recordio.example._specs import RaggedFeature
-from recordio.example._table import Column, Outline, Table
+from recordio.example.encode._encode import Encoder
+from recordio.example.encode._table import Column, Outline, Table
+from recordio.example.wire._block import Block
 from recordio.storage.publish import Series, shard_names
 from recordio.tfrecord._frame_writer import OVERHEAD, Frames
 from recordio.tfrecord._writer import RecordFile

@@ -6,7 +6,7 @@ outer record's CRC, so their chain of headers breaks, while that of real records
 
 from libc.stdint cimport uint8_t, uint64_t
 
-from recordio.example._bits cimport load64
+from recordio.example.wire._bits cimport load64
 from recordio.tfrecord._crc cimport FRAME_OVERHEAD, HEADER_SIZE
 from recordio.tfrecord._frame cimport could_start_frame
 

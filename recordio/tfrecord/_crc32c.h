@@ -4,7 +4,7 @@
 
 #include <stddef.h>
 
-#include "recordio/example/_bits.h"
+#include "recordio/example/wire/_bits.h"
 
 #define RIO_POLYNOMIAL 0x82F63B78u
 /* The longest run of 8-byte words that one of the three streams takes at a time. */

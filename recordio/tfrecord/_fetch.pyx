@@ -3,8 +3,8 @@
 from libc.stdint cimport int64_t, uint8_t
 
 from recordio._framing._reading cimport Deferred, Frames, frames_at
-from recordio.example._bits cimport load64
-from recordio.example._block cimport Block, Record
+from recordio.example.wire._bits cimport load64
+from recordio.example.wire._block cimport Block, Record
 from recordio.storage._files cimport Extent, OpenFiles
 from recordio.tfrecord._crc cimport FRAME_OVERHEAD, HEADER_SIZE
 from recordio.tfrecord._frame cimport is_header, is_intact

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, ClassVar
 
 from recordio.errors import RecordIOError, SchemaError
-from recordio.example._block import Block
 from recordio.example._decoding import PAYLOAD_DECODER, Decoder, Features, example_decoder
 from recordio.example._dtypes import Array
+from recordio.example.wire._block import Block
 from recordio.storage._compression import Compression
 from recordio.storage._damage import Damage
 from recordio.storage._files import OpenFiles

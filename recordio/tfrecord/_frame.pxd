@@ -2,7 +2,7 @@
 
 from libc.stdint cimport uint8_t
 
-from recordio.example._bits cimport load16, load32
+from recordio.example.wire._bits cimport load16, load32
 from recordio.tfrecord._crc cimport masked_crc
 
 

@@ -1,6 +1,6 @@
 from collections.abc import Callable
 
-from recordio.example._block import Block
+from recordio.example.wire._block import Block
 
 OVERHEAD: int
 

@@ -5,8 +5,8 @@ from cpython.bytearray cimport PyByteArray_AS_STRING, PyByteArray_FromStringAndS
 from libc.stdint cimport INT32_MAX, uint8_t, uint32_t
 from libc.string cimport memcpy
 
-from recordio.example._bits cimport store32, store64
-from recordio.example._block cimport Block, Record
+from recordio.example.wire._bits cimport store32, store64
+from recordio.example.wire._block cimport Block, Record
 from recordio.tfrecord._crc cimport FRAME_OVERHEAD, HEADER_SIZE, masked_crc
 
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 
 from recordio.errors import SchemaError
-from recordio.example._block import Block
 from recordio.example._decoding import Decoder
-from recordio.example._infer import inferred_decoder, stranger_error
-from recordio.example._infer_summary import Survey
 from recordio.example._spec_arguments import feature_key
+from recordio.example.infer._infer import inferred_decoder, stranger_error
+from recordio.example.infer._summary import Survey
+from recordio.example.wire._block import Block
 from recordio.storage._damage import Damage
 
 

@@ -8,7 +8,7 @@ from collections.abc import Generator, Iterator
 
 from recordio.containers._shard_sets import find_shards
 from recordio.errors import Skipped
-from recordio.example._block import Block
+from recordio.example.wire._block import Block
 from recordio.storage._compression import Compression, compression_named
 from recordio.storage._damage import Damage, DamageLog
 from recordio.storage._listing import Listing

@@ -12,7 +12,7 @@ from typing import TypeAlias
 import numpy as np
 
 from recordio.errors import CorruptRecordError
-from recordio.example._block import Block
+from recordio.example.wire._block import Block
 from recordio.storage._compression import Compression
 from recordio.storage._damage import Damage, warn_user
 from recordio.storage._location import Location, Pipe

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from recordio.example._block import Block
+from recordio.example.wire._block import Block
 from recordio.storage._damage import Damage
 from recordio.storage._input import Input
 from recordio.storage._location import SeekableLocation

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from recordio.errors import CorruptRecordError, NotSeekableError
-from recordio.example._block import Block
-from recordio.example._infer_summary import Survey
-from recordio.example._walk import has_foreign_fields
+from recordio.example.infer._summary import Survey
+from recordio.example.wire._block import Block
+from recordio.example.wire._walk import has_foreign_fields
 from recordio.storage._compression import Compression
 from recordio.storage._damage import Damage, warn_user
 from recordio.storage._location import Location

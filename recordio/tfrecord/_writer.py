@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 import numpy as np
 
-from recordio.example._encode import Encoder
-from recordio.example._encoder_batch import BatchEncoding
-from recordio.example._payloads import memory_of
+from recordio.example.encode._batch import BatchEncoding
+from recordio.example.encode._encode import Encoder
+from recordio.example.wire._payloads import memory_of
 from recordio.storage._compression import Compression, compression_named
 from recordio.storage.publish import (
     AppendedFile,

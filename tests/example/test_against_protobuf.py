@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from recordio import Parser, RaggedArray, SparseArray
-from recordio.example._block import Block
+from recordio.example.wire._block import Block
 from tests.support.parser_checks import check, check_without_schema
 from tests.support.results import plain
 from tests.support.schemas import damaged, random_record, schemas

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 import recordio as rio
-from recordio.example._encode import Encoder
+from recordio.example.encode._encode import Encoder
 
 SPECS = pytest.mark.parametrize("spec", [rio.RawFeature, rio.TensorFeature])
 

@@ -16,7 +16,7 @@ from PIL import Image
 import recordio as rio
 from recordio import FixedLenFeature as Fixed
 from recordio import RaggedFeature as Ragged
-from recordio.example._encode import Encoder
+from recordio.example.encode._encode import Encoder
 from tests.support.results import plain
 from tests.support.written import encoded, example, feature, sequence_example
 
@@ -336,8 +336,8 @@ def test_raw_memory_is_exact(dtype):
 
 
 def test_images_become_png_files_once_each(monkeypatch):
-    monkeypatch.setattr("recordio.example._encoder_batch._MOST_KEPT", 0)
-    monkeypatch.setattr("recordio.example._encoder_batch._LARGEST_PIECE", 0)
+    monkeypatch.setattr("recordio.example.encode._batch._MOST_KEPT", 0)
+    monkeypatch.setattr("recordio.example.encode._batch._LARGEST_PIECE", 0)
     pixels = np.random.default_rng(0).integers(0, 256, (6, 60, 50, 3), np.uint8)
     features = {"x": rio.ImageFeature((60, 50, 3))}
     records = encoded({"x": pixels}, features)

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import recordio as rio
-from recordio.example import _encoder_batch
-from recordio.example._encode import Encoder
+from recordio.example.encode import _batch as _encoder_batch
+from recordio.example.encode._encode import Encoder
 from tests.support import written
 from tests.support.results import plain
 from tests.support.written import data_sets, encoded, example, feature

@@ -8,8 +8,8 @@ import pytest
 from PIL import Image, ImageFile
 
 from recordio import ImageFeature, Loader, ParseError, SchemaError, TFRecordWriter, decode_image
-from recordio.example._block import Block
-from recordio.example._image import decode_images, encode_image
+from recordio.example.codecs._image import decode_images, encode_image
+from recordio.example.wire._block import Block
 from tests.support.images import (
     PNG_FORMATS,
     SAMPLES,

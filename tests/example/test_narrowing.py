@@ -9,7 +9,7 @@ import pytest
 
 import recordio as rio
 from recordio import mindrecord as mr
-from recordio.example._narrowing import Changed, narrowed
+from recordio.example.encode._narrowing import Changed, narrowed
 from recordio.integrations._arrow_import import columns_of
 from recordio.integrations._arrow_types import features_of
 from recordio.mxnet import NDArrayIter, pack, unpack

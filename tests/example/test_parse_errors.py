@@ -20,7 +20,7 @@ from recordio import (
     decode_example,
     parse_example,
 )
-from recordio.example._block import Block
+from recordio.example.wire._block import Block
 from tests.support.wire import NO_KIND, example, field
 
 INT = FixedLenFeature((), "int64")

@@ -32,7 +32,7 @@ from recordio import (
     parse_single_sequence_example,
     serialize_tensor,
 )
-from recordio.example._block import Block
+from recordio.example.wire._block import Block
 from tests.support.results import plain
 from tests.support.wire import NO_KIND, example
 

@@ -4,8 +4,8 @@ import pytest
 
 from recordio import ParseError, RawFeature, SchemaError, decode_raw, parse_example
 from recordio import parse_single_example as parse_single
-from recordio.example._block import Block
-from recordio.example._encoded import decode_values
+from recordio.example.codecs._encoded import decode_values
+from recordio.example.wire._block import Block
 from tests.support.results import plain
 from tests.support.wire import example
 

@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import recordio as rio
-from recordio.example._block import Block
-from recordio.example._decoder import Leftover
-from recordio.example._infer import readable_schema
-from recordio.example._infer_guard import Guard
-from recordio.example._infer_summary import Survey
+from recordio.example.infer._guard import Guard
+from recordio.example.infer._infer import readable_schema
+from recordio.example.infer._summary import Survey
+from recordio.example.parse._decoder import Leftover
+from recordio.example.wire._block import Block
 
 FEATURES = st.one_of(
     st.just(rio.Feature()),

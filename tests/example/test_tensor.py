@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
 from recordio import ParseError, SchemaError, TensorFeature, parse_tensor, serialize_tensor
-from recordio.example._block import Block
-from recordio.example._tensor import decode_tensors, encode_tensor
+from recordio.example.codecs._tensor import decode_tensors, encode_tensor
+from recordio.example.wire._block import Block
 from tests.support.tensors import CODES, LISTS, expected_tensor, tensor
 
 SHAPES = hnp.array_shapes(min_dims=0, max_dims=3, min_side=0)

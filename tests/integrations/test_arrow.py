@@ -164,7 +164,7 @@ def test_a_missing_feature_is_null(tmp_path, spec, value, row):
     plain = arrow_schema(Schema({"x": spec}), fixed_size_lists=False)
     assert "fixed_size" not in str(plain)
     decoder = pickle.loads(pickle.dumps(FileSource(path, {"x": spec}, "auto", False).decoder))
-    block = recordio.example._block.Block.of(recordio.TFRecordReader(path))
+    block = recordio.example.wire._block.Block.of(recordio.TFRecordReader(path))
     (batch,) = decoder.decode_with_nulls(block, [3])
     assert record_batch(batch, plain)["x"].to_pylist() == [None, row, None]
 

@@ -18,9 +18,9 @@ from recordio import (
     SparseFeature,
     VarLenFeature,
 )
-from recordio.example._block import Block
-from recordio.example._encode import Encoder
-from recordio.example._packing import block_of
+from recordio.example.encode._encode import Encoder
+from recordio.example.wire._block import Block
+from recordio.example.wire._packing import block_of
 from recordio.integrations import _arrow_export, _arrow_reading
 from recordio.integrations._arrow_import import columns_of, packed_strings
 from recordio.integrations._arrow_types import features_of

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import recordio
-from recordio.example._block import Block
+from recordio.example.wire._block import Block
 from recordio.mxnet import _faces
 from recordio.mxnet._census import Census
 from tests.support.rec_files import MAGIC, packed, piped, rec_bytes

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import recordio as rio
 from recordio import RaggedFeature as Ragged
-from recordio.example._encode import Encoder
+from recordio.example.encode._encode import Encoder
 
 INTEGERS = ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
 NUMBERS = [*INTEGERS, "bool", "float16", "float32", "float64"]

@@ -19,8 +19,8 @@ from recordio.cli._convert._text import TextFile, line_error
 from recordio.cli._json_values import json_line
 from recordio.errors import ParseError, SchemaError
 from recordio.example._dtypes import Array
-from recordio.example._encoder_inputs import objects
-from recordio.example._table import Column, Table
+from recordio.example.encode._inputs import objects
+from recordio.example.encode._table import Column, Table
 from recordio.storage._location import Location
 
 # Any separator, since a spreadsheet may split at another than ours, and find a formula behind it.

@@ -13,8 +13,8 @@ import numpy as np
 
 from recordio.cli._convert._json_columns import JsonColumn, Misfit, parse_json
 from recordio.example._dtypes import INT64, Array
-from recordio.example._encoder_inputs import objects
-from recordio.example._table import Column
+from recordio.example.encode._inputs import objects
+from recordio.example.encode._table import Column
 
 
 class EmptyText(str):

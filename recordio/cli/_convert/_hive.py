@@ -11,7 +11,7 @@ from urllib.parse import unquote
 import numpy as np
 
 from recordio.example._dtypes import INT64
-from recordio.example._table import Column
+from recordio.example.encode._table import Column
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 _PAIR = re.compile("([^=]+)=([^=]*)").fullmatch

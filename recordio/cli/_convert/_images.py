@@ -14,8 +14,8 @@ from recordio.cli._status import UsageError
 from recordio.cli._terminal import counted
 from recordio.errors import ParseError
 from recordio.example._dtypes import INT64
-from recordio.example._encoder_inputs import objects
-from recordio.example._table import Column, Table
+from recordio.example.encode._inputs import objects
+from recordio.example.encode._table import Column, Table
 
 _SUFFIX = re.compile(r"(?i)\.(jpe?g|jfif|png|gif|bmp|webp|tiff?|p[bgpn]m|avif|heic)$")
 _SIGNATURE = re.compile(

@@ -13,7 +13,7 @@ from recordio.cli._convert._source import Notes, Options, Revised, Source, is_na
 from recordio.cli._convert._table_writer import TextWriter
 from recordio.cli._convert._text import TABLE_CHARACTERS, TextFile, line_error
 from recordio.cli._json_values import json_line
-from recordio.example._table import Table
+from recordio.example.encode._table import Table
 from recordio.storage._location import Location
 
 MAX_KEYS = 10_000

@@ -9,8 +9,8 @@ import numpy as np
 
 from recordio.cli._convert._source import source_changed
 from recordio.cli._inputs import Inputs
-from recordio.example._block import Block
-from recordio.example._table import PAYLOAD_KEY, Column, Table
+from recordio.example.encode._table import PAYLOAD_KEY, Column, Table
+from recordio.example.wire._block import Block
 
 Keys: TypeAlias = Sequence[dict[int, bytes]]
 """For each file, the key of the record at each position."""

@@ -19,7 +19,7 @@ import pyarrow.parquet as pq
 from recordio.cli._convert._source import Source
 from recordio.cli._convert._table_writer import TableWriter
 from recordio.errors import CorruptRecordError, ParseError, SchemaError
-from recordio.example._table import Column, Outline, Table
+from recordio.example.encode._table import Column, Outline, Table
 from recordio.integrations._arrow_export import record_batch
 from recordio.integrations._arrow_import import NullInList, column_of, flattened
 from recordio.integrations._arrow_types import (

@@ -16,7 +16,7 @@ from recordio.cli._status import FAULT, Exit, UsageError
 from recordio.cli._terminal import note
 from recordio.errors import SchemaError
 from recordio.example._dtypes import INT64
-from recordio.example._table import PAYLOAD_KEY, Column, Outline, Table
+from recordio.example.encode._table import PAYLOAD_KEY, Column, Outline, Table
 from recordio.loading._batch_writer import BatchWriter, PayloadWriter
 
 _LISTED_REFUSALS = 20

@@ -15,15 +15,15 @@ from recordio.cli._progress import Progress
 from recordio.cli._reading import judged
 from recordio.cli._terminal import counted
 from recordio.errors import ParseError
-from recordio.example._block import Block
 from recordio.example._decoding import Decoder, example_decoder
-from recordio.example._encoder_sparse import splits_of
-from recordio.example._infer import by_result_name, inferred_decoder, stranger_error, twins_of
-from recordio.example._infer_summary import FeatureSummary, Survey
 from recordio.example._schema import Schema
 from recordio.example._specs import FixedLenFeature, OptionalFeature, RaggedFeature, Spec
-from recordio.example._table import PAYLOAD_KEY, Column, Outline, Table
-from recordio.example._wariness import Wariness
+from recordio.example.encode._sparse import splits_of
+from recordio.example.encode._table import PAYLOAD_KEY, Column, Outline, Table
+from recordio.example.infer._infer import by_result_name, inferred_decoder, stranger_error, twins_of
+from recordio.example.infer._summary import FeatureSummary, Survey
+from recordio.example.parse._wariness import Wariness
+from recordio.example.wire._block import Block
 from recordio.loading._tables import joined
 from recordio.storage._damage import Damage
 from recordio.storage._local_file import LocalFile

@@ -17,7 +17,7 @@ from typing import IO, TypeAlias
 import numpy as np
 
 from recordio.example._dtypes import Array
-from recordio.example._table import Table
+from recordio.example.encode._table import Table
 
 Ranked: TypeAlias = tuple[Array, Table]
 

@@ -9,7 +9,7 @@ from typing import ClassVar, NamedTuple
 from recordio.cli._convert._hive import Partitions
 from recordio.cli._terminal import note
 from recordio.errors import CorruptRecordError
-from recordio.example._table import Table
+from recordio.example.encode._table import Table
 from recordio.storage._location import Location
 
 _LISTED_KEYS = 8

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from recordio.cli._terminal import printable
-from recordio.example._table import Outline
+from recordio.example.encode._table import Outline
 from recordio.storage.publish import Output, Series, shard_names
 
 

@@ -7,8 +7,8 @@ import pytest
 import tensorflow as tf
 
 import recordio as rio
-from recordio.example._block import Block
-from recordio.example._infer_summary import Survey
+from recordio.example.infer._summary import Survey
+from recordio.example.wire._block import Block
 from recordio.integrations import tfds
 
 

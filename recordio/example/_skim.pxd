@@ -1,9 +1,0 @@
-from libc.stdint cimport uint8_t
-
-from recordio.example._columns cimport Column, Scan
-from recordio.example._wire cimport Cursor
-
-
-cdef void set_shortcut(Column* column) noexcept
-cdef void learn_order(Scan* scan, Cursor entries) noexcept nogil
-cdef const uint8_t* skim_entries(Scan* scan, const uint8_t* at, const uint8_t* end) noexcept nogil

@@ -1,0 +1,1 @@
+"""Arrays that are stored as one bytes value."""

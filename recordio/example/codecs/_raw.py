@@ -1,0 +1,107 @@
+"""Arrays that are stored as their raw memory."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from recordio.errors import ParseError
+from recordio.example._dtypes import Array, memory_type, type_name, untensored
+from recordio.example._spec_arguments import MAX_DIMENSIONS
+from recordio.example._specs import RawFeature
+from recordio.example.codecs._gather import copy_into, sizes_of
+from recordio.example.wire._block import Block
+
+
+def normalised(array: Array) -> Array:
+    """Put copied memory in native byte order, and make every true bool 1. It works in place."""
+    if array.dtype.kind == "b":
+        np.not_equal(array.view(np.uint8), 0, out=array)
+    elif not array.dtype.isnative:
+        return array.byteswap(inplace=True).view(array.dtype.newbyteorder("="))
+    return array
+
+
+def size_fault(shape: tuple[int | None, ...], dtype: np.dtype[Any], found: int) -> str:
+    unit = math.prod(size for size in shape if size is not None) * dtype.itemsize
+    amount = f"a multiple of {unit}" if None in shape else unit
+    return f"expected {amount} bytes for {type_name(dtype)} of shape {shape}, found {found}"
+
+
+def decode_raw_values(values: Block, spec: RawFeature, key: str) -> Array:
+    """Decode one value of a RawFeature for each row."""
+    sizes = sizes_of(values)
+    known = [size for size in spec.shape if size is not None]
+    unit = math.prod(known) * spec.dtype.itemsize
+    is_open = None in spec.shape
+    for row, found in enumerate(sizes):
+        if found % unit if is_open else found != unit:
+            raise ParseError(size_fault(spec.shape, spec.dtype, found), record=row, key=key)
+    if not is_open:
+        batch = np.empty((len(sizes), *known), spec.dtype)
+        copy_into(values, [batch])
+        return normalised(batch)
+    axis = spec.shape.index(None)
+    before, after = known[:axis], known[axis:]
+    arrays = [np.empty((*before, found // unit, *after), spec.dtype) for found in sizes]
+    copy_into(values, arrays)
+    return np.fromiter(map(normalised, arrays), object, len(arrays))
+
+
+def decode_raw(values: Any, dtype: Any, little_endian: bool = True) -> Array:
+    """Read bytes as numbers of `dtype`, as `tf.io.decode_raw` does.
+
+    `values` is one bytes-like object, or an array or nested lists of equally long ones. The result
+    is a new array in native byte order, with the shape of `values` and one more axis. A big-endian
+    `dtype` has the same effect as `little_endian=False`.
+
+    Raises:
+        ParseError: The values differ in length, or do not hold a whole number of items. Its
+            `record` counts the values in C order.
+    """
+    stored = memory_type(dtype)
+    if not little_endian:
+        stored = stored.newbyteorder(">")
+    shape, items = _flattened(untensored(values))
+    block = Block.of(items)
+    sizes = sizes_of(block)
+    size = sizes[0] if sizes else 0
+    if size % stored.itemsize:
+        raise ParseError(
+            f"expected a multiple of {stored.itemsize} bytes for {stored.name}, found {size}",
+            record=0 if shape else None,
+        )
+    if sizes.count(size) != len(sizes):
+        row = next(row for row, found in enumerate(sizes) if found != size)
+        raise ParseError(
+            f"expected {size} bytes, as in the first value, found {sizes[row]};"
+            " use RawFeature with a dimension of None if the length varies",
+            record=row,
+        )
+    result = np.empty((*shape, size // stored.itemsize), stored)
+    copy_into(block, [result])
+    return normalised(result)
+
+
+def _flattened(values: Any) -> tuple[tuple[int, ...], list[Any]]:
+    if hasattr(type(values), "iloc"):  # A pandas column.
+        values = np.asarray(values)
+    if isinstance(values, np.ndarray):
+        if values.dtype == np.uint8 and values.ndim == 1:
+            return (), [values]
+        if values.dtype.kind == "S":  # Its items would lose their trailing NULs.
+            values = values.view(f"V{values.itemsize}")
+        return values.shape, values.reshape(-1).tolist()
+    shape: tuple[int, ...] = ()
+    items = [values]
+    # numpy would take a bytearray or a memoryview for one more axis.
+    while items and isinstance(items[0], (list, tuple)):
+        shape += (len(items[0]),)
+        if len(shape) > MAX_DIMENSIONS:
+            raise ValueError(f"values must be nested at most {MAX_DIMENSIONS} deep")
+        if any(not isinstance(item, (list, tuple)) or len(item) != shape[-1] for item in items):
+            raise ValueError("values must not be nested unevenly")
+        items = [inner for item in items for inner in item]
+    return shape, items

@@ -1,0 +1,241 @@
+"""How each spec turns the rows of its column into the lists that are stored."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from recordio.example._arrays import RaggedArray, SparseArray
+from recordio.example._dtypes import INT64, Array
+from recordio.example._specs import (
+    EncodedSpec,
+    FixedLenFeature,
+    FixedLenSequenceFeature,
+    ImageFeature,
+    KeyedPartition,
+    OptionalFeature,
+    RaggedFeature,
+    SparseFeature,
+    Spec,
+)
+from recordio.example.encode._arrays import encoded_rows, encoder_of
+from recordio.example.encode._columns import Nest, cut, row_holding, rows_within
+from recordio.example.encode._inputs import NUMBER_KINDS, as_array, is_missing, is_tensor, objects
+from recordio.example.encode._narrowing import Refused
+from recordio.example.encode._rows import Lists
+from recordio.example.encode._rule import Rule
+from recordio.example.encode._sparse import SparseColumn, check_within, checked_parts, splits_of
+
+Piece = tuple[list[Lists], int]
+"""The lists of some rows, one for each of a field's rules, and the memory that they hold."""
+
+
+class Field:
+    """One key of a user's dict, stored as one list in each record, or as one for each step.
+
+    Attributes:
+        rules: One for each key that is stored. The first is that of the values.
+        always: Whether a missing row is stored as an empty one.
+        nested: Whether a row is more than one flat list.
+    """
+
+    nested = False
+
+    def __init__(self, rule: Rule, sequence: bool) -> None:
+        self.rules = [rule]
+        self.sequence = sequence
+        self.always = False
+
+    def piece(self, column: Any, start: int, budget: int, lengths: Array | None) -> Piece:
+        if type(column) is np.ndarray and 8 * column.size <= budget and not self.sequence:
+            rule = self.rules[0]  # A shortcut for the many small columns of a small batch.
+            if not start and column.dtype.kind in NUMBER_KINDS and rule.prepare is None:
+                rule.check_shape(column.shape[1:])
+                return [Lists(rule, len(column), column)], 0
+        nest = cut(column, start, self.rules[0], 1 + self.sequence, budget, lengths)
+        return [
+            self._lists(0, nest, nest.values, nest.levels[-1] if nest.levels else None)
+        ], nest.made
+
+    def trial(self) -> Field:
+        """A field that refuses the same rows, perhaps with less work. Its pieces are not kept."""
+        return self
+
+    def _lists(self, rule: int, nest: Nest, values: Any, splits: Array | None) -> Lists:
+        steps = nest.levels[0] if self.sequence else None
+        absent = None if self.always else nest.absent
+        return Lists(self.rules[rule], nest.rows, values, splits, steps, absent)
+
+
+class _Partitioned(Field):
+    nested = True
+
+    def __init__(self, key: str, spec: RaggedFeature, sequence: bool) -> None:
+        super().__init__(Rule(spec.value_key or key, spec.dtype, flat=True), sequence)
+        self._partitions = spec.partitions
+        self.rules += [
+            Rule(level.key, INT64) for level in spec.partitions if isinstance(level, KeyedPartition)
+        ]
+
+    def piece(self, column: Any, start: int, budget: int, lengths: Array | None) -> Piece:
+        outer = 1 + self.sequence
+        nest = cut(column, start, self.rules[0], outer + len(self._partitions), budget, lengths)
+        # Where each record or step starts, among the rows of the level at hand.
+        units = nest.levels[outer - 1]
+        stored: list[Lists] = []
+        for level, partition in enumerate(self._partitions, outer):
+            splits = nest.levels[level]
+            try:
+                described = _describe(partition, units, splits)
+            except Refused as refusal:
+                refusal.index = row_holding(nest.levels[:level], refusal.index)
+                raise
+            if described:
+                stored.append(self._lists(len(stored) + 1, nest, *described))
+            units = splits[units]
+        return [self._lists(0, nest, nest.values, units), *stored], nest.made
+
+
+def _describe(partition: Any, units: Array, splits: Array) -> tuple[Array, Array] | None:
+    """The lists that store a partition. Each counts from the start of its own record or step."""
+    lengths, counts = np.diff(splits), np.diff(units)
+    if isinstance(partition, RaggedFeature.UniformRowLength):
+        if (wrong := lengths != partition.length).any():
+            row = int(wrong.argmax())
+            raise Refused(f"expected rows of {partition.length}, found one of {lengths[row]}", row)
+        return None
+    if isinstance(partition, RaggedFeature.RowLengths):
+        return lengths, units
+    if isinstance(partition, RaggedFeature.ValueRowIds):
+        lasts = units[1:][counts > 0] - 1
+        if (lost := lengths[lasts] == 0).any():
+            reason = "ValueRowIds cannot store an empty row at the end; use RowLengths"
+            raise Refused(reason, int(lasts[lost.argmax()]))
+        ids = np.arange(len(lengths)) - np.repeat(units[:-1], counts)
+        return np.repeat(ids, lengths), splits[units]
+    limits = splits[1:] - np.repeat(splits[units[:-1]], counts)
+    if isinstance(partition, RaggedFeature.RowLimits):
+        return limits, units
+    if isinstance(partition, RaggedFeature.RowStarts):
+        return limits - lengths, units
+    return np.insert(limits, units[:-1], 0), units + np.arange(len(units))
+
+
+class _Sparse(Field):
+    nested = True
+
+    def __init__(self, spec: SparseFeature) -> None:
+        super().__init__(Rule(spec.value_key, spec.dtype, flat=True), sequence=False)
+        self.rules += [Rule(key, INT64) for key in spec._index_keys]
+        self._spec = spec
+
+    def piece(self, column: Any, start: int, budget: int, lengths: Array | None) -> Piece:
+        sizes, absent = self._spec._sizes, None
+        if isinstance(column, SparseColumn):
+            self._check_rank(len(column.shape) - 1)
+            count = rows_within(column, start, budget) - start
+            rows, indices, values = column.cut(start, start + count)
+        else:
+            rows, indices, values, absent = self._joined(column, start, budget)
+            count = len(absent)
+        check_within(indices, sizes, rows)
+        if self._spec.already_sorted:  # Readers will trust this.
+            order = np.lexsort((*indices.T[::-1], rows))
+            indices, values = indices[order], values[order]
+        splits = splits_of(np.bincount(rows, minlength=count))
+        nest = cut(RaggedArray._unchecked(values, splits), 0, self.rules[0], 1, 2**62)
+        nest = nest._replace(absent=absent)
+        stored = [self._lists(0, nest, nest.values, splits)]
+        stored += [self._lists(1 + i, nest, axis, splits) for i, axis in enumerate(indices.T)]
+        return stored, nest.made + 2 * indices.nbytes
+
+    def _check_rank(self, rank: int) -> None:
+        if rank != len(self._spec._sizes):
+            raise Refused(f"expected indices into {len(self._spec._sizes)} axes, found {rank}")
+
+    def _joined(self, column: Any, start: int, budget: int) -> tuple[Array, Array, Array, Array]:
+        """Put together rows that are each a SparseArray or missing."""
+        indices = [np.zeros((0, len(self._spec._sizes)), np.int64)]
+        values: list[Any] = []
+        counts: list[int] = []
+        while start + len(counts) < len(column) and budget > 0:
+            row = column[start + len(counts)]
+            try:
+                if is_missing(row):
+                    count = -1
+                elif isinstance(row, SparseArray):
+                    where, entries, shape = checked_parts(row)
+                    self._check_rank(len(shape))
+                    check_within(where, self._spec._sizes)
+                    indices.append(where.astype(np.int64))
+                    values.extend(entries)
+                    count = len(entries)
+                else:
+                    raise Refused(f"expected a SparseArray, found {type(row).__name__}")
+            except Refused as refusal:
+                refusal.index = len(counts)
+                raise
+            counts.append(count)
+            budget -= 128 * (count + 2)
+        rows = np.repeat(np.arange(len(counts)), np.maximum(counts, 0))
+        return rows, np.concatenate(indices), objects(values), np.less(counts, 0)
+
+
+class _Encoded(Field):
+    """One bytes value for each array."""
+
+    def __init__(self, key: str, spec: EncodedSpec) -> None:
+        self._spec = spec
+        self._encode = encoder_of(spec, key)
+        super().__init__(_encoded_rule(key, self._encode), sequence=False)
+
+    def piece(self, column: Any, start: int, budget: int, lengths: Array | None) -> Piece:
+        if isinstance(column, np.ndarray) or is_tensor(column):
+            rows = as_array(column[start : rows_within(column, start, budget)])
+            if (strings := encoded_rows(rows, self._spec, self._encode)) is not None:
+                return [Lists(self.rules[0], len(rows), strings)], strings.nbytes
+        return super().piece(column, start, budget, lengths)
+
+    def trial(self) -> Field:
+        if not isinstance(self._spec, ImageFeature):
+            return self
+        shapes: set[tuple[int, ...]] = set()
+
+        def check(value: Any) -> bytes:
+            # Compressing is slow, and whether pixels can be stored depends on their shape alone.
+            if type(value) is not np.ndarray or value.dtype != self._spec.dtype:
+                return self._encode(value)
+            if value.shape not in shapes:
+                self._encode(value)
+                shapes.add(value.shape)
+            return bytes(2 * value.size + 1024)  # More than its PNG can take.
+
+        return Field(_encoded_rule(self.rules[0].key, check), sequence=False)
+
+
+def _encoded_rule(key: str, encode: Callable[[Any], bytes]) -> Rule:
+    def prepare(value: Any) -> bytes | None:
+        return None if is_missing(value) else encode(value)
+
+    return Rule(key, bytes, shape=(), required=True, prepare=prepare)
+
+
+def field_of(key: str, spec: Spec, sequence: bool) -> Field:
+    if isinstance(spec, EncodedSpec):
+        return _Encoded(key, spec)
+    if isinstance(spec, SparseFeature):
+        return _Sparse(spec)
+    if isinstance(spec, RaggedFeature) and spec.partitions:
+        return _Partitioned(key, spec, sequence)
+    if isinstance(spec, FixedLenFeature):
+        rule = Rule(key, spec.dtype, shape=spec.shape, required=spec._default is None)
+    elif isinstance(spec, OptionalFeature):
+        rule = Rule(key, spec.dtype, shape=spec.shape, optional=True)
+    elif isinstance(spec, FixedLenSequenceFeature):
+        required = not spec.allow_missing
+        rule = Rule(key, spec.dtype, shape=spec.shape, repeated=not sequence, required=required)
+    else:
+        rule = Rule(getattr(spec, "value_key", None) or key, spec.dtype)
+    return Field(rule, sequence)

@@ -1,0 +1,191 @@
+"""Other libraries' arrays and missing values, in the few forms that the encoder reads."""
+
+from __future__ import annotations
+
+import array
+import math
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from recordio.example._arrays import RaggedArray, SparseArray
+from recordio.example._dtypes import Array
+from recordio.example.encode._arrow_tensors import as_lists, holds_tensors, is_tensor_type
+from recordio.example.encode._narrowing import Refused
+from recordio.example.encode._rule import TOO_LARGE
+
+NUMBER_KINDS = "biuf"
+
+
+def _is_instance(value: object, module: str, *names: str) -> bool:
+    """Test for a class of a library without importing it. If it is not loaded, none exists."""
+    library = sys.modules.get(module)
+    return library is not None and any(
+        isinstance(value, getattr(library, name, ())) for name in names
+    )
+
+
+def is_masked_array(value: object) -> bool:
+    return _is_instance(value, "numpy.ma", "MaskedArray")
+
+
+def is_tensor(value: object) -> bool:
+    return _is_instance(value, "torch", "Tensor")
+
+
+def without_index(value: Any) -> Any:
+    """The values of a pandas column, so that rows go by position. Others stay as they are."""
+    if not _is_instance(value, "pandas", "Series", "Index"):
+        return value
+    if not isinstance(value.dtype, np.dtype):
+        return value.array
+    values = value.to_numpy()
+    return value.array if values.dtype == object and _nan_is_a_gap(values) else values
+
+
+def _nan_is_a_gap(items: Array) -> bool:
+    """Among strings and lists, pandas marks a gap with NaN. Among numbers it may be a value."""
+    for item in items:
+        if not (_is_none(item) or (isinstance(item, float) and math.isnan(item))):
+            return isinstance(item, (str, bytes, list, tuple, np.ndarray))
+    return False
+
+
+def _from_torch(tensor: Any) -> Array:
+    try:
+        if tensor.is_floating_point() and tensor.element_size() < 4:  # numpy lacks bfloat16.
+            tensor = tensor.float()
+        return np.asarray(tensor.numpy(force=True))
+    except (TypeError, RuntimeError) as error:
+        raise Refused(f"cannot read this tensor: {error}") from None
+
+
+def _from_pandas(column: Any) -> Array:
+    # Converted whole, integers with a gap among them would become floats.
+    missing = np.asarray(column.isna())
+    if not missing.any():
+        return np.asarray(column)
+    present = np.asarray(column[~missing])
+    values = np.zeros(len(missing), present.dtype)
+    values[~missing] = present
+    return np.ma.MaskedArray(values, missing)
+
+
+def _from_arrow(column: Any) -> Array:
+    if is_tensor_type(column.type):
+        chunks = getattr(column, "chunks", [column])
+        column = sys.modules["pyarrow"].chunked_array(list(map(as_lists, chunks)) or [[]])
+    elif holds_tensors(column.type):
+        raise Refused("Arrow tensors must be a column of their own; flatten what holds them")
+    if column.null_count or getattr(column.type, "storage_type", column.type).num_fields:
+        return objects(column.to_pylist())  # numpy would get NaN in place of null.
+    try:
+        return np.asarray(column)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise Refused(f"cannot read this {type(column).__name__}: {error}") from None
+
+
+def objects(items: list[Any]) -> Array:
+    return np.fromiter(items, object, len(items))
+
+
+def as_array(value: Any) -> Array:
+    """Convert an array of any library to an ndarray, which is masked where values are missing."""
+    if type(value) is not np.ndarray:
+        value = without_index(value)
+        if _is_instance(getattr(value, "dtype", None), "pandas", "ArrowDtype"):
+            value = value.__arrow_array__()
+        if is_tensor(value):
+            value = _from_torch(value)
+        elif _is_instance(value, "pandas.api.extensions", "ExtensionArray"):
+            value = _from_pandas(value)
+        elif _is_instance(value, "pandas", "DataFrame"):
+            mixed = len(set(value.dtypes)) > 1 or not all(
+                isinstance(dtype, np.dtype) for dtype in value.dtypes
+            )
+            value = value.to_numpy(object if mixed else None)
+        elif _is_instance(value, "pyarrow", "Array", "ChunkedArray"):
+            value = _from_arrow(value)
+        elif _is_instance(value, "polars", "Series") and (
+            value.null_count() or not value.dtype.is_numeric()
+        ):
+            value = objects(value.to_list())
+        elif not is_masked_array(value):
+            try:
+                value = np.asarray(value)
+            except (TypeError, ValueError, RuntimeError) as error:
+                raise Refused(f"cannot read this {type(value).__name__}: {error}") from None
+    result: Array = value
+    if result.dtype.kind == "V" and result.dtype.isbuiltin == 2:  # Such as JAX's bfloat16.
+        for wider in (np.int64, np.float32):
+            if np.can_cast(result.dtype, wider):
+                return result.astype(wider)
+    return result
+
+
+def unmasked(values: Array) -> Array | None:
+    """The data of one record's array, or None if all of it is masked."""
+    if not is_masked_array(values):
+        return values
+    if values.dtype.names or not np.ma.is_masked(values):
+        return np.asarray(values)
+    if not np.ma.getmaskarray(values).all():
+        raise Refused("a whole value may be masked, but not some of its items")
+    return None
+
+
+def is_missing(value: object) -> bool:
+    if is_masked_array(value):
+        return unmasked(as_array(value)) is None
+    return _is_none(value)
+
+
+def _is_none(value: object) -> bool:
+    return value is None or value is getattr(sys.modules.get("pandas"), "NA", None)
+
+
+def plain(value: Any) -> Any:
+    """Convert one record's value to a Python scalar, a list or an ndarray of numbers.
+
+    The result is None if the value is missing.
+    """
+    if isinstance(value, np.generic):
+        if value.dtype.kind in NUMBER_KINDS and value.itemsize <= 8:
+            return float(value) if value.dtype.kind == "f" else int(value)
+    elif is_missing(value):
+        return None
+    elif isinstance(value, bytearray) or (
+        isinstance(value, memoryview) and value.format in ("B", "c")
+    ):
+        return bytes(value)
+    elif isinstance(value, RaggedArray):
+        return list(value)
+    elif isinstance(value, SparseArray):
+        from recordio.example.encode._sparse import rows_of_record
+
+        return rows_of_record(value)
+    if hasattr(type(value), "__array__") or isinstance(value, (memoryview, array.array)):
+        return _plain_array(value)
+    if isinstance(value, Sequence):
+        if len(value) >= 2**31:
+            raise Refused(TOO_LARGE)
+        return list(value)
+    raise Refused(f"cannot write a value of type {type(value).__name__}")
+
+
+def _plain_array(value: Any) -> Any:
+    values = unmasked(as_array(value))
+    if values is None or values.dtype.kind in NUMBER_KINDS:
+        return values
+    if values.dtype.kind not in "OSUT":
+        raise Refused(f"cannot write values of dtype {values.dtype}")
+    items = values.tolist()
+    if values.ndim or isinstance(items, (int, float, bytes, str, list, tuple)):
+        return items
+    if isinstance(items, np.ndarray) and items.dtype == object and not items.ndim:
+        raise Refused("cannot write a 0-d object array inside another")
+    if items is value:
+        raise Refused(f"cannot write a value of type {type(value).__name__}")
+    return plain(items)

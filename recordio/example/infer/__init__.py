@@ -1,0 +1,1 @@
+"""What records hold, found without a schema."""

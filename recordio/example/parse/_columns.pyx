@@ -1,0 +1,206 @@
+# distutils: extra_compile_args = -fno-tree-slp-vectorize
+# Pairing the pointers of a Cursor in a vector register stalls the loads that follow.
+"""Checks a record's feature against its column, and stores it."""
+
+from libc.stdint cimport SIZE_MAX, int64_t, uint8_t
+from libc.stdlib cimport calloc, free, malloc
+from libc.string cimport memcpy, memset
+
+from recordio.example.wire._bits cimport likely, unlikely
+from recordio.example.wire._lists cimport (
+    FLOAT_LIST, NO_KIND, Reading, Sink, make_room, next_message, read_entry_feature, read_feature,
+)
+from recordio.example.parse._narrow cimport convert_floats, convert_ints
+from recordio.example.wire._wire cimport (
+    FIELD_1, FIELD_2, MISSING, NO_MEMORY, OK, OUT_OF_RANGE, WRONG_COUNT, WRONG_KIND, WRONG_SIZE,
+    Cursor, Status, size_of,
+)
+
+
+cdef bint open_output(Column* column, Output* output, Workspace* work) noexcept nogil:
+    """Point a column at the zeroed output of the next batch. False means that memory ran out."""
+    cdef size_t rows = work.progress.rows
+    column.output = output
+    if column.marks_absent:
+        output.mask = <uint8_t*>calloc(rows + 1, 1)
+        if output.mask == NULL:
+            return False
+    if is_fixed(column.form):
+        output.values.capacity = rows * column.count
+        if not output.lent:
+            if rows > SIZE_MAX // 2 // (column.count * column.item_size + 1):
+                return False
+            output.values.data = <uint8_t*>malloc(output.values.capacity * column.item_size + 1)
+        column.shortcut.data = output.values.data
+        if column.form == MASKED:
+            output.mask = <uint8_t*>calloc(output.values.capacity + 1, 1)
+            if output.mask == NULL:
+                return False
+        return output.values.data != NULL
+
+    output.values.growth = output.steps.growth = &work.progress
+    output.splits = <int64_t*>malloc((rows + 1) * sizeof(int64_t))
+    if output.splits == NULL:
+        return False
+    output.splits[0] = 0
+    return not column.in_lists or end_step(output)
+
+
+cdef void free_output(Output* output) noexcept nogil:
+    if not output.lent:
+        free(output.values.data)
+    free(output.mask)
+    free(output.splits)
+    free(output.steps.data)
+    free(output.indices)
+
+
+cdef inline bint end_step(Output* output) noexcept nogil:
+    if unlikely(not make_room(&output.steps, 1, sizeof(int64_t))):
+        return False
+    (<int64_t*>output.steps.data)[output.steps.count] = output.values.count
+    output.steps.count += 1
+    return True
+
+
+cdef inline void rewind(Column* column, size_t row) noexcept nogil:
+    """Go to the start of a row, which drops what an earlier entry for the key left there."""
+    cdef Output* output = column.output
+    if is_fixed(column.form):
+        output.values.count = row * column.count
+    elif column.in_lists:
+        output.steps.count = output.splits[row] + 1
+        output.values.count = (<int64_t*>output.steps.data)[output.splits[row]]
+    else:
+        output.values.count = output.splits[row]
+
+
+cdef inline Reading start_reading(Column* column, Workspace* work) noexcept nogil:
+    cdef Sink* sink = &column.output.values
+    if column.staged:
+        sink = &work.scratch[<int>column.kind]
+        sink.count = 0
+    return Reading(column.kind, NO_KIND, sink, sink.count, work.readable)
+
+
+cdef inline Status judge(const Column* column, Kind kind, size_t count) noexcept nogil:
+    if unlikely(kind != column.kind):
+        if kind != NO_KIND:
+            return WRONG_KIND
+        if not column.empty_if_no_kind:
+            return MISSING
+    if is_fixed(column.form):
+        if likely(count == column.count):
+            return OK
+        return MISSING if column.form == MASKED and count == 0 else WRONG_COUNT
+    if column.form != PADDED or count == column.count:
+        return OK
+    if column.in_lists or column.count == 0 or count % column.count:
+        return WRONG_COUNT
+    return OK
+
+
+cdef Status unstage(Column* column, const Sink* staged) noexcept nogil:
+    """Convert the scratch sink's values, whose kind and count are right, into the output."""
+    cdef Sink* sink = &column.output.values
+    cdef size_t fitting, size = column.item_size
+    cdef Cursor value
+    if staged.count == 0:
+        return OK
+    if not make_room(sink, staged.count, size):
+        return NO_MEMORY
+    cdef uint8_t* out = sink.data + sink.count * size
+    sink.count += staged.count
+    if column.form == RAW:
+        value = (<const Cursor*>staged.data)[0]
+        if size_of(value) != size:
+            column.fault.count = size_of(value)
+            return WRONG_SIZE
+        memcpy(out, value.at, size)
+    elif column.kind == FLOAT_LIST:
+        fitting = convert_floats(<const float*>staged.data, staged.count, out, size)
+        if fitting < staged.count:
+            column.fault.real = (<const float*>staged.data)[fitting]
+            return OUT_OF_RANGE
+    else:
+        fitting = convert_ints(<const int64_t*>staged.data, staged.count, column.allowed, out, size)
+        if fitting < staged.count:
+            column.fault.integer = (<const int64_t*>staged.data)[fitting]
+            return OUT_OF_RANGE
+    return OK
+
+
+cdef inline Status finish_reading(Column* column, const Reading* reading) noexcept nogil:
+    cdef size_t count = reading.sink.count - reading.start
+    cdef Status status = judge(column, reading.kind, count)
+    if unlikely(status != OK):
+        column.fault.kind = reading.kind
+        column.fault.count = count
+        return status
+    return unstage(column, reading.sink) if column.staged else OK
+
+
+cdef Status read_steps(Column* column, Cursor fields, Workspace* work) noexcept nogil:
+    cdef Output* output = column.output
+    cdef size_t row = work.progress.row
+    cdef Cursor piece, step
+    cdef Reading reading
+    cdef Sink counter = Sink(NULL, 0, 0, NULL)
+    cdef Status status = OK
+    column.fault.status = OK
+    while next_message(&fields, FIELD_2, &piece, &status):
+        while next_message(&piece, FIELD_1, &step, &status):
+            if unlikely(column.fault.status != OK):  # The rest may yet prove malformed.
+                reading = Reading(NO_KIND, NO_KIND, &counter, 0, work.readable)
+                status = read_feature(step, &reading)
+                continue
+            reading = start_reading(column, work)
+            status = read_feature(step, &reading)
+            if unlikely(status != OK):
+                return status
+            column.fault.status = finish_reading(column, &reading)
+            column.fault.step = output.steps.count - 1 - output.splits[row]
+            if unlikely(not end_step(output)):
+                return NO_MEMORY
+    output.splits[row + 1] = output.steps.count - 1
+    return status
+
+
+cdef Status read_column(Column* column, Cursor fields, Workspace* work) noexcept nogil:
+    """Read a map entry's value. Only damage is returned: a misfit goes to `column.fault`."""
+    cdef size_t row = work.progress.row
+    rewind(column, row)
+    if column.in_lists:
+        work.in_doubt = True
+        return read_steps(column, fields, work)
+    cdef Reading reading = start_reading(column, work)
+    cdef Status status = read_entry_feature(fields, &reading)
+    if unlikely(status != OK):
+        return status
+    if unlikely(reading.kind == NO_KIND):
+        work.in_doubt = True
+    column.fault.status = finish_reading(column, &reading)
+    if not is_fixed(column.form):
+        column.output.splits[row + 1] = column.output.values.count
+    return OK
+
+
+cdef Status fill_absent(Column* column, size_t row) noexcept nogil:
+    """Give a row the default, the mask or no values."""
+    cdef Output* output = column.output
+    cdef size_t size = column.count * column.item_size
+    if column.required:
+        return MISSING
+    if column.marks_absent:
+        output.mask[row] = 1
+    if not is_fixed(column.form):
+        rewind(column, row)
+        output.splits[row + 1] = output.splits[row]
+        return OK
+    if column.fill == NULL:
+        memset(output.values.data + row * size, 0, size)
+    else:
+        memcpy(output.values.data + row * size, column.fill, size)
+    if column.form == MASKED:
+        memset(output.mask + row * column.count, 1, column.count)
+    return OK

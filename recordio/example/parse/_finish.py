@@ -1,0 +1,197 @@
+"""Makes results from what the columns gave. Errors count records within the batch."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from recordio.errors import ParseError
+from recordio.example._arrays import RaggedArray, SparseArray
+from recordio.example._dtypes import Array
+from recordio.example._nulls import with_nulls
+from recordio.example._packed import PackedStrings
+from recordio.example._specs import EncodedSpec, KeyedPartition, RaggedFeature, SparseFeature
+from recordio.example.codecs._encoded import decode_values
+from recordio.example.codecs._raw import normalised
+from recordio.example.parse._column_plan import Parts
+from recordio.example.parse._partitions import PartitionError, as_int32, divide
+
+_SHOWN_VALUES = 8
+
+
+class Source(NamedTuple):
+    """The column that a result takes its values from."""
+
+    column: int
+    shared: bool  # Another result has the same values, so this one needs a copy.
+
+    def values(self, parts: Parts) -> Array:
+        values: Array = parts[self.column][0]
+        return values.copy() if self.shared else values
+
+
+def scalar(column: int, parts: Parts) -> Any:
+    return parts[column][()]
+
+
+def masked(column: int, parts: Parts) -> Any:
+    values, mask = parts[column]
+    if type(values) is PackedStrings:
+        return with_nulls(values, mask.any(axis=tuple(range(1, mask.ndim))))
+    result = values.view(np.ma.MaskedArray)
+    result._mask = mask  # The constructor takes twice as long, which adds up over many columns.
+    return result
+
+
+def raw(column: int, parts: Parts) -> Array:
+    return normalised(parts[column])
+
+
+def encoded(column: int, spec: EncodedSpec, key: str, single: bool, parts: Parts) -> Any:
+    arrays = decode_values(spec, parts[column], key)
+    if not single:
+        return arrays
+    return arrays[0] if arrays.dtype == object else arrays[0, ...]
+
+
+def var_len(source: Source, parts: Parts) -> SparseArray:
+    _, _, _, indices, dense_shape = parts[source.column]
+    return SparseArray(indices, source.values(parts), dense_shape)
+
+
+def sparse(
+    source: Source, axes: Sequence[int], spec: SparseFeature, key: str, single: bool, parts: Parts
+) -> SparseArray:
+    counts = np.diff(parts[source.column][1])
+    rows = np.repeat(np.arange(len(counts)), counts)
+    coordinates = [rows]
+    for column, index_key, size in zip(axes, spec._index_keys, spec._sizes, strict=True):
+        index, splits = parts[column][:2]
+        if (uneven := np.diff(splits) != counts).any():
+            row = int(uneven.argmax())
+            raise ParseError(
+                f"expected {counts[row]} indices in {index_key!r}, one for each value in"
+                f" {spec.value_key!r}, found {splits[row + 1] - splits[row]}",
+                record=row,
+                key=key,
+            )
+        if (outside := index.view(np.uint64) >= np.uint64(size)).any():
+            at = outside.argmax()
+            raise ParseError(
+                f"expected indices from 0 to {size - 1} in {index_key!r}, found {index[at]}",
+                record=int(rows[at]),
+                key=key,
+            )
+        coordinates.append(index)
+    shape = (len(counts), *spec._sizes)
+    order = None if spec.already_sorted else _sorting_order(coordinates, shape)
+    if order is None:
+        values = source.values(parts)
+    else:
+        values = parts[source.column][0][order]
+        coordinates[1:] = [axis[order] for axis in coordinates[1:]]
+    indices = np.stack(coordinates[single:], axis=1)
+    return SparseArray(indices, values, np.array(shape[single:], np.int64))
+
+
+def _sorting_order(coordinates: list[Array], shape: tuple[int, ...]) -> Array | None:
+    """The stable order of the entries, or None if they are in it."""
+    if math.prod(shape) >= 2**63:
+        return np.lexsort(coordinates[::-1])
+    flat = coordinates[0]
+    for axis, size in zip(coordinates[1:], shape[1:], strict=True):
+        flat = flat * size + axis
+    return np.argsort(flat, kind="stable") if (flat[1:] < flat[:-1]).any() else None
+
+
+class Ragged:
+    """Builds a RaggedFeature's levels from the innermost outwards.
+
+    Partitions apply within a group: a record, or a step of a feature list.
+    """
+
+    def __init__(
+        self, source: Source, levels: dict[str, int], spec: RaggedFeature, key: str, single: bool
+    ) -> None:
+        self._source = source
+        self._levels = levels
+        self._spec = spec
+        self._key = key
+        self._single = single
+        self._needs_splits = single and spec.validate
+        self._narrow = spec.row_splits_dtype == np.int32
+
+    def finish(self, parts: Parts) -> Any:
+        _, records, steps, _, _ = parts[self._source.column]
+        values: Any = self._source.values(parts)
+        groups = records if steps is None else steps
+        for level in self._spec.partitions[::-1]:
+            try:
+                if isinstance(level, KeyedPartition):
+                    values, groups = self._divide(values, groups, level, parts)
+                elif isinstance(level, RaggedFeature.UniformRowLength):
+                    values, groups = self._divide_evenly(values, groups, level.length)
+            except PartitionError as error:
+                group, reason = error.args
+                if steps is not None:
+                    record = int(np.searchsorted(records, group, side="right")) - 1
+                    group, reason = record, f"step {group - records[record]}: {reason}"
+                raise ParseError(reason, record=group, key=self._key) from None
+        if steps is not None:
+            values, groups = self._rows(values, groups), records
+        return values if self._single else self._rows(values, groups)
+
+    def _rows(self, values: Any, splits: Array) -> RaggedArray:
+        # Either way the splits are copied, since other results may use the same ones.
+        own = as_int32(splits) if self._narrow else splits.copy()
+        if own is None:
+            raise ParseError(
+                f"a batch has {splits[-1]} values, too many for int32 splits;"
+                " use row_splits_dtype='int64'",
+                key=self._key,
+            )
+        return RaggedArray._unchecked(values, own)
+
+    def _divide_evenly(self, values: Any, groups: Array, length: int) -> tuple[Any, Array]:
+        if (uneven := groups % length != 0).any():
+            group = int(uneven.argmax()) - 1
+            found = groups[group + 1] - groups[group]
+            raise PartitionError(group, f"expected rows of {length} items, found {found} items")
+        if isinstance(values, RaggedArray):
+            values = self._rows(values, np.arange(0, len(values) + 1, length))
+        else:
+            values = values.reshape(len(values) // length, length, *values.shape[1:])
+        return values, groups // length
+
+    def _divide(
+        self, values: Any, groups: Array, level: KeyedPartition, parts: Parts
+    ) -> tuple[RaggedArray, Array]:
+        partition, bounds, steps, _, _ = parts[self._levels[level.key]]
+        if steps is not None:
+            self._check_steps(parts[self._source.column][1], bounds, level.key)
+            bounds = steps
+        elif self._needs_splits and isinstance(level, RaggedFeature.RowSplits) and not bounds[-1]:
+            raise PartitionError(0, f"expected splits in {level.key!r}, found none")
+        try:
+            splits, groups = divide(type(level).__name__, groups, partition, bounds)
+        except PartitionError as error:
+            group, expected = error.args
+            found = partition[bounds[group] : bounds[group + 1]]
+            shown = ", ".join(map(str, found[:_SHOWN_VALUES].tolist()))
+            more = f", and {len(found) - _SHOWN_VALUES} more" if len(found) > _SHOWN_VALUES else ""
+            reason = f"expected {level.key!r} to hold {expected}, found [{shown}{more}]"
+            raise PartitionError(group, reason) from None
+        return self._rows(values, splits), groups
+
+    def _check_steps(self, expected: Array, found: Array, key: str) -> None:
+        if (uneven := expected != found).any():
+            row = int(uneven.argmax()) - 1
+            raise ParseError(
+                f"expected {expected[row + 1] - expected[row]} steps in {key!r}, as in the values,"
+                f" found {found[row + 1] - found[row]}",
+                record=row,
+                key=self._key,
+            )

@@ -1,0 +1,103 @@
+"""Gives the values of a finished batch their padding or their coordinates."""
+
+from libc.stdint cimport int64_t, uint8_t
+from libc.stdlib cimport free, malloc
+from libc.string cimport memcpy, memset
+
+from recordio.example.parse._columns cimport PADDED, SPARSE, Output
+from recordio.example.wire._wire cimport NO_MEMORY, OK, TOO_MUCH_PADDING
+
+
+cdef size_t widest(const int64_t* splits, size_t count, size_t* where) noexcept nogil:
+    cdef int64_t most = 0
+    cdef size_t i
+    for i in range(count):
+        if splits[i + 1] - splits[i] > most:
+            most = splits[i + 1] - splits[i]
+            where[0] = i
+    return most
+
+
+cdef void repeat_item(uint8_t* out, size_t size, const Column* column) noexcept nogil:
+    cdef size_t done = column.item_size
+    if column.fill == NULL or size == 0:
+        memset(out, 0, size)
+        return
+    memcpy(out, column.fill, done)
+    while done < size:
+        memcpy(out + done, out, min(done, size - done))
+        done *= 2
+
+
+cdef Status pad(Column* column, size_t rows) noexcept nogil:
+    cdef Output* output = column.output
+    # The splits count steps in a feature list, and values elsewhere.
+    cdef size_t unit = column.item_size * (column.count if column.in_lists else 1)
+    cdef size_t row, size, row_size = output.longest_row * unit
+    cdef double padding = (<double>rows * output.longest_row - output.splits[rows]) * unit
+    if padding == 0:
+        return OK
+    if padding > <double>MAX_PADDING:
+        return TOO_MUCH_PADDING
+    cdef uint8_t* padded = <uint8_t*>malloc(rows * row_size)
+    if padded == NULL:
+        return NO_MEMORY
+    for row in range(rows):
+        size = (output.splits[row + 1] - output.splits[row]) * unit
+        memcpy(padded + row * row_size, output.values.data + output.splits[row] * unit, size)
+        repeat_item(padded + row * row_size + size, row_size - size, column)
+    free(output.values.data)
+    output.values.data = padded
+    return OK
+
+
+cdef void index_values(Output* output, size_t rows, bint single) noexcept nogil:
+    cdef int64_t* out = output.indices
+    cdef int64_t i, length
+    cdef size_t row
+    for row in range(rows):
+        length = output.splits[row + 1] - output.splits[row]
+        if single:
+            for i in range(length):
+                out[i] = i
+        else:
+            for i in range(length):
+                out[2 * i] = row
+                out[2 * i + 1] = i
+            out += 2 * length
+
+
+cdef void index_steps(Output* output, size_t rows, bint single) noexcept nogil:
+    cdef const int64_t* steps = <const int64_t*>output.steps.data
+    cdef int64_t* out = output.indices
+    cdef int64_t step, i
+    cdef size_t row
+    for row in range(rows):
+        for step in range(output.splits[row], output.splits[row + 1]):
+            for i in range(steps[step + 1] - steps[step]):
+                if not single:
+                    out[0] = row
+                    out += 1
+                out[0] = step - output.splits[row]
+                out[1] = i
+                out += 2
+
+
+cdef Status lay_out(Column* column, size_t rows, bint single, size_t* longest) noexcept nogil:
+    """Finish a column's batch. `longest` becomes the row that has the most values or steps."""
+    cdef Output* output = column.output
+    cdef size_t step, axes = 1 + column.in_lists + (not single)
+    if column.form != PADDED and column.form != SPARSE:
+        return OK
+    output.longest_row = widest(output.splits, rows, longest)
+    if column.form == PADDED:
+        return pad(column, rows)
+    output.indices = <int64_t*>malloc(output.values.count * axes * sizeof(int64_t) + 1)
+    if output.indices == NULL:
+        return NO_MEMORY
+    if column.in_lists:
+        output.longest_step = widest(<int64_t*>output.steps.data, output.splits[rows], &step)
+        index_steps(output, rows, single)
+    else:
+        index_values(output, rows, single)
+    return OK

@@ -1,0 +1,1 @@
+"""Payloads in blocks, and the protobuf wire format."""
