@@ -9,7 +9,7 @@ from pathlib import Path
 LAYERS = [
     {"_runtime"},
     {"storage", "example"},
-    {"_framing", "containers"},
+    {"containers"},
     {"tfrecord", "mindrecord", "mxnet"},
     {"loading"},
     {"integrations"},

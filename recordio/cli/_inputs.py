@@ -11,25 +11,25 @@ from typing import IO, TYPE_CHECKING, TypeVar
 
 from recordio._runtime._lazy import lazy
 from recordio._runtime._platform import usable_cores
+from recordio._runtime._threads import OrderedThreads
 from recordio.cli._status import UsageError, message_of
 from recordio.cli._terminal import note
 from recordio.containers._shard_sets import OnFault
 from recordio.errors import CorruptRecordError, RecordIOError
 from recordio.loading._formats import LISTING, Format, find_files, format_of
 from recordio.loading._remote import REMOTE_THREADS
-from recordio.loading._threads import OrderedThreads
 from recordio.storage._damage import Damage
 from recordio.storage._listing import Listing
 from recordio.storage._local_file import LocalFile
 from recordio.storage._location import Location, SeekableLocation
-from recordio.storage._remote_url import is_url, public_name, without_file_scheme
 from recordio.storage.publish import HIDDEN_SUFFIX
+from recordio.storage.remote._url import is_url, public_name, without_file_scheme
 
 if TYPE_CHECKING:
     from recordio.cli._progress import Progress
+    from recordio.containers._upkeep import Upkeep
     from recordio.example._dtypes import Array
     from recordio.integrations._tfds_folder import Folder
-    from recordio.loading._upkeep import Upkeep
 
 Result = TypeVar("Result")
 

@@ -9,12 +9,12 @@ from typing import TypeAlias, TypeVar
 
 from recordio._runtime._cancel import check_cancelled
 from recordio._runtime._platform import usable_cores
+from recordio._runtime._threads import OrderedThreads
 from recordio.cli._inputs import Inputs
 from recordio.cli._progress import Progress
 from recordio.errors import CorruptRecordError, ParseError
 from recordio.example.wire._block import Block
 from recordio.loading._formats import Records
-from recordio.loading._threads import OrderedThreads
 from recordio.storage._damage import Damage
 
 Result = TypeVar("Result")

@@ -23,8 +23,8 @@ from recordio.example.wire._block import Block
 from recordio.loading._formats import formats
 from recordio.storage._damage import Damage
 from recordio.storage._local_file import LocalFile
-from recordio.storage._remote_url import public_name
 from recordio.storage.publish import as_private_as
+from recordio.storage.remote._url import public_name
 
 
 def repair(source: str, destination: str, force: bool, drop_malformed: bool) -> None:

@@ -12,8 +12,8 @@ from recordio.cli._status import UsageError
 from recordio.storage._listing import Listing
 from recordio.storage._location import Location
 from recordio.storage._paths import expand_paths
-from recordio.storage._remote_url import is_url, without_file_scheme
 from recordio.storage.publish import open_output
+from recordio.storage.remote._url import is_url, without_file_scheme
 
 STDOUT = "/dev/stdout"
 

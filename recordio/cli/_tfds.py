@@ -10,7 +10,7 @@ from recordio.cli._terminal import counted
 from recordio.example._dtypes import type_name
 from recordio.integrations._tfds_features import FeatureInfo
 from recordio.integrations._tfds_folder import Folder
-from recordio.storage._remote_url import is_url, public_name
+from recordio.storage.remote._url import is_url, public_name
 
 HEADINGS = ("feature", "kind", "dtype", "shape", "classes")
 _NAMED_CLASSES = 4

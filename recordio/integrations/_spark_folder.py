@@ -9,12 +9,12 @@ import os
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Protocol
 
-from recordio.storage._remote_jobs import in_order
-from recordio.storage._remote_listing import entries_of
-from recordio.storage._remote_retry import retrying
-from recordio.storage._remote_url import is_url, public_name
 from recordio.storage.publish import sync_name
 from recordio.storage.publish._remote_output import ATOMIC_UPLOADS, writable_address
+from recordio.storage.remote._jobs import in_order
+from recordio.storage.remote._listing import entries_of
+from recordio.storage.remote._retry import retrying
+from recordio.storage.remote._url import is_url, public_name
 
 
 class Folder(Protocol):

@@ -22,7 +22,7 @@ from recordio.storage._damage import Damage
 from recordio.storage._listing import SIDE_SUFFIXES
 from recordio.storage._location import Location, SeekableLocation
 from recordio.storage._paths import location_of_path
-from recordio.storage._remote_url import public_name
+from recordio.storage.remote._url import public_name
 from recordio.tfrecord._writer import TFRecordWriter
 
 _SUCCESS = "_SUCCESS"

@@ -9,8 +9,8 @@ from typing import NamedTuple, TypeVar
 
 from recordio.loading._formats import SAMPLE_BYTES
 from recordio.storage._compression import Compression
-from recordio.storage._remote_url import without_file_scheme
 from recordio.storage.publish import checked_level
+from recordio.storage.remote._url import without_file_scheme
 
 Choice = TypeVar("Choice")
 

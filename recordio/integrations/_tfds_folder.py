@@ -15,7 +15,7 @@ from recordio.integrations._tfds_features import FeatureInfo, fields_of, leaves_
 from recordio.storage._listing import Listing
 from recordio.storage._location import SeekableLocation
 from recordio.storage._paths import expand_paths
-from recordio.storage._remote_url import has_query, is_url, public_name, without_file_scheme
+from recordio.storage.remote._url import has_query, is_url, public_name, without_file_scheme
 
 _INFO = "dataset_info.json"
 _DEFAULT_TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"

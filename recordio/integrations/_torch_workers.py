@@ -11,9 +11,9 @@ from torch._utils import ExceptionWrapper
 from torch.utils.data import default_convert
 
 from recordio.integrations._torch_tensors import to_tensors
-from recordio.loading._processes import WorkerTraceback
-from recordio.loading._task import Outcome, Task
-from recordio.loading._worker import Worker
+from recordio.loading.order._task import Outcome, Task
+from recordio.loading.workers._processes import WorkerTraceback
+from recordio.loading.workers._worker import Worker
 
 # torch gives each tensor a shared file and passes its descriptor. For less than this, copying
 # through the queue is quicker.

@@ -31,9 +31,9 @@ from recordio.integrations._torch_workers import (
 )
 from recordio.loading._loader import Loader
 from recordio.loading._pass import Pass, Position
-from recordio.loading._running import Resources, Runner, default_threads
 from recordio.loading._state import restore_state, save_state
-from recordio.loading._worker import Transform, Worker
+from recordio.loading.workers._running import Resources, Runner, default_threads
+from recordio.loading.workers._worker import Transform, Worker
 
 __all__ = ["MaskedTensor", "RecordDataset"]
 

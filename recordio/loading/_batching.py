@@ -11,7 +11,7 @@ from recordio.errors import ParseError
 from recordio.example._batch import Batch
 from recordio.example.wire._block import Block
 from recordio.loading._formats import Loaded
-from recordio.loading._task import Outcome, Rows, Task
+from recordio.loading.order._task import Outcome, Rows, Task
 from recordio.storage._damage import Damage
 
 

@@ -15,10 +15,10 @@ from recordio.example._dtypes import Array
 from recordio.loading._file_source import FileSource
 from recordio.loading._pass import Pass, Position
 from recordio.loading._rows import only_row
-from recordio.loading._running import Resources, Runner
-from recordio.loading._settings import OrderSettings
-from recordio.loading._task import Task
-from recordio.loading._worker import Worker
+from recordio.loading.order._settings import OrderSettings
+from recordio.loading.order._task import Task
+from recordio.loading.workers._running import Resources, Runner
+from recordio.loading.workers._worker import Worker
 from recordio.storage._damage import DamageLog
 from recordio.storage._paths import Paths
 

@@ -21,7 +21,7 @@ from recordio.loading._formats import Format, Loaded, Records, decoder_of, find_
 from recordio.loading._index import Index
 from recordio.loading._remote import for_each_file
 from recordio.loading._source import Source
-from recordio.loading._task import Outcome, Rows, Task
+from recordio.loading.order._task import Outcome, Rows, Task
 from recordio.storage._compression import compression_named
 from recordio.storage._damage import Damage
 from recordio.storage._location import SeekableLocation

@@ -10,11 +10,11 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, ClassVar, Protocol, TypeAlias, runtime_checkable
 
 from recordio.containers._shard_sets import TFDS_FOUND, OnFault, find_shards, report
+from recordio.containers._upkeep import Upkeep
 from recordio.errors import CorruptRecordError, RecordIOError
 from recordio.example._decoding import Decoder, Features
 from recordio.example._dtypes import Array
 from recordio.example.wire._block import Block
-from recordio.loading._upkeep import Upkeep
 from recordio.storage._compression import Compression
 from recordio.storage._damage import Damage
 from recordio.storage._files import OpenFiles
@@ -24,7 +24,7 @@ from recordio.storage._paths import Paths, is_single
 from recordio.storage._side_files import CATALOGUE
 
 if TYPE_CHECKING:
-    from recordio.loading._batch_writer import BatchWriter
+    from recordio.containers._batch_writer import BatchWriter
 
 Loaded: TypeAlias = tuple[Block, Sequence[tuple[int, Damage]]]
 """A block, and the rows of it that turned out to be damaged and must not be used."""

@@ -10,14 +10,14 @@ import numpy as np
 
 from recordio._runtime._lazy import lazy
 from recordio._runtime._platform import usable_cores
+from recordio._runtime._threads import OrderedThreads
+from recordio.containers._index_cache import obtain_index
 from recordio.containers._index_file import MAGIC, FileIndex, Subject, unsealed
 from recordio.containers._promises import BrokenPromise, broken_promises
 from recordio.errors import CorruptRecordError
 from recordio.example._dtypes import Array
 from recordio.loading._formats import Format, Loaded
-from recordio.loading._index_cache import obtain_index
 from recordio.loading._remote import REMOTE_THREADS
-from recordio.loading._threads import OrderedThreads
 from recordio.storage._damage import Damage
 from recordio.storage._files import OpenFiles
 from recordio.storage._location import SeekableLocation

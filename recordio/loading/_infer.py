@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from recordio.example._schema import Schema
 from recordio.loading._formats import SAMPLE_BYTES, decoder_of, find_files, format_of
-from recordio.loading._settings import checked_int
+from recordio.loading.order._settings import checked_int
 from recordio.storage._compression import compression_named
 from recordio.storage._damage import DamageLog
 from recordio.storage._paths import Paths

@@ -16,12 +16,12 @@ from recordio.loading._dataset import Dataset
 from recordio.loading._file_source import FileSource
 from recordio.loading._object_source import ObjectSource, is_indexable_source
 from recordio.loading._pass import Pass, Position
-from recordio.loading._running import Resources, Runner
-from recordio.loading._schedule import schedule_for
-from recordio.loading._settings import DEFAULT_SHUFFLE_BUFFER, OrderSettings, checked_int
 from recordio.loading._source import Source
 from recordio.loading._state import restore_state, save_state
-from recordio.loading._worker import Transform, Worker
+from recordio.loading.order._schedule import schedule_for
+from recordio.loading.order._settings import DEFAULT_SHUFFLE_BUFFER, OrderSettings, checked_int
+from recordio.loading.workers._running import Resources, Runner
+from recordio.loading.workers._worker import Transform, Worker
 from recordio.storage._damage import DamageLog, warn_user
 
 _BY_ITER = "another iter(loader); look at a batch with peek(), or give each loop its own Loader"

@@ -13,7 +13,7 @@ from recordio._runtime._cancel import check_cancelled
 from recordio.errors import ParseError, SchemaError
 from recordio.example._batch import Batch
 from recordio.loading._source import Source
-from recordio.loading._task import Outcome, Task
+from recordio.loading.order._task import Outcome, Task
 from recordio.storage._paths import is_single
 
 

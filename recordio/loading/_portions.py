@@ -17,7 +17,7 @@ from recordio.loading._batching import Batcher
 from recordio.loading._file_source import FileSource
 from recordio.loading._formats import Loaded, Records
 from recordio.loading._index import Index
-from recordio.loading._task import Outcome, Rows, Task
+from recordio.loading.order._task import Outcome, Rows, Task
 from recordio.storage._damage import Damage
 from recordio.storage._location import Location
 

@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from recordio.loading._threads import OrderedThreads
+from recordio._runtime._threads import OrderedThreads
 from recordio.storage._location import Location
 
 Result = TypeVar("Result")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import abc
 from typing import Any
 
-from recordio.loading._task import Outcome, Task
+from recordio.loading.order._task import Outcome, Task
 from recordio.storage._damage import Damage
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from recordio.errors import LoaderStateError
 from recordio.loading._pass import Position
-from recordio.loading._settings import OrderSettings, checked_int
+from recordio.loading.order._settings import OrderSettings, checked_int
 
 VERSION = 1
 

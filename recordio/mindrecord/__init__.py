@@ -37,9 +37,9 @@ from recordio.mindrecord._errors import (
     PathNotExistsError,
     UnknownError,
 )
-from recordio.mindrecord._mind_page import MindPage
-from recordio.mindrecord._reader import FileReader
 from recordio.mindrecord._writer import FileWriter
+from recordio.mindrecord.compat._mind_page import MindPage
+from recordio.mindrecord.compat._reader import FileReader
 
 __all__ = [
     "FAILED",

@@ -7,7 +7,7 @@ import os
 from typing import Any, TypeAlias
 
 from recordio.mindrecord._errors import ParamValueError
-from recordio.storage._remote_url import is_url, public_name, without_file_scheme
+from recordio.storage.remote._url import is_url, public_name, without_file_scheme
 
 FileName: TypeAlias = "str | os.PathLike[str]"
 

@@ -17,7 +17,7 @@ from recordio.mindrecord._errors import MRMWriteDatasetError
 from recordio.mindrecord._header import MAX_HEADER_SIZE, PREFIX, Header
 from recordio.mindrecord._placement import place
 from recordio.mindrecord._shard_set import NewShards
-from recordio.storage._remote_url import public_name
+from recordio.storage.remote._url import public_name
 
 
 class _Encoded:

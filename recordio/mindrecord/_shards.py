@@ -58,7 +58,7 @@ def shard_paths(path: str, header: Header) -> list[str]:
 
 def remote_shards(file: Location, header: Header) -> Sequence[SeekableLocation]:
     """Like `shard_paths`, for the file behind a URL."""
-    from recordio.storage._remote_file import RemoteFile, look_again
+    from recordio.storage.remote._file import RemoteFile, look_again
 
     assert isinstance(file, RemoteFile)
     if len(header.shard_names) == 1:

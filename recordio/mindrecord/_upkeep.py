@@ -1,4 +1,4 @@
-"""Looking into, checking and copying MindRecord files. See `recordio.loading._upkeep`."""
+"""Looking into, checking and copying MindRecord files. See `recordio.containers._upkeep`."""
 
 from __future__ import annotations
 

@@ -2,14 +2,14 @@
 
 import sys
 
-from recordio.mxnet._array_iter import NDArrayIter
-from recordio.mxnet._images import pack_img, unpack_img
 from recordio.mxnet._packing import IRHeader, pack, unpack
-from recordio.mxnet._prefetching_iter import PrefetchingIter
-from recordio.mxnet._protocol import DataBatch, DataDesc, DataIter
-from recordio.mxnet._record_file import MXIndexedRecordIO, MXRecordIO
-from recordio.mxnet._record_iter import RecordIter
-from recordio.mxnet._resize_iter import ResizeIter
+from recordio.mxnet.compat._array_iter import NDArrayIter
+from recordio.mxnet.compat._images import pack_img, unpack_img
+from recordio.mxnet.compat._prefetching_iter import PrefetchingIter
+from recordio.mxnet.compat._protocol import DataBatch, DataDesc, DataIter
+from recordio.mxnet.compat._record_file import MXIndexedRecordIO, MXRecordIO
+from recordio.mxnet.compat._record_iter import RecordIter
+from recordio.mxnet.compat._resize_iter import ResizeIter
 
 __all__ = [
     "DataBatch",

@@ -2,7 +2,7 @@
 
 from libc.stdint cimport int64_t, uint8_t
 
-from recordio._framing._reading cimport Deferred, Frames, frames_at
+from recordio.containers.framing._reading cimport Deferred, Frames, frames_at
 from recordio.example.wire._block cimport Block, Record
 from recordio.mxnet._frame cimport (
     DIRTY_PADDING,
@@ -19,7 +19,7 @@ from recordio.mxnet._frame cimport (
 from recordio.storage._files cimport Extent, OpenFiles
 
 from recordio.errors import CorruptRecordError, TruncatedFileError
-from recordio.mxnet._reader import Reader
+from recordio.mxnet.compat._reader import Reader
 from recordio.storage._damage import Damage
 
 

@@ -15,8 +15,8 @@ from recordio.mxnet._fields import Fields
 from recordio.mxnet._stream import intact_blocks
 from recordio.storage._location import SeekableLocation
 from recordio.storage._paths import location_of_path
-from recordio.storage._remote_url import is_url, public_name, without_file_scheme
 from recordio.storage.publish import AtomicFile
+from recordio.storage.remote._url import is_url, public_name, without_file_scheme
 
 MAX_LINE = 1 << 16
 _LINES_AT_ONCE = 1 << 16

@@ -1,4 +1,4 @@
-from recordio._framing._scanner import BlockScanner
+from recordio.containers.framing._scanner import BlockScanner
 from recordio.storage._input import Input
 
 class Scanner(BlockScanner):

@@ -3,7 +3,7 @@
 from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memchr
 
-from recordio._framing._scanner cimport (
+from recordio.containers.framing._scanner cimport (
     KEPT,
     LEFT_OUT,
     MAX_BLOCK_SPAN,

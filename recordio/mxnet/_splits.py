@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from recordio.containers._splits import stream_split
 from recordio.example.wire._block import Block
 from recordio.mxnet._faces import images_in_range
 from recordio.mxnet._scanner import Scanner
@@ -13,7 +14,6 @@ from recordio.mxnet._stream import MAGIC
 from recordio.storage._damage import Damage
 from recordio.storage._input import Input
 from recordio.storage._location import SeekableLocation
-from recordio.storage._splits import stream_split
 
 _SEARCH_STEP = 1 << 18
 _MAGIC_WORD = int.from_bytes(MAGIC, "little")

@@ -265,7 +265,7 @@ cdef int read_remote(OpenFiles files, Extent* extents, Py_ssize_t count) except 
             found += 1
     if not found:
         return 0
-    from recordio.storage._remote_spans import read_spans
+    from recordio.storage.remote._spans import read_spans
 
     cdef int64_t start, skip
     cdef const int64_t[::1] covered

@@ -14,8 +14,8 @@ from typing import IO, Any, TypeAlias
 from recordio.storage._listing import GLOB_HINT, Listing, is_scratch, uncommitted
 from recordio.storage._local_file import FileVersion, LocalFile
 from recordio.storage._location import Location, Pipe, location_of_object
-from recordio.storage._remote_url import is_url, with_shard_glob, without_file_scheme
 from recordio.storage._side_files import attach_neighbours
+from recordio.storage.remote._url import is_url, with_shard_glob, without_file_scheme
 
 PathLike: TypeAlias = "str | os.PathLike[str] | IO[bytes]"
 Paths: TypeAlias = "PathLike | Iterable[PathLike | Location]"
@@ -27,7 +27,7 @@ _WORTH_LISTING = 16
 def location_of_path(path: str) -> Location:
     """A path or URL that exists and is no folder."""
     if is_url(path := without_file_scheme(path)):
-        from recordio.storage._remote_listing import remote_file
+        from recordio.storage.remote._listing import remote_file
 
         return remote_file(path)
     status = os.stat(path)
@@ -38,7 +38,7 @@ def current_versions(locations: Sequence[Location], asks_stores: bool = True) ->
     """Each input as it is now. Remote ones cost a request each, and else stay as they were seen."""
     if not (asks_stores and any(location.is_remote for location in locations)):
         return [each if each.is_remote else each.current() for each in locations]
-    from recordio.storage._remote_file import RemoteFile, look_again
+    from recordio.storage.remote._file import RemoteFile, look_again
 
     remote = iter(look_again([each for each in locations if isinstance(each, RemoteFile)]))
     return [next(remote) if each.is_remote else each.current() for each in locations]
@@ -63,7 +63,7 @@ def expand_paths(paths: Paths, listing: Listing) -> list[Location]:
     items = [_as_text(item) for item in items]
     remote: dict[str, list[Location]] = {}
     if urls := [item for item in items if isinstance(item, str) and is_url(item)]:
-        from recordio.storage._remote_listing import expand_urls
+        from recordio.storage.remote._listing import expand_urls
 
         remote = expand_urls(urls, listing)
     folders = _Folders()

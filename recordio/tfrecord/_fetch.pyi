@@ -1,4 +1,4 @@
-from recordio._framing._reading import Deferred
+from recordio.containers.framing._reading import Deferred
 from recordio.example._dtypes import Array
 from recordio.example.wire._block import Block
 from recordio.storage._damage import Damage

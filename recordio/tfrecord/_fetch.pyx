@@ -2,7 +2,7 @@
 
 from libc.stdint cimport int64_t, uint8_t
 
-from recordio._framing._reading cimport Deferred, Frames, frames_at
+from recordio.containers.framing._reading cimport Deferred, Frames, frames_at
 from recordio.example.wire._bits cimport load64
 from recordio.example.wire._block cimport Block, Record
 from recordio.storage._files cimport Extent, OpenFiles

@@ -1,6 +1,6 @@
 from libc.stdint cimport int64_t, uint64_t
 
-from recordio._framing._scanner cimport Doubt
+from recordio.containers.framing._scanner cimport Doubt
 from recordio.storage._window cimport Window
 
 

@@ -11,7 +11,7 @@ bytes. It is taken for nested if it starts where a payload or a protobuf field d
 
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 
-from recordio._framing._scanner cimport KEPT, LEFT_OUT, MAX_LOOK_AHEAD, NO_DOUBT
+from recordio.containers.framing._scanner cimport KEPT, LEFT_OUT, MAX_LOOK_AHEAD, NO_DOUBT
 from recordio.example.wire._bits cimport load32, load64
 from recordio.storage._window cimport Window
 from recordio.tfrecord._crc cimport FRAME_OVERHEAD, HEADER_SIZE

@@ -3,7 +3,7 @@
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memcmp
 
-from recordio._framing._scanner cimport MAX_BLOCK_SPAN, NO_DOUBT, BlockScanner
+from recordio.containers.framing._scanner cimport MAX_BLOCK_SPAN, NO_DOUBT, BlockScanner
 from recordio.example.wire._bits cimport likely, load64, unlikely
 from recordio.storage._input cimport Input
 from recordio.tfrecord._crc cimport FRAME_OVERHEAD, HEADER_SIZE

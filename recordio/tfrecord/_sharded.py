@@ -10,7 +10,6 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from recordio.storage._compression import compression_named
-from recordio.storage._remote_url import is_url, public_name
 from recordio.storage.publish import (
     AtomicFile,
     Deflated,
@@ -23,6 +22,7 @@ from recordio.storage.publish import (
     path_or_url,
     publish_together,
 )
+from recordio.storage.remote._url import is_url, public_name
 from recordio.tfrecord._arguments import whole_number
 from recordio.tfrecord._frame_writer import OVERHEAD, Frames
 from recordio.tfrecord._writer import BUFFER_SIZE, RecordFile, Writer, compression_for

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from recordio.containers._splits import stream_split
 from recordio.example.wire._block import Block
 from recordio.storage._damage import Damage
 from recordio.storage._input import Input
 from recordio.storage._location import SeekableLocation
-from recordio.storage._splits import stream_split
 from recordio.tfrecord._chains import unbroken_chains
 from recordio.tfrecord._scanner import Scanner, starts_with_header
 from recordio.tfrecord._stream import MAX_RECORD_SIZE

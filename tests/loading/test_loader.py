@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import recordio as rio
-from recordio.loading._planning import Plan
+from recordio.loading.order._planning import Plan
 from tests.support.framing import frame, framed
 from tests.support.numbered import ID, NumberedRows, example, flat, ids, write_numbered
 from tests.support.resources import workers

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import recordio as rio
-from recordio.loading._permutation import Permutation
+from recordio.loading.order._permutation import Permutation
 from tests.support.numbered import ID, flat, ids, write_numbered
 
 

@@ -18,12 +18,13 @@ from fsspec.implementations.memory import MemoryFileSystem
 
 import recordio as rio
 from recordio._runtime._cancel import check_cancelled
+from recordio._runtime._threads import OrderedThreads
+from recordio.containers._index_cache import store_index
 from recordio.loading._index import subject_of
-from recordio.loading._index_cache import store_index
-from recordio.loading._threads import OrderedThreads
-from recordio.storage import _remote_file, _remote_retry
 from recordio.storage._paths import location_of_path
-from recordio.storage._remote_url import public_name
+from recordio.storage.remote import _file as _remote_file
+from recordio.storage.remote import _retry as _remote_retry
+from recordio.storage.remote._url import public_name
 from recordio.tfrecord._format import TFRecordFiles
 from tests.support.framing import framed
 from tests.support.numbered import ID, example, flat, ids, write_numbered

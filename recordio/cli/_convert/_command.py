@@ -23,9 +23,9 @@ from recordio.cli._progress import Progress
 from recordio.cli._status import UsageError
 from recordio.cli._targets import is_stdout, local_paths
 from recordio.cli._terminal import counted, note, say
+from recordio.containers._batch_writer import PayloadWriter
 from recordio.example.encode._table import PAYLOAD_KEY, Outline, Table
 from recordio.example.wire._block import Block
-from recordio.loading._batch_writer import PayloadWriter
 from recordio.loading._formats import LISTING
 from recordio.loading._tables import joined
 from recordio.storage._location import Location, Pipe, SeekableObject

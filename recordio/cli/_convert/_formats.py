@@ -19,8 +19,8 @@ from recordio.cli._suffixes import (
     PARQUET_SUFFIXES,
     suffixes_of,
 )
+from recordio.containers._batch_writer import BatchWriter
 from recordio.errors import CorruptRecordError
-from recordio.loading._batch_writer import BatchWriter
 from recordio.loading._formats import formats
 from recordio.storage._foreign import PLAIN_TEXT, foreign_kind
 from recordio.storage._inflate import GZIP_MAGIC, looks_like_zlib

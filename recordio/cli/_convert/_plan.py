@@ -14,10 +14,10 @@ from recordio.cli._convert._source import Source, is_named, listed
 from recordio.cli._convert._table_writer import TextWriter
 from recordio.cli._status import FAULT, Exit, UsageError
 from recordio.cli._terminal import note
+from recordio.containers._batch_writer import BatchWriter, PayloadWriter
 from recordio.errors import SchemaError
 from recordio.example._dtypes import INT64
 from recordio.example.encode._table import PAYLOAD_KEY, Column, Outline, Table
-from recordio.loading._batch_writer import BatchWriter, PayloadWriter
 
 _LISTED_REFUSALS = 20
 

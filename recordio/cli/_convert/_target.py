@@ -18,12 +18,12 @@ from recordio.cli._progress import Progress
 from recordio.cli._status import UsageError
 from recordio.cli._targets import check_target, is_stdout, output_path
 from recordio.cli._terminal import is_terminal
+from recordio.containers._batch_writer import BatchWriter, PayloadWriter, SetWriter
 from recordio.example.encode._table import Outline, Table
 from recordio.example.wire._block import Block
-from recordio.loading._batch_writer import BatchWriter, PayloadWriter, SetWriter
 from recordio.storage._location import Location
-from recordio.storage._remote_url import is_url, public_name, without_file_scheme
 from recordio.storage.publish import names_beside, shard_names
+from recordio.storage.remote._url import is_url, public_name, without_file_scheme
 
 
 class Target:

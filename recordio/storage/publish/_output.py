@@ -13,7 +13,6 @@ import stat
 from collections.abc import Iterable
 from typing import Any, Protocol, TypeAlias
 
-from recordio.storage._remote_url import is_url, public_name, without_file_scheme
 from recordio.storage.publish._atomic import (
     AtomicFile,
     Identity,
@@ -25,6 +24,7 @@ from recordio.storage.publish._atomic import (
     write_all,
 )
 from recordio.storage.publish._publisher import publish_together
+from recordio.storage.remote._url import is_url, public_name, without_file_scheme
 
 
 class Writable(Protocol):

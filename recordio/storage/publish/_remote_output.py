@@ -11,11 +11,11 @@ import tempfile
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-from recordio.storage._remote_backends import Stores
-from recordio.storage._remote_download import Address
-from recordio.storage._remote_listing import entries_of
-from recordio.storage._remote_url import has_query, is_http, public_name
 from recordio.storage.publish._atomic import HIDDEN_SUFFIX, AtomicFile, Identity
+from recordio.storage.remote._backends import Stores
+from recordio.storage.remote._download import Address
+from recordio.storage.remote._listing import entries_of
+from recordio.storage.remote._url import has_query, is_http, public_name
 
 Result = TypeVar("Result")
 

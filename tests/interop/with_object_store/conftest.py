@@ -10,7 +10,7 @@ import fsspec
 import pytest
 from moto.server import ThreadedMotoServer
 
-from recordio.storage import _remote_retry
+from recordio.storage.remote import _retry as _remote_retry
 from tests.support.web_server import WebServer
 
 

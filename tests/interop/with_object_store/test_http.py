@@ -7,7 +7,8 @@ import traceback
 import pytest
 
 import recordio as rio
-from recordio.storage import _remote_backends, _remote_retry
+from recordio.storage.remote import _backends as _remote_backends
+from recordio.storage.remote import _retry as _remote_retry
 from tests.support.framing import framed
 from tests.support.numbered import ID, example, flat, ids
 

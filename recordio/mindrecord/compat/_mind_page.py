@@ -16,8 +16,8 @@ from recordio.mindrecord._errors import (
     ParamValueError,
 )
 from recordio.mindrecord._fields import Field
-from recordio.mindrecord._lookup import Lookup
 from recordio.mindrecord._shards import open_shards
+from recordio.mindrecord.compat._lookup import Lookup
 
 
 class MindPage:

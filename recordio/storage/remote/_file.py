@@ -16,10 +16,10 @@ from typing import Any, ClassVar, NamedTuple
 from recordio._runtime._lazy import lazy
 from recordio.storage._input import ChunkInput
 from recordio.storage._location import HEAD_SIZE, SeekableLocation, Stamp
-from recordio.storage._remote_download import Address, Download
-from recordio.storage._remote_jobs import Job, in_order
-from recordio.storage._remote_store import Version
-from recordio.storage._remote_url import is_http, public_name
+from recordio.storage.remote._download import Address, Download
+from recordio.storage.remote._jobs import Job, in_order
+from recordio.storage.remote._store import Version
+from recordio.storage.remote._url import is_http, public_name
 
 FIRST_REQUEST_SIZE = 1 << 20
 REQUEST_SIZE = 1 << 22

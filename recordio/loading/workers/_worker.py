@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from recordio.example._batch import Batch, Loan
-from recordio.loading._settings import OrderSettings
 from recordio.loading._source import Source
-from recordio.loading._task import Outcome, Task
+from recordio.loading.order._settings import OrderSettings
+from recordio.loading.order._task import Outcome, Task
 
 Transform = Callable[[Batch], Any]
 

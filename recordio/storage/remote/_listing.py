@@ -10,13 +10,13 @@ from collections.abc import Iterable, Sequence
 
 from recordio.storage._listing import GLOB_HINT, Listing, is_scratch, uncommitted
 from recordio.storage._location import Location
-from recordio.storage._remote_backends import Stores
-from recordio.storage._remote_download import Address
-from recordio.storage._remote_file import RemoteFile, Sighting, sight, url_of
-from recordio.storage._remote_jobs import in_order
-from recordio.storage._remote_retry import retrying
-from recordio.storage._remote_url import has_query, is_http, public_name, with_shard_glob
 from recordio.storage._side_files import attach_neighbours
+from recordio.storage.remote._backends import Stores
+from recordio.storage.remote._download import Address
+from recordio.storage.remote._file import RemoteFile, Sighting, sight, url_of
+from recordio.storage.remote._jobs import in_order
+from recordio.storage.remote._retry import retrying
+from recordio.storage.remote._url import has_query, is_http, public_name, with_shard_glob
 
 # A link to a parent folder would make `**` endless.
 _DEEPEST = 64

@@ -5,8 +5,8 @@ from __future__ import annotations
 import errno
 from typing import NamedTuple
 
-from recordio.storage._remote_retry import retrying
-from recordio.storage._remote_store import Reply, Store, Version
+from recordio.storage.remote._retry import retrying
+from recordio.storage.remote._store import Reply, Store, Version
 
 
 class Address(NamedTuple):

@@ -15,8 +15,8 @@ from collections.abc import Awaitable, Callable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
 from recordio._runtime._cancel import check_cancelled
-from recordio.storage._remote_jobs import POLL_SECONDS, Job, Request
-from recordio.storage._remote_retry import retrying
+from recordio.storage.remote._jobs import POLL_SECONDS, Job, Request
+from recordio.storage.remote._retry import retrying
 
 Result = TypeVar("Result")
 

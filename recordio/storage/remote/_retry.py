@@ -8,7 +8,7 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-from recordio.storage._remote_url import public_name, scrubbed
+from recordio.storage.remote._url import public_name, scrubbed
 
 Result = TypeVar("Result")
 

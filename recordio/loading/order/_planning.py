@@ -11,15 +11,15 @@ import numpy as np
 
 from recordio._runtime._lazy import lazy
 from recordio.example._dtypes import Array
-from recordio.loading._backlog import Backlog
 from recordio.loading._file_source import FileSource
 from recordio.loading._formats import Records
-from recordio.loading._permutation import Permutation
-from recordio.loading._schedule import Schedule, Stretch, schedule_for
-from recordio.loading._settings import OrderSettings
 from recordio.loading._source import Source
-from recordio.loading._streams import Streams
-from recordio.loading._task import Rows, Task
+from recordio.loading.order._backlog import Backlog
+from recordio.loading.order._permutation import Permutation
+from recordio.loading.order._schedule import Schedule, Stretch, schedule_for
+from recordio.loading.order._settings import OrderSettings
+from recordio.loading.order._streams import Streams
+from recordio.loading.order._task import Rows, Task
 from recordio.storage._damage import Damage
 
 # Enough that handing a task over costs little beside it, and little enough to stay in cache.

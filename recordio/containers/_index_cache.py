@@ -22,7 +22,7 @@ from recordio.storage._local_file import LocalFile
 from recordio.storage._location import SeekableObject
 
 if TYPE_CHECKING:
-    from recordio.storage._remote_file import RemoteFile
+    from recordio.storage.remote._file import RemoteFile
 
 Scan = Callable[[], Iterable[Array | Damage]]
 

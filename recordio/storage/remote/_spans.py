@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from recordio.storage._remote_file import REQUEST_SIZE, read_ranges
+from recordio.storage.remote._file import REQUEST_SIZE, read_ranges
 
 # Fetching this many unwanted bytes costs less than another request.
 LARGEST_GAP = 1 << 16

@@ -12,9 +12,9 @@ from recordio._runtime._cancel import check_cancelled
 from recordio.example.wire._block import Block
 from recordio.loading._file_source import FileSource
 from recordio.loading._formats import Records
-from recordio.loading._mixer import Mixer, placeholders
-from recordio.loading._permutation import Permutation
-from recordio.loading._settings import OrderSettings
+from recordio.loading.order._mixer import Mixer, placeholders
+from recordio.loading.order._permutation import Permutation
+from recordio.loading.order._settings import OrderSettings
 from recordio.storage._damage import Damage
 
 _REPLAY_STEP = 1 << 20

@@ -7,14 +7,14 @@ from collections.abc import Generator
 from typing import TYPE_CHECKING, NamedTuple
 
 from recordio._runtime._platform import usable_cores
-from recordio.loading._planning import Plan
-from recordio.loading._settings import checked_int
-from recordio.loading._task import Outcome, Task
-from recordio.loading._threads import OrderedThreads
-from recordio.loading._worker import Worker
+from recordio._runtime._threads import OrderedThreads
+from recordio.loading.order._planning import Plan
+from recordio.loading.order._settings import checked_int
+from recordio.loading.order._task import Outcome, Task
+from recordio.loading.workers._worker import Worker
 
 if TYPE_CHECKING:
-    from recordio.loading._processes import Crew
+    from recordio.loading.workers._processes import Crew
 
 # Past this, threads mostly wait for each other's turn at reading and at the GIL.
 _DEFAULT_MAX_THREADS = 8
@@ -97,7 +97,7 @@ class Runner:
         return width, max_steps, max(width, min(prefetch // max_steps, _MAX_TASKS_AHEAD))
 
     def _current_crew(self, data: object) -> Crew:
-        from recordio.loading._processes import Crew
+        from recordio.loading.workers._processes import Crew
 
         if self._crew is None or data != self._crew_data:
             self.close()

@@ -13,9 +13,9 @@ from typing import Any
 from urllib.parse import quote, unquote, urljoin, urlsplit
 
 from recordio._runtime._platform import import_extra
-from recordio.storage._remote_retry import StatusError, as_os_error
-from recordio.storage._remote_store import Reply, Store, Version, parse_content_range, reply_of
-from recordio.storage._remote_url import is_http, public_name, scrubbed
+from recordio.storage.remote._retry import StatusError, as_os_error
+from recordio.storage.remote._store import Reply, Store, Version, parse_content_range, reply_of
+from recordio.storage.remote._url import is_http, public_name, scrubbed
 
 _CONNECT_SECONDS = 30
 SILENCE_SECONDS = 60.0

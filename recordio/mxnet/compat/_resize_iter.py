@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from recordio.mxnet._protocol import (
+from recordio.mxnet.compat._protocol import (
     WholeBatchIter,
     batch_size_of,
     close_if_possible,

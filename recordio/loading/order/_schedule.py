@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recordio.example._dtypes import Array
-from recordio.loading._settings import OrderSettings
+from recordio.loading.order._settings import OrderSettings
 
 
 class Stretch(NamedTuple):

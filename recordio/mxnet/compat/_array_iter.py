@@ -11,7 +11,13 @@ import numpy as np
 from recordio.errors import SchemaError
 from recordio.example._dtypes import Array
 from recordio.example.encode._narrowing import Changed, narrowed
-from recordio.mxnet._protocol import BatchArray, DataBatch, DataDesc, WholeBatchIter, count_argument
+from recordio.mxnet.compat._protocol import (
+    BatchArray,
+    DataBatch,
+    DataDesc,
+    WholeBatchIter,
+    count_argument,
+)
 
 _MODES = ("pad", "discard", "roll_over")
 _NO_ROWS = np.empty(0, np.intp)

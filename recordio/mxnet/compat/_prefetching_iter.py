@@ -10,7 +10,7 @@ from concurrent.futures import Future
 from queue import SimpleQueue
 from typing import Any
 
-from recordio.mxnet._protocol import (
+from recordio.mxnet.compat._protocol import (
     DataBatch,
     DataDesc,
     WholeBatchIter,

@@ -15,15 +15,15 @@ from recordio.mxnet._index_text import key_text, read_index
 from recordio.mxnet._output import RecOutput, RecSession, refuse_unclosed
 from recordio.mxnet._packing import as_payload
 from recordio.mxnet._part_writer import check_size
-from recordio.mxnet._reader import Reader
 from recordio.mxnet._stream import refuse_foreign, stream_file
+from recordio.mxnet.compat._reader import Reader
 from recordio.storage._damage import Damage
 from recordio.storage._input import FileInput
 from recordio.storage._local_file import LocalFile
 from recordio.storage._location import Location, SeekableLocation, location_of_object
 from recordio.storage._paths import location_of_path
-from recordio.storage._remote_url import public_name
 from recordio.storage._side_files import attach_neighbours
+from recordio.storage.remote._url import public_name
 
 _FileT = TypeVar("_FileT", bound="MXRecordIO")
 

@@ -11,7 +11,7 @@ import numpy as np
 from recordio.errors import SchemaError
 from recordio.example._arrays import RaggedArray, SparseArray
 from recordio.example._dtypes import Array
-from recordio.mxnet._protocol import DataBatch, DataDesc, WholeBatchIter, close_if_possible
+from recordio.mxnet.compat._protocol import DataBatch, DataDesc, WholeBatchIter, close_if_possible
 
 _Keys: TypeAlias = "str | Sequence[str] | Mapping[str, str]"
 _END = object()

@@ -1,0 +1,1 @@
+"""Which rows each step has."""

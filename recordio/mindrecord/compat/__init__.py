@@ -1,0 +1,1 @@
+"""MindSpore's classes for reading."""
