@@ -23,7 +23,8 @@ def test_every_public_module_is_recorded():
     for path in package.rglob("*.py"):
         parts = path.relative_to(package.parent).with_suffix("").parts
         parts = parts[:-1] if parts[-1] == "__init__" else parts
-        is_subpackage = path.name == "__init__.py" and len(parts) > 2  # It serves other packages.
+        is_subpackage = path.name == "__init__.py" and len(parts) > 2
+        is_subpackage = is_subpackage and parts[-1] not in recordio.integrations._MODULES
         if not (is_subpackage or any(part.startswith("_") or part == "proto" for part in parts)):
             assert path.name == "__init__.py" or "__all__" in path.read_text(), path
             public |= {".".join(parts)} if "__all__" in path.read_text() else set()

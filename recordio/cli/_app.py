@@ -8,7 +8,7 @@ import typer
 
 from recordio import __version__
 from recordio.cli._status import USAGE, Exit, UsageError, exit_status
-from recordio.cli._terminal import say
+from recordio.cli.output._terminal import say
 
 app = typer.Typer(
     add_completion=False,
@@ -74,7 +74,7 @@ def inspect(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Describe the format and every feature, and print a schema to paste into Python."""
-    from recordio.cli import _inspect
+    from recordio.cli.commands import _inspect
 
     _inspect.inspect(paths, sample, as_json)
 
@@ -94,7 +94,7 @@ def head(
     force: Force = False,
 ) -> None:
     """Show the first records."""
-    from recordio.cli import _head
+    from recordio.cli.commands import _head
 
     _head.head(paths, records, as_json, html, force)
 
@@ -102,7 +102,7 @@ def head(
 @command
 def count(paths: Paths) -> None:
     """Print the number of records, and nothing else."""
-    from recordio.cli import _count
+    from recordio.cli.commands import _count
 
     _count.count(paths)
 
@@ -117,7 +117,7 @@ def verify(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Check checksums, payloads and indexes, and list every damaged range."""
-    from recordio.cli import _verify
+    from recordio.cli.commands import _verify
 
     _verify.verify(paths, frames_only, as_json)
 
@@ -140,7 +140,7 @@ def repair(
     force: Force = False,
 ) -> None:
     """Copy the intact records, and report the rest. SRC is never changed."""
-    from recordio.cli import _repair
+    from recordio.cli.commands import _repair
 
     _repair.repair(source, destination, force, drop_malformed)
 
@@ -162,7 +162,7 @@ def index(
     ] = False,
 ) -> None:
     """Store the index beside the data, or rebuild a .idx or .db."""
-    from recordio.cli import _index
+    from recordio.cli.commands import _index
 
     _index.index(paths, output, force)
 
@@ -244,8 +244,8 @@ def convert(
 
     SRC's content tells its format, and DST's suffix the other: recordio convert a.csv a.tfrecord
     """
-    from recordio.cli._convert import _command
-    from recordio.cli._convert._source import Options
+    from recordio.cli.convert import _command
+    from recordio.cli.convert._source import Options
 
     options = Options(
         to=to,

@@ -13,7 +13,7 @@ from recordio._runtime._lazy import lazy
 from recordio._runtime._platform import usable_cores
 from recordio._runtime._threads import OrderedThreads
 from recordio.cli._status import UsageError, message_of
-from recordio.cli._terminal import note
+from recordio.cli.output._terminal import note
 from recordio.containers._shard_sets import OnFault
 from recordio.errors import CorruptRecordError, RecordIOError
 from recordio.loading._formats import LISTING, Format, find_files, format_of
@@ -26,10 +26,10 @@ from recordio.storage.publish import HIDDEN_SUFFIX
 from recordio.storage.remote._url import is_url, public_name, without_file_scheme
 
 if TYPE_CHECKING:
-    from recordio.cli._progress import Progress
+    from recordio.cli.output._progress import Progress
     from recordio.containers._upkeep import Upkeep
     from recordio.example._dtypes import Array
-    from recordio.integrations._tfds_folder import Folder
+    from recordio.integrations.tfds._folder import Folder
 
 Result = TypeVar("Result")
 
@@ -148,7 +148,7 @@ def open_inputs(
     try:
         return Inputs(locate(arguments, on_incomplete, on_fault))
     except (CorruptRecordError, FileNotFoundError, IsADirectoryError):
-        from recordio.integrations._tfds_folder import describe_folder, open_folder
+        from recordio.integrations.tfds._folder import describe_folder, open_folder
 
         try:
             is_tfds = not arguments[1:] and describe_folder(arguments[0]) is not None

@@ -24,7 +24,7 @@ def _dispatch(arguments: list[str]) -> None:
     command, *paths = arguments or [""]
     # Scripts call `count` in loops, and typer takes longer to start than the rest of it.
     if command == "count" and paths and all(path == "-" or path[:1] != "-" for path in paths):
-        from recordio.cli._count import count
+        from recordio.cli.commands._count import count
 
         count(paths)
     else:

@@ -11,7 +11,7 @@ from recordio._runtime._cancel import check_cancelled
 from recordio._runtime._platform import usable_cores
 from recordio._runtime._threads import OrderedThreads
 from recordio.cli._inputs import Inputs
-from recordio.cli._progress import Progress
+from recordio.cli.output._progress import Progress
 from recordio.errors import CorruptRecordError, ParseError
 from recordio.example.wire._block import Block
 from recordio.loading._formats import Records

@@ -10,7 +10,7 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator
 
-from recordio.cli._terminal import note
+from recordio.cli.output._terminal import note
 from recordio.errors import NotSeekableError, RecordIOError
 
 FAULT = 1

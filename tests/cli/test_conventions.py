@@ -11,7 +11,7 @@ import sys
 import pytest
 
 import recordio
-from recordio.cli._terminal import byte_size, printable
+from recordio.cli.output._terminal import byte_size, printable
 from tests.support.command import COMMAND, FORMATS, run, spawn, write_rows
 from tests.support.framing import frame, framed
 

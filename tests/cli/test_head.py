@@ -13,8 +13,8 @@ from PIL import Image
 
 import recordio
 from recordio import mxnet
-from recordio.cli._json_values import from_json, json_line, to_json
-from recordio.cli._readable import readable
+from recordio.cli.output._json_values import from_json, json_line, to_json
+from recordio.cli.output._readable import readable
 from tests.support.command import FORMATS, content, run, strict_json, write_rows
 from tests.support.framing import framed
 

@@ -10,8 +10,8 @@ import pytest
 import recordio as rio
 from recordio import mindrecord as mr
 from recordio.example.encode._narrowing import Changed, narrowed
-from recordio.integrations._arrow_import import columns_of
-from recordio.integrations._arrow_types import features_of
+from recordio.integrations.arrow._import import columns_of
+from recordio.integrations.arrow._types import features_of
 from recordio.mxnet import NDArrayIter, pack, unpack
 from recordio.mxnet._batch_writer import packed_batch
 

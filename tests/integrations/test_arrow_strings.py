@@ -21,10 +21,11 @@ from recordio import (
 from recordio.example.encode._encode import Encoder
 from recordio.example.wire._block import Block
 from recordio.example.wire._packing import block_of
-from recordio.integrations import _arrow_export, _arrow_reading
-from recordio.integrations._arrow_import import columns_of, packed_strings
-from recordio.integrations._arrow_types import features_of
+from recordio.integrations.arrow import _export as _arrow_export
+from recordio.integrations.arrow import _reading as _arrow_reading
 from recordio.integrations.arrow import read_table, to_record_batch
+from recordio.integrations.arrow._import import columns_of, packed_strings
+from recordio.integrations.arrow._types import features_of
 from recordio.loading._file_source import FileSource
 from recordio.mindrecord import FileWriter
 from tests.support.framing import framed

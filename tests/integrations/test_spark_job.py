@@ -7,8 +7,8 @@ import fsspec
 import pytest
 
 import recordio as rio
-from recordio.integrations._spark_job import Job
-from recordio.integrations._spark_options import read_options, write_options
+from recordio.integrations.jobs._job import Job
+from recordio.integrations.spark._options import read_options, write_options
 from tests.support.framing import framed
 
 

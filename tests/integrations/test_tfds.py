@@ -10,7 +10,7 @@ import pytest
 
 import recordio as rio
 from recordio.integrations import tfds
-from recordio.integrations._tfds_folder import describe_folder
+from recordio.integrations.tfds._folder import describe_folder
 from tests.support.framing import framed, unframed
 
 DATA = Path(__file__).parents[1] / "data"

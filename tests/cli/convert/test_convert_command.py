@@ -8,7 +8,7 @@ import pytest
 
 import recordio
 from recordio import mxnet
-from recordio.cli._convert import _shuffle, _target
+from recordio.cli.convert import _shuffle, _target
 from tests.support.command import FORMATS, break_record, labels_in, run, snapshot, spawn, write_rows
 from tests.support.converting import convert, refused, rows_of
 from tests.support.resources import run_script
@@ -241,7 +241,8 @@ PEAKS = """
     import resource, sys
     import numpy as np
     import recordio
-    from recordio.cli._convert import _parquet, _shuffle
+    from recordio.cli.convert import _parquet
+    from recordio.cli.convert import _shuffle
     from recordio.cli._main import main
 
     _shuffle.MEMORY = _parquet._ROW_GROUP_BYTES = 1 << 22

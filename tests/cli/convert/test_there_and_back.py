@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 import recordio
 from recordio import RaggedFeature, Schema, mindrecord, mxnet
-from recordio.cli._convert._floats import shortest
+from recordio.cli.convert._floats import shortest
 from tests.support.converting import comparable, convert, refused, rows_of
 
 GENERAL = ["tfrecord", "mindrecord", "jsonl", "csv", "tsv", "parquet"]

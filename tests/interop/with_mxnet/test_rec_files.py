@@ -8,8 +8,8 @@ import pytest
 
 import recordio
 import recordio.mxnet as ours
-from recordio.cli._convert._command import convert
-from recordio.cli._convert._source import Options
+from recordio.cli.convert._command import convert
+from recordio.cli.convert._source import Options
 from recordio.mxnet._index_text import rebuild_index
 from tests.support.rec_files import MAGIC
 

@@ -4,7 +4,7 @@ import pytest
 
 import recordio as rio
 from recordio.example._decoding import PAYLOAD_DECODER
-from recordio.integrations._spark_job import Job
+from recordio.integrations.jobs._job import Job
 from recordio.loading._formats import find_files, format_of
 from recordio.loading._splits import ShareSource, plan_shares
 from recordio.storage._damage import DamageLog

@@ -4,7 +4,7 @@ import pytest
 
 import recordio as rio
 from recordio.integrations import tfds
-from recordio.integrations._tfds_folder import describe_folder
+from recordio.integrations.tfds._folder import describe_folder
 from tests.support.results import plain
 
 FOLDER = Path(__file__).parents[2] / "data" / "tfds"

@@ -3,7 +3,7 @@
 import pytest
 
 import recordio as rio
-from recordio.integrations._spark_job import Job
+from recordio.integrations.jobs._job import Job
 from tests.support.framing import framed
 
 

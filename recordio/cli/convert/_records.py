@@ -1,0 +1,192 @@
+"""Reads TFRecord, MindRecord and .rec files."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from recordio.cli._inputs import Inputs
+from recordio.cli._reading import judged
+from recordio.cli.convert._keys import indexes_with_keys
+from recordio.cli.convert._source import Notes, Options, Revised, Source, listed
+from recordio.cli.output._progress import Progress
+from recordio.cli.output._terminal import counted
+from recordio.errors import ParseError
+from recordio.example._decoding import Decoder, example_decoder
+from recordio.example._schema import Schema
+from recordio.example._specs import FixedLenFeature, OptionalFeature, RaggedFeature, Spec
+from recordio.example.encode._sparse import splits_of
+from recordio.example.encode._table import PAYLOAD_KEY, Column, Outline, Table
+from recordio.example.infer._infer import by_result_name, inferred_decoder, stranger_error, twins_of
+from recordio.example.infer._summary import FeatureSummary, Survey
+from recordio.example.parse._wariness import Wariness
+from recordio.example.wire._block import Block
+from recordio.loading._tables import joined
+from recordio.storage._damage import Damage
+from recordio.storage._local_file import LocalFile
+from recordio.storage._location import Location
+
+
+class RecordSource(Source):
+    def __init__(self, locations: Sequence[Location], options: Options, notes: Notes) -> None:
+        super().__init__(locations, options, notes)
+        self.inputs = Inputs(locations)
+        self._decoder: Decoder | None = None
+        # Fields that the format has, but that a Loader leaves out. They count once they are used.
+        self._unused: set[str] = set()
+        self._varies = False
+
+    @property
+    def holds_float64(self) -> bool:
+        wide = Outline(np.dtype(np.float64))
+        _, stored = self.inputs.format.batch_writer().stored("label", {"label": wide})
+        return stored.dtype == wide.dtype
+
+    def blocks(self, files: slice = slice(None)) -> Iterator[Block]:
+        for file in self.inputs.files[files]:
+            for item in self.inputs.format.stream(file, False, False):
+                if isinstance(item, Damage):
+                    raise item.error
+                yield item.load()[0]
+
+    def side_files(self) -> list[Location]:
+        names = (each.name for each in self.locations if isinstance(each, LocalFile))
+        return [LocalFile(side) for name in names for side in self.inputs.upkeep.side_files(name)]
+
+    def report_hidden(self, records: int) -> None:
+        """Say so if the files store more records than `blocks` gave."""
+        upkeep = self.inputs.upkeep
+        may_hide = upkeep.allows_any_payload and upkeep.columns() is not None
+        if may_hide and self.inputs.sizes is not None:
+            items = (item for file in self.inputs.files for item in upkeep.stored(file))
+            if hidden := sum(len(item) for item in items if isinstance(item, Block)) - records:
+                self.notes.warn(
+                    f"left out {counted(hidden, 'record')} with no data, which list the identities"
+                    " of a data set of faces"
+                )
+
+    def report_keys(self) -> None:
+        """Say so if an index has keys of its own, which the target does not get."""
+        if found := indexes_with_keys(self.inputs):
+            self.notes.warn(
+                f"the keys in {listed(found)} were not carried over; that needs a .rec file as the"
+                " target, unchanged columns, and a key for each record that no other has"
+            )
+
+    def tables(self) -> Iterator[Table]:
+        inputs = self.inputs
+        if self._decoder is None:
+            if not judged(inputs, self.blocks())[0] and next(filter(len, self.blocks()), None):
+                self.notes.add(
+                    f"the records hold no {inputs.upkeep.payload}, so each is one value under the"
+                    f" key {PAYLOAD_KEY!r}"
+                )
+                if self.wants(PAYLOAD_KEY):
+                    yield from map(Table.of_payloads, joined(self.blocks()))
+                return
+            if (decoder := self._choose_decoder()) is None:
+                yield from (Table(len(block), {}) for block in self.blocks())
+                return
+            self._decoder = decoder
+        yield self._table(Block.of([]))  # Even a file with no rows may know its columns.
+        if not self.partitions.keys:
+            yield from map(self._table, joined(self.blocks()))
+            return
+        for at, location in enumerate(self.locations):
+            for block in joined(self.blocks(slice(at, at + 1))):
+                yield self.with_partitions(location.name, self._table(block))
+
+    def _choose_decoder(self) -> Decoder | None:
+        format, general = self.inputs.format, self.inputs.upkeep.columns()
+        if general is None:
+            return self._surveyed()
+        usual, every = format.decoder(None).features, general.features
+        assert isinstance(usual, Schema) and isinstance(every, Schema)
+        self._unused = every.keys() - usual.keys()
+        specs = {**usual, **every} if self._varies else {**every, **usual}
+        schema = Schema({key: spec for key, spec in specs.items() if self.wants(key)})
+        self._unused &= schema.keys()
+        return format.decoder(schema) if schema else None
+
+    def _surveyed(self) -> Decoder | None:
+        survey, names = Survey(self.options.keep), [each.name for each in self.locations]
+        with Progress("Surveying", self.inputs.total_bytes()) as progress:
+            for block in self.blocks():
+                survey.add(block)
+                progress.advance(len(block), block.nbytes)
+        if survey.others:
+            error = stranger_error(survey, names)
+            remedy = "`recordio repair --drop-malformed` leaves such records out"
+            error.reason = f"{error.reason.rpartition(', so no schema')[0]}; {remedy}"
+            raise error
+        wanted = {
+            key: each for key, each in by_result_name(survey.features()).items() if self.wants(key)
+        }
+        if survey.too_many_keys and not self.options.keep:
+            raise ParseError("the records have too many keys; choose some with --keep", names[0])
+        for key, feature in wanted.items():
+            if len(feature.kinds) > 1:
+                (first, _), (second, place), *_ = feature.kinds.items()
+                reason = f"it changes from {first} to {second} values; --drop leaves it out"
+                raise ParseError(
+                    reason, names[place.file], place.record, key=key, offset=place.offset
+                )
+        if not wanted:
+            return None
+        inferred = inferred_decoder(survey, list(wanted), names).features
+        assert isinstance(inferred, Schema)
+        groups: tuple[dict[str, Spec], dict[str, Spec]] = {}, {}
+        for key, feature in wanted.items():
+            groups[feature.is_sequence][key] = _exact_spec(inferred[key], feature)
+        return example_decoder(Schema(*groups), Wariness(twins=twins_of(survey)))
+
+    def _table(self, block: Block) -> Table:
+        decoder = self._decoder
+        assert decoder is not None and isinstance(decoder.features, Schema)
+        try:
+            (batch,) = (decoder.decode_with_nulls or decoder.decode)(block, [len(block)])
+        except ParseError as error:
+            general = self.inputs.upkeep.columns()
+            if general is not None and not self._varies:  # The first record was no guide.
+                self._varies, self._decoder = True, None
+                raise Revised from None
+            if error.record is not None:
+                file, error.record, error.offset = block.origin(error.record)
+                error.path = self.locations[file].name
+            raise
+        if used := {key for key in self._unused if batch[key].any()}:
+            self._unused -= used
+            raise Revised
+        columns = {
+            key: _column(spec, batch[key])
+            for key, spec in decoder.features.items()
+            if key not in self._unused
+        }
+        return Table(len(block), columns)
+
+
+def _exact_spec(spec: Spec, feature: FeatureSummary) -> Spec:
+    """Keep an empty list apart from a null, and a step apart from a value. Tell text from bytes."""
+    looks = feature.looks.keys() - {"empty"}
+    dtype = str if looks == {"text"} else spec.dtype
+    is_list = feature.is_sequence or feature.empties
+    if isinstance(spec, (FixedLenFeature, OptionalFeature)) and not is_list:
+        return type(spec)(spec.shape, dtype)
+    return RaggedFeature(dtype, getattr(spec, "value_key", None), row_splits_dtype="int64")
+
+
+def _column(spec: Spec, rows: Any) -> Column:
+    shape = getattr(spec, "shape", ())
+    if None not in shape:
+        return Column.of(spec.dtype, rows)
+    # Each row is an array of its own, in which one size varies.
+    axis = shape.index(None)
+    sizes = np.array([row.shape[axis] for row in rows], np.int64)
+    levels = [np.arange(len(rows) * math.prod(shape[:at]) + 1) * shape[at] for at in range(axis)]
+    levels.append(splits_of(np.repeat(sizes, math.prod(shape[:axis]))))
+    values = np.concatenate([np.empty(0, spec.dtype), *(row.ravel() for row in rows)])
+    inner = values.reshape(-1, *shape[axis + 1 :])
+    return Column.nested(spec.dtype, inner, levels, np.ones(len(rows), bool))

@@ -1,0 +1,85 @@
+"""Batches and whole files as Arrow data, for pandas, Polars and DuckDB."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from recordio._runtime._platform import import_extra
+
+if not TYPE_CHECKING:
+    import_extra("pyarrow", "arrow")
+
+import pyarrow as pa
+
+from recordio.example._decoding import Features
+from recordio.example._schema import Schema
+from recordio.integrations.arrow._export import record_batch
+from recordio.integrations.arrow._reading import batch_blocks
+from recordio.integrations.arrow._types import arrow_schema
+from recordio.loading._file_source import FileSource
+from recordio.loading._formats import decoder_of
+from recordio.loading._tables import all_blocks, decode_with_nulls
+from recordio.storage._damage import DamageLog
+from recordio.storage._paths import Paths
+
+__all__ = ["read_table", "to_record_batch"]
+
+
+def to_record_batch(
+    batch: Mapping[str, Any], features: Mapping[str, Any] | type[bytes] | None = None
+) -> pa.RecordBatch:
+    """Convert a batch, or any dict of columns. Numbers share their memory with it.
+
+    Further axes become fixed-size lists, ragged rows lists, masked values nulls and nested dicts
+    structs. Sequence features are cut to `batch.lengths`.
+
+    Args:
+        batch: Arrays with one row for each record.
+        features: The specs that the batch was read by, such as `loader.features`. They choose the
+            columns, and fix the types where the arrays cannot, as for a column that has no values
+            in this batch.
+
+    Raises:
+        SchemaError: A column cannot be converted, or has another number of rows.
+    """
+    if not isinstance(batch, Mapping):
+        raise TypeError(f"batch must be a dict of arrays, found {type(batch).__name__}")
+    if not (features is None or features is bytes or isinstance(features, Mapping)):
+        raise TypeError(f"features must be specs, such as loader.features, found {features!r}")
+    specs = Schema(features) if isinstance(features, Mapping) else features
+    return record_batch(batch, None if specs is None else arrow_schema(specs))
+
+
+def read_table(
+    paths: Paths,
+    features: Features = None,
+    *,
+    compression: str | None = "auto",
+    on_corrupt: str = "raise",
+) -> pa.Table:
+    """Read files of any format into one table in memory, in file order.
+
+    Every column is nullable. A feature that a record lacks is a null, unless its spec has a
+    default, and a list that is there but empty stays an empty list.
+
+    Args:
+        paths: A file, glob, folder or binary file object, or a list of them.
+        features: As for `Loader`. What has to be inferred is inferred from all the records.
+        compression: "auto" to detect it from each file's content, None, "gzip" or "zlib".
+        on_corrupt: "raise", or "skip" to warn and leave out damaged records.
+
+    Raises:
+        CorruptRecordError: A file is damaged.
+        ParseError: A record is malformed or does not fit `features`.
+        SchemaError: `features` is invalid, or none can be inferred.
+    """
+    log = DamageLog(on_corrupt)
+    source = FileSource(paths, features, compression, log.skips)
+    source.decoder = decoder_of(source.format, features, log.skips, max_bytes=None)
+    schema = arrow_schema(source.features)
+    batches = [
+        record_batch(decode_with_nulls(source, block, log.report), schema)
+        for block in batch_blocks(all_blocks(source, log))
+    ]
+    return pa.Table.from_batches(batches, schema)

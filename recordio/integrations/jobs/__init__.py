@@ -1,0 +1,1 @@
+"""Writing one data set from many machines. It needs no framework."""
