@@ -1,4 +1,4 @@
-"""What the writers of Parquet, CSV and JSON Lines share. See `recordio.containers._batch_writer`."""
+"""What the writers of JSON Lines, CSV and Parquet share. See `containers._batch_writer`."""
 
 from __future__ import annotations
 

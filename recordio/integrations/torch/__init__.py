@@ -19,7 +19,7 @@ from torch.utils.data import IterableDataset, get_worker_info
 
 from recordio.errors import LoaderStateError, RecordIOError, Skipped
 from recordio.example._decoding import Features
-from recordio.integrations import _torch_accelerate as accelerate
+from recordio.integrations.torch import _accelerate as accelerate
 from recordio.integrations.torch._ledger import Ledger
 from recordio.integrations.torch._ranks import current_job
 from recordio.integrations.torch._tensors import MaskedTensor, to_tensors
