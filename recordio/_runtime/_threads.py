@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import atexit
 import collections
+import contextlib
 import os
 import queue
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import Any, Generic, TypeVar
 
-from recordio._runtime._cancel import cancel_on
+from recordio._runtime._cancel import cancel_on, check_cancelled
 from recordio.errors import WorkerError
 
 Task = TypeVar("Task")
@@ -22,6 +23,24 @@ Result = TypeVar("Result")
 _PATIENCE_SECONDS = 1.0
 
 _running: weakref.WeakSet[OrderedThreads[Any, Any]] = weakref.WeakSet()
+
+
+def ordered_map(
+    function: Callable[[Task], Result], items: Iterable[Task], threads: int, window: int = 0
+) -> Generator[Result, None, None]:
+    """Give `function` of each item, in order, working at most `window` items ahead.
+
+    With one thread, that is the caller's. Closing the generator ends the threads.
+    """
+    if threads <= 1:
+        for item in items:
+            yield function(item)
+        return
+    results = OrderedThreads(iter(items), [function] * threads, window or 4 * threads)
+    with contextlib.closing(results):
+        for result in results:
+            check_cancelled()
+            yield result
 
 
 class OrderedThreads(Generic[Task, Result]):

@@ -11,7 +11,7 @@ from typing import IO, TYPE_CHECKING, TypeVar
 
 from recordio._runtime._lazy import lazy
 from recordio._runtime._platform import usable_cores
-from recordio._runtime._threads import OrderedThreads
+from recordio._runtime._threads import ordered_map
 from recordio.cli._status import UsageError, message_of
 from recordio.cli.output._terminal import note
 from recordio.containers._shard_sets import OnFault
@@ -133,12 +133,8 @@ class Inputs:
     def each_file(self, action: Callable[[int], Result]) -> Iterator[Result]:
         """Yield the results in order. Files are taken on all cores, and pipes one at a time."""
         width = REMOTE_THREADS if any(each.is_remote for each in self.locations) else usable_cores()
-        if self.sizes is None or (width := min(width, len(self.files))) == 1:
-            yield from map(action, self.files)
-            return
-        threads = OrderedThreads(iter(self.files), [action] * width, max(4 * width, 64))
-        with contextlib.closing(threads):
-            yield from threads
+        width = 1 if self.sizes is None else min(width, len(self.files))
+        return ordered_map(action, self.files, width, max(4 * width, 64))
 
 
 def open_inputs(

@@ -7,9 +7,8 @@ import itertools
 from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import TypeAlias, TypeVar
 
-from recordio._runtime._cancel import check_cancelled
 from recordio._runtime._platform import usable_cores
-from recordio._runtime._threads import OrderedThreads
+from recordio._runtime._threads import ordered_map
 from recordio.cli._inputs import Inputs
 from recordio.cli.output._progress import Progress
 from recordio.errors import CorruptRecordError, ParseError
@@ -47,7 +46,7 @@ def examine(
             size = block.nbytes + inputs.format.overhead * len(block)
             return damage[0][1] if damage else (len(block), size, work(block, is_usual))
 
-        return _mapped(run, _between(items, start, limit), threads)
+        return ordered_map(run, _between(items, start, limit), threads, 3 * threads)
 
     def settle(records: int, size: int, result: Result) -> Result:
         nonlocal done
@@ -132,18 +131,6 @@ def _threads_for(inputs: Inputs, file: int) -> int:
         return usable_cores()
     size = inputs.sizes[file]
     return -(-usable_cores() * size // sum(inputs.sizes)) if size >= _LEAST_SHARED_BYTES else 1
-
-
-def _mapped(
-    run: Callable[[Item], Result], items: Iterator[Item], threads: int
-) -> Generator[Result, None, None]:
-    if threads == 1:
-        yield from map(run, items)
-        return
-    with contextlib.closing(OrderedThreads(items, [run] * threads, 3 * threads)) as results:
-        for result in results:
-            check_cancelled()
-            yield result
 
 
 def malformed(inputs: Inputs, block: Block, first_row: int = 0) -> Iterator[tuple[int, Damage]]:

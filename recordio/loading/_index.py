@@ -10,7 +10,7 @@ import numpy as np
 
 from recordio._runtime._lazy import lazy
 from recordio._runtime._platform import usable_cores
-from recordio._runtime._threads import OrderedThreads
+from recordio._runtime._threads import ordered_map
 from recordio.containers._index_cache import obtain_index
 from recordio.containers._index_file import MAGIC, FileIndex, Subject, unsealed
 from recordio.containers._promises import BrokenPromise, broken_promises
@@ -43,10 +43,8 @@ class Index:
         self._format = format
         self._locations = locations
         width = REMOTE_THREADS if any(each.is_remote for each in locations) else usable_cores()
-        runners = [self._index_file] * min(width, len(locations), 16)
-        threads = OrderedThreads(iter(range(len(locations))), runners, 4 * len(runners))
-        with contextlib.closing(threads):
-            self.files = list(threads)
+        threads = min(width, len(locations), 16)
+        self.files = list(ordered_map(self._index_file, range(len(locations)), threads))
         self.starts = np.cumsum([0, *(index.records for index in self.files)], dtype=np.int64)
         self.count = int(self.starts[-1])
         # Weighted by bytes, so that a file of tiny records does not hide one of huge records.

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from recordio._runtime._threads import OrderedThreads
+from recordio._runtime._threads import ordered_map
 from recordio.storage._location import Location
 
 Result = TypeVar("Result")
@@ -16,9 +15,6 @@ REMOTE_THREADS = 16
 
 def for_each_file(action: Callable[[int], Result], locations: Sequence[Location]) -> list[Result]:
     """Call `action` with each file's number, on several threads if any file is remote."""
-    files = range(len(locations))
-    if len(locations) < 2 or not any(location.is_remote for location in locations):
-        return [action(file) for file in files]
-    runners = [action] * min(len(locations), REMOTE_THREADS)
-    with contextlib.closing(OrderedThreads(iter(files), runners, 4 * len(runners))) as results:
-        return list(results)
+    is_remote = any(location.is_remote for location in locations)
+    threads = min(len(locations), REMOTE_THREADS) if is_remote else 1
+    return list(ordered_map(action, range(len(locations)), threads))
