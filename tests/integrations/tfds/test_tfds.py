@@ -13,7 +13,7 @@ from recordio.integrations import tfds
 from recordio.integrations.tfds._folder import describe_folder
 from tests.support.framing import framed, unframed
 
-DATA = Path(__file__).parents[1] / "data"
+DATA = Path(__file__).parents[2] / "data"
 MIXED, KINDS = DATA / "tfds", DATA / "tfds_kinds"
 SPLITS = [(MIXED, "train"), (MIXED, "test"), (KINDS, "train")]
 

@@ -10,7 +10,7 @@ from tests.support.framing import framed, unframed
 @pytest.fixture
 def folder(tmp_path):
     return shutil.copytree(
-        Path(__file__).parents[1] / "data" / "tfds", tmp_path / "mixed" / "1.0.0"
+        Path(__file__).parents[2] / "data" / "tfds", tmp_path / "mixed" / "1.0.0"
     )
 
 

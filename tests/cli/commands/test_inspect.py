@@ -8,7 +8,7 @@ from recordio import mindrecord, mxnet
 from tests.support.command import FORMATS, break_record, pasted_schema, run, write_rows
 from tests.support.framing import framed
 
-SAMPLES = Path(__file__).parents[1] / "data" / "mxnet"
+SAMPLES = Path(__file__).parents[2] / "data" / "mxnet"
 
 
 def write(path, rows, compression=None):

@@ -10,7 +10,7 @@ import recordio
 from recordio import ParseError, RaggedFeature, SchemaError
 from tests.support.results import plain
 
-_LINES = (Path(__file__).parents[1] / "data/tf/parse_cases.jsonl").read_text("utf-8").splitlines()
+_LINES = (Path(__file__).parents[2] / "data/tf/parse_cases.jsonl").read_text("utf-8").splitlines()
 CASES = {case["name"]: case for case in map(json.loads, _LINES)}
 
 # TensorFlow refuses these, but recordio accepts them.

@@ -92,7 +92,7 @@ def test_the_portable_paths_pass_the_same_tests():
     result = subprocess.run(
         [sys.executable, "-c", program, *tests],
         env={**os.environ, "RECORDIO_PORTABLE": "1"},
-        cwd=here.parents[2],
+        cwd=here.parents[3],
         capture_output=True,
         text=True,
     )
