@@ -32,7 +32,7 @@ def pytest_collection_modifyitems(config, items):
 
 def pytest_sessionstart():
     copy = require_instrumented("__asan_init", "__ubsan_handle")
-    program = "from recordio.example import _block; print(_block.__file__)"
+    program = "from recordio.example.wire import _block; print(_block.__file__)"
     found = subprocess.check_output([sys.executable, "-c", program], text=True).strip()
     assert copy in Path(found).resolve().parents, f"a subprocess imported {found}"
 

@@ -83,7 +83,8 @@ def test_a_single_record_is_a_batch_without_its_axis(schema, rng):
 
 def test_the_portable_paths_pass_the_same_tests():
     program = (
-        "import sys, pytest; from recordio.example import _lists, _skim;"
+        "import sys, pytest; from recordio.example.parse import _skim;"
+        "from recordio.example.wire import _lists;"
         "assert not _lists.VECTORISED and not _skim.BIT_EXTRACT;"
         "sys.exit(pytest.main(['-q', '-x', '-p', 'no:cacheprovider', *sys.argv[1:]]))"
     )
