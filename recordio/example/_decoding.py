@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from recordio.example._batch import Batch, empty_batch
+from recordio.example._dtypes import Array
 from recordio.example._parser import WaryParser
 from recordio.example._schema import Schema, SpecMapping
+from recordio.example._specs import ImageFeature
 from recordio.example.parse._wariness import Wariness
 from recordio.example.wire._block import Block
 from recordio.example.wire._packing import packed_payloads
@@ -16,6 +19,13 @@ from recordio.example.wire._strings import payload_array
 
 Features: TypeAlias = "Mapping[str, Any] | Sequence[str] | type[bytes] | None"
 """What a user may ask for: specs, some keys, whole payloads, or everything."""
+
+Seeds: TypeAlias = "Callable[[], Array] | None"
+"""Gives a uint64 for each row of a block. It is called only if a codec asks."""
+
+
+class Decode(Protocol):
+    def __call__(self, block: Block, sizes: Sequence[int], seeds: Seeds = None) -> list[Batch]: ...
 
 
 class Decoder(NamedTuple):
@@ -30,8 +40,25 @@ class Decoder(NamedTuple):
     """
 
     features: Schema | type[bytes]
-    decode: Callable[[Block, Sequence[int]], list[Batch]]
+    decode: Decode
     decode_with_nulls: Callable[[Block, Sequence[int]], list[Batch]] | None = None
+    has_python_steps: bool = False
+
+    @property
+    def runs_python(self) -> bool:
+        """Whether decoding holds the GIL for each row."""
+        specs = self.features.values() if isinstance(self.features, Schema) else ()
+        return self.has_python_steps or any(isinstance(spec, ImageFeature) for spec in specs)
+
+    @property
+    def row_bytes(self) -> int:
+        """About how much memory the dense arrays of one decoded row take."""
+        specs = self.features.values() if isinstance(self.features, Schema) else ()
+        return sum(
+            math.prod(size or 1 for size in getattr(spec, "shape", ()))
+            * getattr(spec.dtype, "itemsize", 8)
+            for spec in specs
+        )
 
     def decode_packed(self, block: Block) -> Batch:
         """One batch for Arrow: with nulls, and with bytes and text as `PackedStrings`.
@@ -47,7 +74,9 @@ def example_decoder(features: SpecMapping, wariness: Wariness | None = None) -> 
     return Decoder(parser.features, parser._decode, parser._decode_with_nulls)
 
 
-def _whole_payloads(block: Block, sizes: Sequence[int], packed: bool = False) -> list[Batch]:
+def _whole_payloads(
+    block: Block, sizes: Sequence[int], seeds: Seeds = None, packed: bool = False
+) -> list[Batch]:
     column_of = packed_payloads if packed else payload_array
     bounds = itertools.pairwise(itertools.accumulate(sizes, initial=0))
     batches = [empty_batch() for _ in sizes]

@@ -181,7 +181,9 @@ class Parser:
             self._single = _compile(self.features, single=True, merged=True)
         return self._single.merged(block)
 
-    def _decode(self, block: Block, sizes: Sequence[int], strict: bool = False) -> list[Batch]:
+    def _decode(
+        self, block: Block, sizes: Sequence[int], seeds: Any = None, strict: bool = False
+    ) -> list[Batch]:
         """Decode consecutive batches of `sizes`, which share no memory.
 
         A ParseError's `record` is the first faulty row of `block`. `strict` is `BlockDecoder`'s.

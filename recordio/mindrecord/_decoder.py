@@ -63,7 +63,9 @@ class BatchDecoder:
         self._open_shapes[key] = spec
         return RaggedFeature(spec.dtype, row_splits_dtype="int64")
 
-    def __call__(self, block: Block, sizes: Sequence[int], packed: bool = False) -> list[Batch]:
+    def __call__(
+        self, block: Block, sizes: Sequence[int], seeds: Any = None, packed: bool = False
+    ) -> list[Batch]:
         """Decode consecutive batches. A ParseError's `record` is the first faulty row."""
         try:
             return self._decode(block, sizes, packed)

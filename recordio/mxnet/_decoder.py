@@ -81,7 +81,9 @@ class _BatchDecoder:
     def __init__(self, schema: Schema) -> None:
         self._columns = [_Column(key, spec) for key, spec in schema.items()]
 
-    def decode(self, block: Block, sizes: Sequence[int], packed: bool = False) -> list[Batch]:
+    def decode(
+        self, block: Block, sizes: Sequence[int], seeds: Any = None, packed: bool = False
+    ) -> list[Batch]:
         if sum(sizes) > len(block) or min(sizes, default=0) < 0:
             raise ValueError(f"cannot cut {len(block)} records into batches of {list(sizes)}")
         fields = Fields(block)

@@ -194,7 +194,12 @@ class _InferredParser:
         self._guard = None if known is None else Guard(known)
 
     def decode(
-        self, block: Block, sizes: Sequence[int], nulls: bool = False, packed: bool = False
+        self,
+        block: Block,
+        sizes: Sequence[int],
+        seeds: Any = None,
+        nulls: bool = False,
+        packed: bool = False,
     ) -> list[Batch]:
         if self._known is not None and self._parser is not None:
             # Where the parser read everything, the guard's pass has nothing to find.
@@ -216,7 +221,7 @@ class _InferredParser:
         try:
             if nulls:
                 return self._parser._decode_with_nulls(block, sizes, packed, strict)
-            return self._parser._decode(block, sizes, strict)
+            return self._parser._decode(block, sizes, strict=strict)
         except ParseError as error:
             if not error._malformed and error.key is not None:
                 error.reason += f"; {SAMPLE_REMEDY}"

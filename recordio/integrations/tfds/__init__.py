@@ -83,7 +83,7 @@ class _Source(PortionSource):
         if (leaves := self._chosen(features)) is None:
             return super()._decoder_for(features)
         parser = NestedParser(leaves, self._decodes_images)
-        return Decoder(parser.parser.features, parser.decode)
+        return Decoder(parser.parser.features, parser.decode, None, parser.runs_python)
 
     @property
     def features(self) -> Any:

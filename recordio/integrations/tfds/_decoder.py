@@ -43,7 +43,7 @@ class NestedParser:
         )
         self.runs_python = any(isinstance(reader, _Encoded) for reader in self._readers)
 
-    def decode(self, block: Block, sizes: Sequence[int]) -> list[Batch]:
+    def decode(self, block: Block, sizes: Sequence[int], seeds: Any = None) -> list[Batch]:
         batches, first = [], 0
         for columns, size in zip(self.parser._decode(block, sizes), sizes, strict=True):
             try:
