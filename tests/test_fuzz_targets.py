@@ -2,6 +2,7 @@
 
 import importlib
 import random
+from pathlib import Path
 
 import pytest
 
@@ -10,21 +11,16 @@ from tests.support.resources import ROOT
 from tests.support.schemas import damaged
 
 TARGETS = sorted(path.stem for path in (ROOT / "fuzz").glob("[!_]*.py"))
-FINDINGS = sorted((ROOT / "fuzz" / "findings").glob("*/*"))
 
 pytestmark = pytest.mark.filterwarnings("ignore::recordio.SkippedDataWarning")
 
 
-@pytest.mark.parametrize("path", FINDINGS, ids=lambda path: f"{path.parent.name}/{path.name}")
-def test_a_finding_stays_fixed(path):
-    importlib.import_module(f"fuzz.{path.parent.name}").run(path.read_bytes())
-
-
 @pytest.mark.parametrize("name", TARGETS)
-def test_the_seeds_and_their_mutations_pass(name):
+def test_the_seeds_the_findings_and_their_mutations_pass(name):
     target, rng = importlib.import_module(f"fuzz.{name}"), random.Random(0)
     seeds = list(target.seeds())
     assert len(seeds) > 20
+    seeds += map(Path.read_bytes, sorted((ROOT / "fuzz" / "findings" / name).glob("*")))
     for seed in seeds:
         target.run(seed)
         target.run(mutate(seed, rng, lambda data, _: damaged(rng, data), target.IS_PROTOBUF))
