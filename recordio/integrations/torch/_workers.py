@@ -11,9 +11,7 @@ from torch._utils import ExceptionWrapper
 from torch.utils.data import default_convert
 
 from recordio.integrations.torch._tensors import to_tensors
-from recordio.loading.order._task import Outcome, Task
 from recordio.loading.workers._processes import WorkerTraceback
-from recordio.loading.workers._worker import Worker
 
 # torch gives each tensor a shared file and passes its descriptor. For less than this, copying
 # through the queue is quicker.
@@ -69,10 +67,3 @@ class WholeError(ExceptionWrapper):  # type: ignore[misc, unused-ignore]
     def reraise(self) -> None:
         # If this kept the error, the cycle through its traceback would keep the workers alive.
         raise self.__dict__.pop("_error") from WorkerTraceback(self._trace)
-
-
-class SeedingWorker(Worker):
-    """Has its process to itself, so it may seed the global generators for each batch."""
-
-    def run(self, epoch: int, task: Task, *, owns_process: bool = True) -> Outcome:
-        return super().run(epoch, task, owns_process=owns_process)

@@ -23,11 +23,18 @@ _MAX_TASKS_AHEAD = 1 << 14
 
 
 class Resources(NamedTuple):
-    """The arguments of a loader that decide its speed and never its results."""
+    """The arguments of a loader that decide its speed and never its results, and where it runs.
+
+    Attributes:
+        sharers: The loaders that run side by side on this machine, and divide its cores.
+        in_worker: Whether this is a framework's worker process, which takes the place of ours.
+    """
 
     threads: int | None
     prefetch: int | None
     processes: int
+    sharers: int = 1
+    in_worker: bool = False
 
     def checked(self) -> Resources:
         return Resources(
@@ -35,11 +42,6 @@ class Resources(NamedTuple):
             None if self.prefetch is None else checked_int(self.prefetch, "prefetch", 0),
             checked_int(self.processes, "processes", 0, 1024),
         )
-
-
-def default_threads(sharers: int = 1) -> int:
-    """The threads for one of `sharers` loaders that run side by side on this machine."""
-    return max(1, min(usable_cores() // sharers, _DEFAULT_MAX_THREADS))
 
 
 class Runner:
@@ -55,8 +57,10 @@ class Runner:
 
     def outcomes(self, epoch: int, start: int, stride: int) -> Generator[Outcome, None, None]:
         """Nothing starts before the first `next`, and closing the generator stops everything."""
-        worker, source, processes = self.worker, self.worker.source, self._resources.processes
-        width, max_steps, window = self._dimensions()
+        worker, source = self.worker, self.worker.source
+        threads, processes, owns_process = self._staff()
+        width = processes or threads
+        max_steps, window = self._dimensions(width)
         plan = Plan(
             source, worker.settings, worker.skips, epoch, start, stride, max_steps, not processes
         )
@@ -64,7 +68,9 @@ class Runner:
             yield Outcome([], source.known_damage())
         source.prepare(plan.by_position)
         try:
-            runners = [functools.partial(worker.run, epoch)] * max(width, 1)
+            runners = [functools.partial(worker.run, epoch, owns_process=owns_process)] * max(
+                width, 1
+            )
             if processes:
                 crew = self._current_crew((source, plan.by_position and source.version()))
                 runners = [functools.partial(member.run, epoch) for member in crew.members]
@@ -81,20 +87,27 @@ class Runner:
             raise
         self.close(keep_processes=self._keeps_processes)
 
-    def _dimensions(self) -> tuple[int, int, int]:
-        """The workers, the most batches in a task, and the most tasks ahead of the caller."""
-        threads, prefetch, processes = self._resources
-        source = self.worker.source
+    def _staff(self) -> tuple[int, int, bool]:
+        """The threads, the processes, and whether tasks have this process to themselves."""
+        threads, _, processes, sharers, in_worker = self._resources
+        is_safe = self.worker.source.thread_safe
+        is_users_code = self.worker.transform is not None or not is_safe
+        if in_worker and (processes or threads == 0 or (threads is None and is_users_code)):
+            return 0, 0, True
         if threads is None:
-            threads = default_threads() if source.thread_safe else 1
-        width = processes or threads
+            threads = max(1, min(usable_cores() // sharers, _DEFAULT_MAX_THREADS)) if is_safe else 1
+        return threads, processes, False
+
+    def _dimensions(self, width: int) -> tuple[int, int]:
+        """For that many workers, the most batches in a task and the most tasks ahead."""
+        source, prefetch = self.worker.source, self._resources.prefetch
         max_steps = 1 if self.worker.transform or source.runs_python else _MAX_STEPS_PER_TASK
         if prefetch is None:
-            return width, max_steps, 2 * width
+            return max_steps, 2 * width
         if not prefetch or not width:
-            return width, 1, 0
+            return 1, 0
         max_steps = max(1, min(max_steps, prefetch // (2 * width)))
-        return width, max_steps, max(width, min(prefetch // max_steps, _MAX_TASKS_AHEAD))
+        return max_steps, max(width, min(prefetch // max_steps, _MAX_TASKS_AHEAD))
 
     def _current_crew(self, data: object) -> Crew:
         from recordio.loading.workers._processes import Crew
