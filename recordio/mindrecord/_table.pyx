@@ -12,7 +12,7 @@ from libc.stdint cimport INT32_MAX, INT32_MIN, int64_t, uint8_t
 from libc.string cimport memset
 
 from recordio.example.wire._buffer cimport release, resize
-from recordio.example.encode._narrowing cimport is_lost
+from recordio.example.values._narrowing cimport is_lost
 from recordio.mindrecord._slots cimport BYTES, INTEGERS, REALS, STRING, Slot, fits_shape
 
 import sys

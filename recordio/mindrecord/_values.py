@@ -12,9 +12,9 @@ import numpy as np
 from recordio.errors import SchemaError
 from recordio.example._arrays import RaggedArray, SparseArray
 from recordio.example._dtypes import Array
-from recordio.example.encode._cast import as_floats
-from recordio.example.encode._inputs import as_array
-from recordio.example.encode._narrowing import Changed, Refused, narrowed
+from recordio.example.values._cast import as_floats
+from recordio.example.values._inputs import as_array
+from recordio.example.values._narrowing import Changed, Refused, narrowed
 from recordio.mindrecord._errors import MRMWriteDatasetError
 from recordio.mindrecord._fields import Field, Layout
 from recordio.mindrecord._table import Table

@@ -12,8 +12,8 @@ import numpy as np
 
 from recordio.errors import ParseError, SchemaError
 from recordio.example._dtypes import Array
-from recordio.example.encode._cast import as_floats, whole_array
-from recordio.example.encode._narrowing import Changed, is_ordinary
+from recordio.example.values._cast import as_floats, whole_array
+from recordio.example.values._narrowing import Changed, is_ordinary
 from recordio.mxnet._part_writer import check_size
 
 _LAYOUT = struct.Struct("<IfQQ")

@@ -19,8 +19,8 @@ from recordio.cli.convert._text import TextFile, line_error
 from recordio.cli.output._json_values import json_line
 from recordio.errors import ParseError, SchemaError
 from recordio.example._dtypes import Array
-from recordio.example.encode._inputs import objects
 from recordio.example.encode._table import Column, Table
+from recordio.example.values._inputs import objects
 from recordio.storage._location import Location
 
 # Any separator, since a spreadsheet may split at another than ours, and find a formula behind it.

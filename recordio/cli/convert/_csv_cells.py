@@ -13,8 +13,8 @@ import numpy as np
 
 from recordio.cli.convert._json_columns import JsonColumn, Misfit, parse_json
 from recordio.example._dtypes import INT64, Array
-from recordio.example.encode._inputs import objects
 from recordio.example.encode._table import Column
+from recordio.example.values._inputs import objects
 
 
 class EmptyText(str):

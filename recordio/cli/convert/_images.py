@@ -14,8 +14,8 @@ from recordio.cli.convert._source import Notes, Options, Source, listed
 from recordio.cli.output._terminal import counted
 from recordio.errors import ParseError
 from recordio.example._dtypes import INT64
-from recordio.example.encode._inputs import objects
 from recordio.example.encode._table import Column, Table
+from recordio.example.values._inputs import objects
 
 _SUFFIX = re.compile(r"(?i)\.(jpe?g|jfif|png|gif|bmp|webp|tiff?|p[bgpn]m|avif|heic)$")
 _SIGNATURE = re.compile(

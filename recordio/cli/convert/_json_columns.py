@@ -14,9 +14,9 @@ from recordio.cli.convert._floats import shortest
 from recordio.cli.output._json_values import from_json, to_json
 from recordio.example._dtypes import INT64, Array, ValueType
 from recordio.example.encode._columns import row_holding
-from recordio.example.encode._inputs import objects
 from recordio.example.encode._sparse import splits_of
 from recordio.example.encode._table import Column
+from recordio.example.values._inputs import objects
 
 MAX_DEPTH = 30
 _GROUPS = {bool: "true or false", int: "a number", float: "a number", str: "text", bytes: "text"}

@@ -12,8 +12,8 @@ from recordio.cli.convert._source import Source, is_named
 from recordio.cli.output._progress import Progress
 from recordio.errors import ParseError
 from recordio.example._dtypes import Array, ValueType, type_name
-from recordio.example.encode._narrowing import Changed, narrowed
 from recordio.example.encode._table import Column, Outline, Table
+from recordio.example.values._narrowing import Changed, narrowed
 
 
 class Finding(NamedTuple):

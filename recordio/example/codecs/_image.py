@@ -19,7 +19,7 @@ from recordio.example.codecs._image_formats import (
     open_image,
 )
 from recordio.example.codecs._tensor import one_value, shape_fits
-from recordio.example.encode._cast import stored_bytes
+from recordio.example.values._cast import stored_bytes
 from recordio.example.wire._block import Block
 
 # 0.299, 0.587 and 0.114 in 15 bits, rounded as libpng does for TensorFlow.

@@ -16,7 +16,7 @@ from recordio.example.codecs._tensor_wire import (
     TensorMessage,
     stack_numbers,
 )
-from recordio.example.encode._cast import as_bytes, cast, stored_bytes, whole_array
+from recordio.example.values._cast import as_bytes, cast, stored_bytes, whole_array
 from recordio.example.wire._block import Block
 
 MAX_FILLED_BYTES = 2**26

@@ -13,9 +13,8 @@ from recordio.errors import SchemaError
 from recordio.example._dtypes import Array
 from recordio.example._specs import EncodedSpec, ImageFeature, RawFeature, TensorFeature
 from recordio.example.codecs._tensor import encode_tensor, shape_fits
-from recordio.example.encode._cast import cast, stored_bytes
-from recordio.example.encode._inputs import as_array, is_tensor
-from recordio.example.encode._rule import TOO_LARGE
+from recordio.example.values._cast import cast, stored_bytes
+from recordio.example.values._inputs import TOO_LARGE, as_array, is_tensor
 
 
 def encoder_of(spec: EncodedSpec, key: str) -> Callable[[Any], bytes]:

@@ -13,9 +13,9 @@ from recordio.errors import SchemaError
 from recordio.example._dtypes import Array, Kind
 from recordio.example.encode._columns import forget_pages
 from recordio.example.encode._fields import Field
-from recordio.example.encode._narrowing import Refused
 from recordio.example.encode._rows import Lists, Rows
 from recordio.example.encode._rule import Rule, settle
+from recordio.example.values._narrowing import Refused
 from recordio.example.wire._block import Block
 
 # The bytes of values that are converted at a time: over all columns, and for each.

@@ -16,17 +16,18 @@ from recordio.example._arrays import RaggedArray, SparseArray
 from recordio.example._dtypes import Array
 from recordio.example._nulls import WithNulls
 from recordio.example._packed import PackedStrings
-from recordio.example.encode._inputs import (
+from recordio.example.encode._rule import Rule
+from recordio.example.encode._sparse import SparseColumn, splits_of
+from recordio.example.encode._values import gather
+from recordio.example.values._inputs import (
     NUMBER_KINDS,
+    TOO_LARGE,
     as_array,
     is_masked_array,
     is_tensor,
     without_index,
 )
-from recordio.example.encode._narrowing import Refused
-from recordio.example.encode._rule import TOO_LARGE, Rule
-from recordio.example.encode._sparse import SparseColumn, splits_of
-from recordio.example.encode._values import gather
+from recordio.example.values._narrowing import Refused
 
 # What a value or a row counts against a piece's budget. A string is likely to take more.
 _NUMBER_COST = 8

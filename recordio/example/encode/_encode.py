@@ -15,9 +15,9 @@ from recordio.example._schema import Schema, SpecMapping
 from recordio.example.encode._batch import BatchEncoding, Column
 from recordio.example.encode._columns import as_column
 from recordio.example.encode._fields import Field, field_of
-from recordio.example.encode._narrowing import Refused
 from recordio.example.encode._record import RecordEncoder
 from recordio.example.parse._plan import Plan
+from recordio.example.values._narrowing import Refused
 
 
 def _items(values: Any, name: str) -> dict[str, Any]:

@@ -22,11 +22,11 @@ from recordio.example._specs import (
 )
 from recordio.example.encode._arrays import encoded_rows, encoder_of
 from recordio.example.encode._columns import Nest, cut, row_holding, rows_within
-from recordio.example.encode._inputs import NUMBER_KINDS, as_array, is_missing, is_tensor, objects
-from recordio.example.encode._narrowing import Refused
 from recordio.example.encode._rows import Lists
 from recordio.example.encode._rule import Rule
 from recordio.example.encode._sparse import SparseColumn, check_within, checked_parts, splits_of
+from recordio.example.values._inputs import NUMBER_KINDS, as_array, is_missing, is_tensor, objects
+from recordio.example.values._narrowing import Refused
 
 Piece = tuple[list[Lists], int]
 """The lists of some rows, one for each of a field's rules, and the memory that they hold."""

@@ -15,7 +15,7 @@ from recordio.example.encode._wire cimport put_list_entry, put_tag, tag_size
 from recordio.example.wire._wire cimport FIELD_1
 
 from recordio.errors import SchemaError
-from recordio.example.encode._narrowing import Refused
+from recordio.example.values._narrowing import Refused
 
 
 cdef enum:

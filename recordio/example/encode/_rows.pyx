@@ -16,7 +16,7 @@ from recordio.example.wire._wire cimport FIELD_1, FIELD_2, Cursor, is_utf8, size
 
 import numpy as np
 
-from recordio.example.encode._narrowing import Refused
+from recordio.example.values._narrowing import Refused
 from recordio.example._packed import PackedStrings
 
 cnp.import_array()

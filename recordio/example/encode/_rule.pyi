@@ -3,8 +3,6 @@ from typing import Any
 
 from recordio.example._dtypes import ValueType
 
-TOO_LARGE: str
-
 class Rule:
     key: str
     name: bytes

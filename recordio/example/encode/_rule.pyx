@@ -7,7 +7,7 @@ from libc.stdint cimport INT64_MAX, INT64_MIN, int64_t, uint8_t, uint64_t
 
 from recordio.example.encode._wire cimport FLOAT, INT64, MAX_RECORD_SIZE, NO_KIND, PREFIX_PADDING
 from recordio.example.encode._wire cimport put_tag
-from recordio.example.encode._narrowing cimport are_ordinary, contiguous, exact_float, singles
+from recordio.example.values._narrowing cimport are_ordinary, contiguous, exact_float, singles
 from recordio.example.wire._wire cimport FIELD_1
 
 import math
@@ -16,12 +16,12 @@ import numpy as np
 
 from recordio.errors import SchemaError
 from recordio.example._dtypes import Kind, kind_of, type_name
-from recordio.example.encode._narrowing import Refused
+from recordio.example.values._inputs import TOO_LARGE
+from recordio.example.values._narrowing import Refused
 from recordio.example._spec_arguments import feature_key
 
 cnp.import_array()
 
-TOO_LARGE = "an Example must be smaller than 2 GiB"
 # The least magnitude that rounds to infinity in float16.
 cdef float HALF_OVERFLOW = 65520
 # So few doubles are checked by converting them, since the result is likely to be kept.

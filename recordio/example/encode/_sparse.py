@@ -9,9 +9,8 @@ import numpy as np
 
 from recordio.example._arrays import RaggedArray, SparseArray
 from recordio.example._dtypes import Array
-from recordio.example.encode._inputs import as_array, plain
-from recordio.example.encode._narrowing import Refused
-from recordio.example.encode._rule import TOO_LARGE
+from recordio.example.values._inputs import TOO_LARGE, as_array
+from recordio.example.values._narrowing import Refused
 
 
 def splits_of(lengths: Any) -> Array:
@@ -47,7 +46,9 @@ def check_within(indices: Array, sizes: Any, rows: Array | None = None) -> None:
         )
 
 
-def _packed(values: Array, lists: Array, places: Array, count: int, rows: Array) -> RaggedArray:
+def packed_lists(
+    values: Array, lists: Array, places: Array, count: int, rows: Array
+) -> RaggedArray:
     """Group values by their list. Each list must be full from its start, or indices are lost."""
     splits = splits_of(np.bincount(lists, minlength=count))
     if (lists[1:] < lists[:-1]).any() or (places != np.arange(len(places)) - splits[lists]).any():
@@ -62,22 +63,9 @@ def _packed(values: Array, lists: Array, places: Array, count: int, rows: Array)
     return RaggedArray._unchecked(values, splits)
 
 
-def _check_steps(count: int) -> None:
+def check_steps(count: int) -> None:
     if count >= 2**30:  # Each takes at least two bytes.
         raise Refused(TOO_LARGE)
-
-
-def rows_of_record(sparse: SparseArray) -> Any:
-    """The values of one record's `VarLenFeature`, or the steps of its feature list."""
-    indices, values, shape = checked_parts(sparse)
-    if len(shape) > 2:
-        raise Refused(f"a SparseArray of {len(shape)} dimensions needs a SparseFeature")
-    check_within(indices, shape)
-    indices, zeros = indices.astype(np.int64), np.zeros(len(values), np.int64)
-    if len(shape) == 1:
-        return plain(_packed(values, zeros, indices[:, 0], 1, zeros).values)
-    _check_steps(shape[0])
-    return list(_packed(values, indices[:, 0], indices[:, 1], shape[0], zeros))
 
 
 class SparseColumn:
@@ -123,15 +111,15 @@ class SparseColumn:
             raise Refused(f"a SparseArray of {len(self.shape)} dimensions needs a SparseFeature")
         rows, indices, values = self.cut(start, stop)
         if len(self.shape) == 2:
-            return _packed(values, rows, indices[:, 0], stop - start, rows)
+            return packed_lists(values, rows, indices[:, 0], stop - start, rows)
         steps = np.zeros(stop - start, np.int64)
         np.maximum.at(steps, rows, indices[:, 0] + 1)
         # Empty steps at the end of a row leave no entry. One row must still have them all.
         if start == 0 and stop:
-            _check_steps(self.shape[1])
+            check_steps(self.shape[1])
             last = int(self._indices[:, 1].max(initial=0))
             if last + 1 < self.shape[1] or not len(self._values):
                 steps[0] = self.shape[1]
         splits = splits_of(steps)
-        lists = _packed(values, splits[rows] + indices[:, 0], indices[:, 1], splits[-1], rows)
+        lists = packed_lists(values, splits[rows] + indices[:, 0], indices[:, 1], splits[-1], rows)
         return RaggedArray._unchecked(lists, splits)

@@ -11,14 +11,14 @@ from recordio.example.wire._bits cimport likely, unlikely
 from recordio.example.wire._buffer cimport release, reserve
 from recordio.example.encode._rule cimport Rule, changed_kind, too_large
 from recordio.example.encode._wire cimport BYTES, FLOAT, INT64, MAX_RECORD_SIZE, NO_KIND, span_of
-from recordio.example.encode._narrowing cimport exact_float, single
+from recordio.example.values._narrowing cimport exact_float, single
 from recordio.example.wire._wire cimport Cursor, is_utf8, size_of
 
 import numpy as np
 
 from recordio.errors import SchemaError
-from recordio.example.encode._inputs import plain
-from recordio.example.encode._narrowing import Refused
+from recordio.example.encode._plain import plain
+from recordio.example.values._narrowing import Refused
 
 cnp.import_array()
 

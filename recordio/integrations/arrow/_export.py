@@ -15,9 +15,9 @@ from recordio.example._batch import lengths_of
 from recordio.example._dtypes import Array
 from recordio.example._nulls import WithNulls
 from recordio.example._packed import PackedStrings
-from recordio.example.encode._inputs import as_array, objects
-from recordio.example.encode._narrowing import Refused
 from recordio.example.encode._sparse import splits_of
+from recordio.example.values._inputs import as_array, objects
+from recordio.example.values._narrowing import Refused
 from recordio.integrations.arrow._types import is_list
 
 MAX_OFFSET = 2**31 - 1

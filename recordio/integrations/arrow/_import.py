@@ -14,9 +14,9 @@ from recordio.example._arrays import RaggedArray
 from recordio.example._dtypes import Array
 from recordio.example._nulls import with_nulls
 from recordio.example._packed import PackedStrings
-from recordio.example.encode._arrow_tensors import as_lists, is_tensor_type
 from recordio.example.encode._columns import row_holding
 from recordio.example.encode._sparse import splits_of
+from recordio.example.values._arrow_tensors import as_lists, is_tensor_type
 from recordio.integrations.arrow._types import is_list, leaves, stored_type, value_type
 
 Level = tuple[Array, int | None]

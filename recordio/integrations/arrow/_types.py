@@ -19,7 +19,7 @@ from recordio.example._specs import (
     Spec,
     VarLenFeature,
 )
-from recordio.example.encode._arrow_tensors import is_tensor_type, shape_of
+from recordio.example.values._arrow_tensors import is_tensor_type, shape_of
 
 SEQUENCE_MARK = {b"recordio.sequence": b"true"}
 """The metadata of a sequence feature's field, whose type alone may not tell."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from recordio.errors import SchemaError
 from recordio.example._dtypes import Array
-from recordio.example.encode._narrowing import Changed, narrowed
+from recordio.example.values._narrowing import Changed, narrowed
 from recordio.mxnet.compat._protocol import (
     BatchArray,
     DataBatch,

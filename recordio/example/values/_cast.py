@@ -9,8 +9,8 @@ import numpy as np
 
 from recordio.errors import SchemaError
 from recordio.example._dtypes import Array, ValueType, untensored
-from recordio.example.encode._inputs import as_array, is_masked_array
-from recordio.example.encode._narrowing import Changed, Refused, narrowed
+from recordio.example.values._inputs import as_array, is_masked_array
+from recordio.example.values._narrowing import Changed, Refused, narrowed
 
 _SCALARS = frozenset((bool, int, float, complex, bytes, str))
 _NULLABLE_LIBRARIES = ("pandas", "pyarrow", "polars")

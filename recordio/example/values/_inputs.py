@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-import array
 import math
 import sys
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from recordio.example._arrays import RaggedArray, SparseArray
 from recordio.example._dtypes import Array
-from recordio.example.encode._arrow_tensors import as_lists, holds_tensors, is_tensor_type
-from recordio.example.encode._narrowing import Refused
-from recordio.example.encode._rule import TOO_LARGE
+from recordio.example.values._arrow_tensors import as_lists, holds_tensors, is_tensor_type
+from recordio.example.values._narrowing import Refused
 
 NUMBER_KINDS = "biuf"
+TOO_LARGE = "an Example must be smaller than 2 GiB"
 
 
 def _is_instance(value: object, module: str, *names: str) -> bool:
@@ -144,48 +141,3 @@ def is_missing(value: object) -> bool:
 
 def _is_none(value: object) -> bool:
     return value is None or value is getattr(sys.modules.get("pandas"), "NA", None)
-
-
-def plain(value: Any) -> Any:
-    """Convert one record's value to a Python scalar, a list or an ndarray of numbers.
-
-    The result is None if the value is missing.
-    """
-    if isinstance(value, np.generic):
-        if value.dtype.kind in NUMBER_KINDS and value.itemsize <= 8:
-            return float(value) if value.dtype.kind == "f" else int(value)
-    elif is_missing(value):
-        return None
-    elif isinstance(value, bytearray) or (
-        isinstance(value, memoryview) and value.format in ("B", "c")
-    ):
-        return bytes(value)
-    elif isinstance(value, RaggedArray):
-        return list(value)
-    elif isinstance(value, SparseArray):
-        from recordio.example.encode._sparse import rows_of_record
-
-        return rows_of_record(value)
-    if hasattr(type(value), "__array__") or isinstance(value, (memoryview, array.array)):
-        return _plain_array(value)
-    if isinstance(value, Sequence):
-        if len(value) >= 2**31:
-            raise Refused(TOO_LARGE)
-        return list(value)
-    raise Refused(f"cannot write a value of type {type(value).__name__}")
-
-
-def _plain_array(value: Any) -> Any:
-    values = unmasked(as_array(value))
-    if values is None or values.dtype.kind in NUMBER_KINDS:
-        return values
-    if values.dtype.kind not in "OSUT":
-        raise Refused(f"cannot write values of dtype {values.dtype}")
-    items = values.tolist()
-    if values.ndim or isinstance(items, (int, float, bytes, str, list, tuple)):
-        return items
-    if isinstance(items, np.ndarray) and items.dtype == object and not items.ndim:
-        raise Refused("cannot write a 0-d object array inside another")
-    if items is value:
-        raise Refused(f"cannot write a value of type {type(value).__name__}")
-    return plain(items)

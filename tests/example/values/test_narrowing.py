@@ -9,7 +9,7 @@ import pytest
 
 import recordio as rio
 from recordio import mindrecord as mr
-from recordio.example.encode._narrowing import Changed, narrowed
+from recordio.example.values._narrowing import Changed, narrowed
 from recordio.integrations.arrow._import import columns_of
 from recordio.integrations.arrow._types import features_of
 from recordio.mxnet import NDArrayIter, pack, unpack

@@ -1,0 +1,1 @@
+"""Users' values and other libraries' arrays as ndarrays, with no value changed."""
