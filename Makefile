@@ -9,10 +9,12 @@ CYTHON := $(shell find recordio -name '*.pyx' -o -name '*.pxd')
 
 .PHONY: build demo test lint proto clean
 
-# Installing builds the extensions too.
+# Installing builds the extensions too. It installs numpy and Cython afterwards, whose newer
+# headers would have the next build generate the same C again.
 $(VENVS)/dev/ready: pyproject.toml
 	$(PYTHON) -m venv $(VENVS)/dev
 	$(DEV)/python -m $(PIP_INSTALL) --editable '.[dev]'
+	find build/cython -name '*.c' -exec touch {} +
 	touch $@ $(VENVS)/dev/built
 
 $(VENVS)/dev/built: setup.py $(CYTHON) $(shell find recordio -name '*.h') | $(VENVS)/dev/ready

@@ -17,9 +17,10 @@ echo "$RECORDIO_CFLAGS" > "$folder/flags"
 
 rm -rf "$folder/project"
 mkdir "$folder/project"
-tar -c --exclude='*.so' --exclude=__pycache__ \
-    recordio tests fuzz benchmarks docs examples tools proto README.md CHANGELOG.md LICENSE pyproject.toml |
-    tar -x -C "$folder/project"
+# Only files are named: tar fails on a folder in which another run of the tests makes a cache.
+find recordio tests fuzz benchmarks docs examples tools proto README.md CHANGELOG.md LICENSE \
+    pyproject.toml -name __pycache__ -prune -o ! -type d ! -name '*.so' -print0 |
+    tar -c --null -T - | tar -x -C "$folder/project"
 for source in $(find recordio -name '*.pyx') recordio/_runtime/_cython.pyx; do
     cp "$folder/extensions/${source%.pyx}".*.so "$folder/project/$(dirname "$source")"
 done
