@@ -12,7 +12,7 @@ import zlib
 
 from fuzz._inputs import Trickle, as_file, drain, joined, split
 from recordio import CorruptRecordError, Dataset, Loader, TFRecordReader
-from recordio.loading._formats import _recognise
+from recordio.sources._formats import _recognise
 from recordio.storage._location import HEAD_SIZE
 from recordio.tfrecord._format import TFRecordFiles
 from recordio.tfrecord._stream import compression_of

@@ -45,8 +45,8 @@ _NAMES_BY_MODULE = {
         "VarLenFeature",
     ),
     "example.codecs._tensor": ("parse_tensor", "serialize_tensor"),
-    "loading._dataset": ("Dataset",),
-    "loading._infer": ("infer_schema",),
+    "sources._dataset": ("Dataset",),
+    "sources._infer": ("infer_schema",),
     "loading._loader": ("Loader",),
     "proto.example_pb2": ("Example", "SequenceExample"),
     "proto.feature_pb2": (

@@ -35,8 +35,6 @@ from recordio.example.codecs._tensor import serialize_tensor as serialize_tensor
 from recordio.example.encode._encode import encode_example as encode_example
 from recordio.example.encode._encode import encode_sequence_example as encode_sequence_example
 from recordio.example.infer._inspect import decode_example as decode_example
-from recordio.loading._dataset import Dataset as Dataset
-from recordio.loading._infer import infer_schema as infer_schema
 from recordio.loading._loader import Loader as Loader
 from recordio.proto.example_pb2 import Example as Example
 from recordio.proto.example_pb2 import SequenceExample as SequenceExample
@@ -47,6 +45,8 @@ from recordio.proto.feature_pb2 import FeatureLists as FeatureLists
 from recordio.proto.feature_pb2 import Features as Features
 from recordio.proto.feature_pb2 import FloatList as FloatList
 from recordio.proto.feature_pb2 import Int64List as Int64List
+from recordio.sources._dataset import Dataset as Dataset
+from recordio.sources._infer import infer_schema as infer_schema
 from recordio.tfrecord._reader import TFRecordReader as TFRecordReader
 from recordio.tfrecord._reader import tf_record_iterator as tf_record_iterator
 from recordio.tfrecord._sharded import ShardedWriter as ShardedWriter

@@ -11,6 +11,7 @@ LAYERS = [
     {"storage", "example"},
     {"containers"},
     {"tfrecord", "mindrecord", "mxnet"},
+    {"sources"},
     {"loading"},
     {"integrations"},
     {"cli"},

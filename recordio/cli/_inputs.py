@@ -14,11 +14,12 @@ from recordio._runtime._platform import usable_cores
 from recordio._runtime._threads import ordered_map
 from recordio.cli._status import UsageError, message_of
 from recordio.cli.output._terminal import note
+from recordio.containers._scan import scan
 from recordio.containers._shard_sets import OnFault
 from recordio.errors import CorruptRecordError, RecordIOError
-from recordio.loading._formats import LISTING, Format, find_files, format_of
-from recordio.loading._remote import REMOTE_THREADS
-from recordio.storage._damage import Damage
+from recordio.sources._files import Files
+from recordio.sources._formats import LISTING, find_files
+from recordio.storage._each_file import REMOTE_THREADS
 from recordio.storage._listing import Listing
 from recordio.storage._local_file import LocalFile
 from recordio.storage._location import Location, SeekableLocation
@@ -97,7 +98,8 @@ class Inputs:
         self.locations = locations
         self.tfds = tfds
         self.files = range(len(locations))
-        self.format: Format = format_of(locations)(locations, "auto")
+        self.source = Files(locations)
+        self.format = self.source.container
 
     @lazy
     def upkeep(self) -> Upkeep:
@@ -121,11 +123,7 @@ class Inputs:
 
     def scan(self, file: int, progress: Progress) -> Iterator[Array]:
         """Yield the places of a file's records, and raise at the first damage."""
-        records = 0
-        for places in self.format.scan(file, salvage=False):
-            if isinstance(places, Damage):
-                raise places.error
-            records += len(places)
+        for places in scan(self.format.locate(file, salvage=False)):
             size = int(places[:, 1::2].sum()) + self.format.overhead * len(places)
             progress.advance(len(places), size)
             yield places

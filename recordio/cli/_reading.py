@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from typing import TypeAlias, TypeVar
 
 from recordio._runtime._platform import usable_cores
 from recordio._runtime._threads import ordered_map
 from recordio.cli._inputs import Inputs
 from recordio.cli.output._progress import Progress
+from recordio.containers._scan import Records, between
 from recordio.errors import CorruptRecordError, ParseError
 from recordio.example.wire._block import Block
-from recordio.loading._formats import Records
+from recordio.sources._sift import faulty_rows
 from recordio.storage._damage import Damage
 
 Result = TypeVar("Result")
@@ -46,7 +47,7 @@ def examine(
             size = block.nbytes + inputs.format.overhead * len(block)
             return damage[0][1] if damage else (len(block), size, work(block, is_usual))
 
-        return ordered_map(run, _between(items, start, limit), threads, 3 * threads)
+        return ordered_map(run, between(items, start, limit), threads, 3 * threads)
 
     def settle(records: int, size: int, result: Result) -> Result:
         nonlocal done
@@ -72,7 +73,7 @@ def examine(
 
 
 def _stream(inputs: Inputs, file: int, lazy: bool) -> Iterator[Records | Damage]:
-    return _with_refusal(lambda: inputs.format.stream(file, not lazy, lazy))
+    return _with_refusal(lambda: inputs.source.stream(file, not lazy, lazy))
 
 
 def _with_refusal(stream: Callable[[], Iterator[Item]]) -> Iterator[Item | Damage]:
@@ -106,25 +107,6 @@ def judged(inputs: Inputs, items: Iterator[Item]) -> tuple[bool, Iterator[Item]]
     return is_usual, itertools.chain(held, items)
 
 
-def _between(
-    items: Iterable[Records | Damage], start: int, stop: int | None
-) -> Iterator[Records | Damage]:
-    seen = 0
-    for item in items:
-        if isinstance(item, Damage):
-            yield item
-            continue
-        first, last = (
-            max(start - seen, 0),
-            len(item) if stop is None else min(len(item), stop - seen),
-        )
-        if first < last:
-            yield item if last - first == len(item) else item.cut(first, last)
-        seen += len(item)
-        if stop is not None and seen >= stop:
-            return
-
-
 def _threads_for(inputs: Inputs, file: int) -> int:
     """Each file gets the cores by its share of the bytes."""
     if inputs.sizes is None:
@@ -133,25 +115,15 @@ def _threads_for(inputs: Inputs, file: int) -> int:
     return -(-usable_cores() * size // sum(inputs.sizes)) if size >= _LEAST_SHARED_BYTES else 1
 
 
-def malformed(inputs: Inputs, block: Block, first_row: int = 0) -> Iterator[tuple[int, Damage]]:
-    """The rows whose payloads are not sound, found by halving the block."""
-    if (reason := inputs.upkeep.payload_fault(block)) is None:
-        return
-    if len(block) == 1:
-        file, record, offset = block.origin(0)
-        error = ParseError(reason, inputs.locations[file].name, record, offset=offset)
-        yield first_row, Damage(error, block.nbytes + inputs.format.overhead)
-        return
-    half = len(block) // 2
-    yield from malformed(inputs, block.cut(0, half), first_row)
-    yield from malformed(inputs, block.cut(half, len(block)), first_row + half)
+def malformed(inputs: Inputs, block: Block) -> Iterator[tuple[int, Damage]]:
+    """The rows whose payloads are not sound."""
 
+    def check(part: Block) -> None:
+        if reason := inputs.upkeep.payload_fault(part):
+            raise ParseError(reason, record=0)
 
-def without(block: Block, rows: Iterable[int]) -> Block:
-    dropped = set(rows)
-    return (
-        block.select(row for row in range(len(block)) if row not in dropped) if dropped else block
-    )
+    for row, error in faulty_rows(block, check, ParseError):
+        yield row, inputs.source.place(error, block.cut(row, row + 1))
 
 
 def loss_text(damage: Damage) -> str:

@@ -10,14 +10,15 @@ import weakref
 from collections.abc import Callable, Generator, Mapping
 from typing import Any
 
+from recordio._runtime._arguments import checked_int
 from recordio.errors import LoaderStateError
 from recordio.loading._pass import Pass, Position
-from recordio.loading._source import Source
 from recordio.loading._state import restore_state, save_state
 from recordio.loading.order._schedule import schedule_for
-from recordio.loading.order._settings import DEFAULT_SHUFFLE_BUFFER, OrderSettings, checked_int
+from recordio.loading.order._settings import DEFAULT_SHUFFLE_BUFFER, OrderSettings
 from recordio.loading.workers._running import Resources, Runner
 from recordio.loading.workers._worker import Transform, Worker
+from recordio.sources._feed import Feed
 from recordio.storage._damage import DamageLog, warn_user
 
 _BY_ITER = "another iter(loader); look at a batch with peek(), or give each loop its own Loader"
@@ -26,18 +27,18 @@ _BY_ITER = "another iter(loader); look at a batch with peek(), or give each loop
 class Cursor:
     """Where a loader is, and the one pass that moves it. A framework's data set holds it too.
 
-    Anyone may read `source`, `settings`, `log` and `position`. Only the methods replace them.
+    Anyone may read `feed`, `settings`, `log` and `position`. Only the methods replace them.
     """
 
     def __init__(
         self,
-        source: Source,
+        feed: Feed,
         settings: OrderSettings,
         resources: Resources,
         transform: Transform | None,
         log: DamageLog,
     ) -> None:
-        self.source = source
+        self.feed = feed
         self.settings = settings
         self.log = log
         self.position = Position(0)
@@ -65,19 +66,15 @@ class Cursor:
 
     def prepare(self) -> None:
         """Do now what each copy in another process would do again in each epoch."""
-        if not self._has_pipe:
-            self.source.prepare(self.settings.shuffle and not self.settings.shuffle_buffer)
-
-    @property
-    def _has_pipe(self) -> bool:
-        return getattr(self.source, "has_pipe", False)
+        if not self.feed.source.is_live:
+            self.feed.prepare(self.settings.shuffle and not self.settings.shuffle_buffer)
 
     def _refresh(self, asks_stores: bool = True) -> None:
-        self.source = self.source.current(asks_stores=asks_stores)
+        self.feed = self.feed.current(asks_stores=asks_stores)
 
     def _choose_shuffle(self) -> None:
         settings = self.settings
-        if settings.shuffle and not settings.shuffle_buffer and not self.source.is_positional:
+        if settings.shuffle and not settings.shuffle_buffer and not self.feed.source.is_positional:
             self.settings = settings._replace(shuffle_buffer=DEFAULT_SHUFFLE_BUFFER)
             warn_user(
                 "compressed files and pipes cannot be read by position, so they are shuffled"
@@ -99,12 +96,12 @@ class Cursor:
         """The batches in the whole of the running epoch, or else of the next one."""
         if not self.running():
             self._refresh()
-        for damage in self.source.known_damage():
+        for damage in self.feed.source.known_damage():
             self.log.report(damage)
         return self._steps_of((self.position if self.running() else self.upcoming()).epoch)
 
     def _steps_of(self, epoch: int) -> int:
-        return schedule_for(self.source.count(), self.settings).steps(epoch)
+        return schedule_for(self.feed.source.count(), self.settings).steps(epoch)
 
     def begin(
         self, runner: Runner | None = None, start: Position | None = None, stride: int = 1
@@ -117,14 +114,14 @@ class Cursor:
             self._refresh()
             self._choose_shuffle()
             if runner is not None:
-                runner.worker.source, runner.worker.settings = self.source, self.settings
+                runner.worker.feed, runner.worker.settings = self.feed, self.settings
             current = Pass(runner or self._runner(), position, self.log, stride)
         current.position.started = True
         self.position, self._pass = current.position, weakref.ref(current)
         return current
 
     def _runner(self, resources: Resources | None = None, keeps_processes: bool = False) -> Runner:
-        worker = Worker(self.source, self.settings, self.log.skips, self._transform)
+        worker = Worker(self.feed, self.settings, self.log.skips, self._transform)
         runner = Runner(worker, resources or self._resources, keeps_processes)
         self._runners.add(runner)
         return runner
@@ -151,14 +148,14 @@ class Cursor:
         return batches()
 
     def _fills_up_later(self) -> bool:
-        return self.settings.last_batch == "roll_over" and self.source.count() > 0
+        return self.settings.last_batch == "roll_over" and self.feed.source.count() > 0
 
     def peek(self) -> list[Any]:
         """The next batch in a list, or an empty list if there is none at all."""
         if (current := self.running()) and (found := current.upcoming()):
             return _copy_of(found)
         position = self.upcoming()
-        if self._has_pipe:  # Its bytes come only once, so the next `begin` takes this pass over.
+        if self.feed.source.is_live:  # Rows come once, so the next `begin` takes this pass over.
             self._peeked = self._peeked or Pass(self._runner(), position, self.log)
             return _copy_of(self._peeked.upcoming())
         if not self.running():
@@ -196,12 +193,12 @@ class Cursor:
     def state_at(self, position: Position) -> dict[str, Any]:
         if not position.started:
             self._refresh(asks_stores=False)
-        return save_state(position, self.settings, self.source.fingerprint())
+        return save_state(position, self.settings, self.feed.source.fingerprint())
 
     def position_in(self, state: Mapping[str, Any]) -> Position:
         """Raises `LoaderStateError` unless the state is from this data and these settings."""
         self._refresh()
-        return restore_state(state, self.settings, self.source.fingerprint())
+        return restore_state(state, self.settings, self.feed.source.fingerprint())
 
     def resume(self, saved: Position) -> None:
         """Make the next pass give what was still to come at `saved`."""
@@ -220,7 +217,7 @@ class Cursor:
         self._peeked = None
         for runner in list(self._runners):
             runner.close()
-        self.source.close()
+        self.feed.source.close()
 
     def __getstate__(self) -> dict[str, Any]:
         position = dataclasses.replace(self.position)

@@ -6,16 +6,14 @@ import copy
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from recordio._runtime._arguments import checked_int
 from recordio.errors import Skipped
 from recordio.example._decoding import Features
 from recordio.loading._cursor import Cursor
-from recordio.loading._dataset import Dataset
-from recordio.loading._file_source import FileSource
-from recordio.loading._object_source import ObjectSource, is_indexable_source
-from recordio.loading._source import Source
-from recordio.loading.order._settings import OrderSettings, checked_int
+from recordio.loading.order._settings import OrderSettings
 from recordio.loading.workers._running import Resources
 from recordio.loading.workers._worker import Transform
+from recordio.sources._dataset import feed_of
 from recordio.storage._damage import DamageLog
 
 
@@ -80,13 +78,13 @@ class Loader:
         if transform is not None and not callable(transform):
             raise TypeError(f"transform must be callable, found {transform!r}")
         log = DamageLog(on_corrupt)
-        source = _open(paths, features, compression, log)
-        self._cursor = Cursor(source, settings, resources, transform, log)
+        feed = feed_of(paths, features, compression, log)
+        self._cursor = Cursor(feed, settings, resources, transform, log)
 
     @property
     def features(self) -> Any:
         """The specs of what the batches hold before `transform`, or `bytes`."""
-        return self._cursor.source.features
+        return self._cursor.feed.features
 
     @property
     def batch_size(self) -> int:
@@ -164,13 +162,3 @@ class Loader:
 def cursor_of(loader: Loader) -> Cursor:
     """For an integration, which needs more of a loader than its users do."""
     return loader._cursor
-
-
-def _open(paths: Any, features: Features, compression: str | None, log: DamageLog) -> Source:
-    if isinstance(paths, Dataset) and type(paths).__getitem__ is Dataset.__getitem__:
-        log.skips |= paths._log.skips
-        source = paths._source.skipping() if log.skips else paths._source
-        return source if features is None else source.with_features(features)
-    if is_indexable_source(paths):
-        return ObjectSource(paths, features)
-    return FileSource(paths, features, compression, log.skips)

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from recordio.errors import LoaderStateError
-from recordio.loading.order._task import Outcome
 from recordio.loading.workers._running import Runner
+from recordio.sources._task import Outcome
 from recordio.storage._damage import DamageLog
 
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from recordio._runtime._arguments import checked_int
 from recordio.errors import LoaderStateError
 from recordio.loading._pass import Position
-from recordio.loading.order._settings import OrderSettings, checked_int
+from recordio.loading.order._settings import OrderSettings
 
 VERSION = 1
 

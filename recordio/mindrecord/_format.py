@@ -1,11 +1,12 @@
-"""MindRecord files, as `Dataset` and `Loader` see every format."""
+"""MindRecord files, as a `Container`."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING
 
 from recordio._runtime._lazy import lazy
+from recordio.containers._container import Container
 from recordio.errors import CorruptRecordError, NotSeekableError, RecordIOError
 from recordio.example._decoding import Decoder, Features
 from recordio.example._dtypes import Array
@@ -65,10 +66,12 @@ def _items(
                 return
 
 
-class MindRecordFiles:
-    name: ClassVar[str] = "mindrecord"
-    index_width: ClassVar[int] = 4
-    overhead: ClassVar[int] = 0  # A row of a block keeps the lengths of its records.
+class MindRecordFiles(Container):
+    name, title, index_width, holds_examples = "mindrecord", "MindRecord", 4, False
+    locations: Sequence[SeekableLocation]
+
+    def __init__(self, locations: Sequence[Location], compression: Compression) -> None:
+        super().__init__([_seekable(location) for location in locations], compression)
 
     @staticmethod
     def recognises(head: bytes) -> bool:
@@ -93,25 +96,16 @@ class MindRecordFiles:
     def set_faults(locations: Sequence[Location]) -> Iterator[RecordIOError]:
         return set_faults(locations)
 
-    def __init__(self, locations: Sequence[Location], compression: Compression) -> None:
-        self._locations = [_seekable(location) for location in locations]
-        if compression not in ("auto", "none"):
-            raise CorruptRecordError(
-                f"expected a file that is {compression}-compressed, found a MindRecord file, which"
-                " never is; compression='auto' detects it",
-                *(locations[0].name, 0, 0),
-            )
-
     @lazy
     def _first(self) -> tuple[Layout, str]:
         """The layout of the first file that has a sound header, and that file's name."""
-        for location in self._locations:
+        for location in self.locations:
             if isinstance(header := _header_or_damage(location), Header):
                 return header.layout, location.name
-        return read_header(self._locations[0]).layout, self._locations[0].name
+        return read_header(self.locations[0]).layout, self.locations[0].name
 
     def _header(self, file: int) -> Header | Damage:
-        location = self._locations[file]
+        location = self.locations[file]
         header = _header_or_damage(location)
         if isinstance(header, Header):
             refuse_half_published(location, header)
@@ -132,10 +126,7 @@ class MindRecordFiles:
     def upkeep(self) -> MindRecordUpkeep:
         from recordio.mindrecord._upkeep import MindRecordUpkeep
 
-        return MindRecordUpkeep(self, self._locations)
-
-    def is_positional(self, file: int) -> bool:
-        return True
+        return MindRecordUpkeep(self)
 
     def _runs(
         self, file: int, start: int = 0, stop: int | None = None, run_bytes: int = RUN_BYTES
@@ -143,7 +134,7 @@ class MindRecordFiles:
         header = self._header(file)
         if isinstance(header, Damage):
             return iter([] if start else [header])
-        shard = Shard(self._locations[file], header, header.layout, file)
+        shard = Shard(self.locations[file], header, header.layout, file)
         return shard.runs(None if stop is None else shard.groups_between(start, stop), run_bytes)
 
     def stream(self, file: int, salvage: bool, lazy: bool) -> Iterator[Run | Block | Damage]:
@@ -156,7 +147,7 @@ class MindRecordFiles:
     ) -> Iterator[Run | Block | Damage]:
         return _items(self._runs(file, start, stop), salvage, False)
 
-    def scan(self, file: int, salvage: bool = True) -> Iterator[Array | Damage]:
+    def locate(self, file: int, salvage: bool = True) -> Iterator[Array | Damage]:
         for item in self._runs(file):
             yield item if isinstance(item, Damage) else item.table()[:, 2:].copy()
 
@@ -164,7 +155,7 @@ class MindRecordFiles:
         layout = self._first[0]
         return fetch(files, wanted, bool(layout.scalars), bool(layout.blobs))
 
-    def decoder(self, features: Features) -> Decoder:
+    def decoder(self, features: Features, first_blocks: Iterator[Block]) -> Decoder:
         layout = self._first[0]
         schema = schema_for(layout, features)
         return Decoder(schema, BatchDecoder(layout, schema))

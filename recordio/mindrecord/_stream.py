@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from recordio._runtime._cancel import check_cancelled
+from recordio.containers._scan import scan
 from recordio.errors import CorruptRecordError, TruncatedFileError
 from recordio.example._dtypes import Array
 from recordio.example.wire._block import Block
@@ -142,10 +143,7 @@ class Shard:
 
     def sound_runs(self) -> Iterator[Run]:
         """Like `runs`, but raise at the first loss."""
-        for run in self.runs():
-            if isinstance(run, Damage):
-                raise run.error
-            yield run
+        return scan(self.runs())
 
     def check_lengths(self) -> None:
         """Raise if the file is cut, or the lengths of a group's records do not add up."""

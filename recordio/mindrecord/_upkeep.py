@@ -1,4 +1,4 @@
-"""Looking into, checking and copying MindRecord files. See `recordio.containers._upkeep`."""
+"""Looking into, checking and copying MindRecord files."""
 
 from __future__ import annotations
 
@@ -7,9 +7,10 @@ import itertools
 import os
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from recordio._runtime._lazy import lazy
+from recordio.containers._upkeep import Upkeep
 from recordio.errors import CorruptRecordError, ParseError
 from recordio.example._decoding import Decoder
 from recordio.example.wire._block import Block
@@ -25,24 +26,14 @@ from recordio.mindrecord._index import (
     rebuild_index,
 )
 from recordio.mindrecord._row_dicts import RowMaker
-from recordio.storage._compression import Compression
-from recordio.storage._damage import Damage, warn_user
+from recordio.storage._damage import warn_user
 from recordio.storage._location import SeekableLocation
 
-if TYPE_CHECKING:
-    from recordio.mindrecord._format import MindRecordFiles
 
-
-class MindRecordUpkeep:
-    title = "MindRecord"
+class MindRecordUpkeep(Upkeep):
     payload = "row"
-    allows_any_payload = False
-    has_checksums = False
-    is_slow_to_scan = False
-
-    def __init__(self, files: MindRecordFiles, locations: Sequence[SeekableLocation]) -> None:
-        self._files = files
-        self._locations = locations
+    allows_any_payload = has_checksums = is_slow_to_scan = False
+    _locations: Sequence[SeekableLocation]
 
     @lazy
     def _headers(self) -> list[Header]:
@@ -55,14 +46,7 @@ class MindRecordUpkeep:
 
     @lazy
     def _decoder(self) -> Decoder:
-        return self._files.decoder(None)
-
-    def compression(self, file: int) -> Compression:
-        return "none"
-
-    def stored(self, file: int, bold: bool = False) -> Iterator[Block | Damage]:
-        for item in self._files.stream(file, salvage=True, lazy=False):
-            yield item if isinstance(item, Damage) else item.load()[0]
+        return self._container.decoder(None, iter(()))
 
     def holds_usual_payloads(self, sample: Block) -> bool:
         return True
@@ -83,12 +67,6 @@ class MindRecordUpkeep:
 
     def side_files(self, path: str) -> list[str]:
         return [path + SUFFIX]
-
-    def index_with_keys(self, file: int) -> None:
-        return None
-
-    def text_index(self, file: int) -> None:
-        return None
 
     def index_faults(self, file: int) -> Iterator[CorruptRecordError]:
         if reason := self._disagreement(file):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from recordio.containers._promises import held_to_promises
+from recordio.containers._scan import scan
 from recordio.errors import CorruptRecordError
 from recordio.example.wire._block import Block
 from recordio.mxnet._scanner import Scanner
@@ -64,7 +65,4 @@ def stream_file(
 
 def intact_blocks(location: Location) -> Iterator[Block]:
     """Yield every record, and raise at the first damage."""
-    for item in stream_file(location, location.open()):
-        if isinstance(item, Damage):
-            raise item.error
-        yield item
+    return scan(stream_file(location, location.open()))

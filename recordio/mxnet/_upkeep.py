@@ -1,15 +1,16 @@
-"""Looking into, checking and copying .rec files. See `recordio.containers._upkeep`."""
+"""Looking into, checking and copying .rec files."""
 
 from __future__ import annotations
 
 import collections
 import contextlib
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
+from recordio.containers._upkeep import Upkeep
 from recordio.errors import CorruptRecordError, ParseError
 from recordio.example._decoding import Decoder
 from recordio.example._dtypes import Array
@@ -21,9 +22,7 @@ from recordio.mxnet._index_text import idx_beside, index_entries, is_stream, reb
 from recordio.mxnet._output import RecOutput
 from recordio.mxnet._packing import IR_HEADER_SIZE, header_fault, unpack
 from recordio.mxnet._stream import intact_blocks, stream_file
-from recordio.storage._compression import Compression
 from recordio.storage._damage import Damage, warn_user
-from recordio.storage._location import Location
 from recordio.storage.publish import AtomicFile
 
 
@@ -33,18 +32,8 @@ def _readable_entries(idx: str) -> Iterator[tuple[str, int]]:
         yield from index_entries(idx, str)
 
 
-class RecUpkeep:
-    title = "MXNet RecordIO"
-    payload = "IRHeader"
-    allows_any_payload = True
-    has_checksums = False
-    is_slow_to_scan = True
-
-    def __init__(self, locations: Sequence[Location]) -> None:
-        self._locations = locations
-
-    def compression(self, file: int) -> Compression:
-        return "none"
+class RecUpkeep(Upkeep):
+    payload, has_checksums = "IRHeader", False
 
     def stored(self, file: int, bold: bool = False) -> Iterator[Block | Damage]:
         location = self._locations[file]
@@ -105,9 +94,6 @@ class RecUpkeep:
         entries = list(index_entries(idx, str))
         keys = {at: key.encode(errors="surrogateescape") for key, at in entries}
         return keys if len(keys) == len(entries) else None
-
-    def text_index(self, file: int) -> None:
-        return None
 
     def index_faults(self, file: int) -> Iterator[CorruptRecordError]:
         idx = idx_beside(self._locations[file].name)

@@ -6,15 +6,16 @@ import itertools
 import weakref
 from collections.abc import Generator, Iterator
 
+from recordio._runtime._arguments import whole_number
+from recordio.containers._scan import blocks
 from recordio.containers._shard_sets import find_shards
 from recordio.errors import Skipped
 from recordio.example.wire._block import Block
 from recordio.storage._compression import Compression, compression_named
-from recordio.storage._damage import Damage, DamageLog
+from recordio.storage._damage import DamageLog
 from recordio.storage._listing import Listing
 from recordio.storage._location import Location, Pipe
 from recordio.storage._paths import Paths, current_versions
-from recordio.tfrecord._arguments import whole_number
 from recordio.tfrecord._stream import (
     MAX_RECORD_SIZE,
     looks_like_tfrecord,
@@ -74,8 +75,8 @@ class TFRecordReader:
         return next(self._cursor or iter(self))
 
     def _blocks(self) -> Iterator[Block]:
-        blocks = _read(self._locations, self._compression, self._log, self._max_record_size)
-        return self._passes.watch(blocks)
+        found = _read(self._locations, self._compression, self._log, self._max_record_size)
+        return self._passes.watch(found)
 
     def close(self) -> None:
         """Close the file that is being read. A file object that was given stays open."""
@@ -96,17 +97,17 @@ class _Passes:
         self._open: weakref.WeakSet[Generator[Block, None, None]] = weakref.WeakSet()
         self._closed = False
 
-    def watch(self, blocks: Generator[Block, None, None]) -> Iterator[Block]:
+    def watch(self, found: Generator[Block, None, None]) -> Iterator[Block]:
         if not self._closed:
-            self._open.add(blocks)
-            yield from blocks
+            self._open.add(found)
+            yield from found
         if self._closed:  # A pass that `close` ended must not look complete.
             raise ValueError("the reader is closed")
 
     def close(self) -> None:
         self._closed = True
-        for blocks in list(self._open):
-            blocks.close()
+        for each in list(self._open):
+            each.close()
 
 
 def _read(
@@ -117,13 +118,10 @@ def _read(
         if not isinstance(location, Pipe):
             _ = location.head  # It will tell a file that has grown from one that was written over.
     for file, location in enumerate(locations):
-        for item in stream_file(
+        items = stream_file(
             location, file, compression, salvage=log.skips, max_record_size=max_record_size
-        ):
-            if isinstance(item, Damage):
-                log.report(item)
-            else:
-                yield item.load()[0]
+        )
+        yield from blocks(items, log.report)
 
 
 def tf_record_iterator(path: Paths, compression: str | None = "auto") -> Iterator[bytes]:

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
+from recordio._runtime._arguments import whole_number
 from recordio.storage._compression import compression_named
 from recordio.storage.publish import (
     AtomicFile,
@@ -23,7 +24,6 @@ from recordio.storage.publish import (
     publish_together,
 )
 from recordio.storage.remote._url import is_url, public_name
-from recordio.tfrecord._arguments import whole_number
 from recordio.tfrecord._frame_writer import OVERHEAD, Frames
 from recordio.tfrecord._writer import BUFFER_SIZE, RecordFile, Writer, compression_for
 

@@ -115,7 +115,7 @@ def test_5000_shards_under_a_limit_of_256_open_files(tmp_path):
     write_numbered(folder, [1, 0, 2, 1] * 1250)
     code = """
         import resource, sys, recordio as rio
-        from recordio.loading import _index
+        from recordio.containers import _index
         from tests.support.numbered import ID, flat, ids
         resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
         everything = list(range(5000))

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import recordio as rio
-from recordio.loading import _index
+from recordio.containers import _index
 from recordio.tfrecord._format import TFRecordFiles
 from tests.support.framing import framed
 from tests.support.numbered import ID, example, write_numbered
@@ -21,13 +21,13 @@ def cache(tmp_path, monkeypatch):
 @pytest.fixture
 def scans(monkeypatch):
     """The files that were read to build an index."""
-    scanned, scan = [], TFRecordFiles.scan
+    scanned, scan = [], TFRecordFiles.locate
 
     def watched(self, file):
         scanned.append(file)
         return scan(self, file)
 
-    monkeypatch.setattr(TFRecordFiles, "scan", watched)
+    monkeypatch.setattr(TFRecordFiles, "locate", watched)
     return scanned
 
 
@@ -165,12 +165,12 @@ def test_one_process_builds_while_the_others_wait(tmp_path, cache):
     code = """
         import sys, time, recordio as rio
         from recordio.tfrecord._format import TFRecordFiles
-        scan = TFRecordFiles.scan
+        scan = TFRecordFiles.locate
         def slow(self, file):
             print("building")
             time.sleep(0.5)
             return scan(self, file)
-        TFRecordFiles.scan = slow
+        TFRecordFiles.locate = slow
         dataset = rio.Dataset(sys.argv[1], bytes)
         print("ready", flush=True)
         input()

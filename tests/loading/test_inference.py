@@ -12,7 +12,7 @@ from recordio import FixedLenFeature as Fixed
 from recordio import FixedLenSequenceFeature as Steps
 from recordio import OptionalFeature as Optional
 from recordio import RaggedFeature as Ragged
-from recordio.loading import _file_source, _formats
+from recordio.sources import _decoders, _feed
 from tests.support.framing import frame, framed
 from tests.support.numbered import WRITERS, write_numbered
 
@@ -58,7 +58,7 @@ def write(tmp_path):
 def small_sample(monkeypatch):
     """Loaders look at 1,000 bytes, so that a short file outlasts the sample."""
     monkeypatch.setattr(
-        _file_source, "decoder_of", lambda *given: _formats.decoder_of(*given, max_bytes=1000)
+        _feed, "decoder_of", lambda *given: _decoders.decoder_of(*given, max_bytes=1000)
     )
 
 
@@ -320,7 +320,7 @@ def test_a_skipping_loader_samples_a_strict_data_set_past_damage(own, given):
 
 
 def test_the_wait_for_a_slow_pipe_is_explained_once(monkeypatch):
-    monkeypatch.setattr("recordio.tfrecord._sampling._SLOW_PIPE_SECONDS", -1)
+    monkeypatch.setattr("recordio.sources._sampling._SLOW_PIPE_SECONDS", -1)
     with piped(framed(numbered(40_000))) as pipe, pytest.warns(match="pass specs") as warned:
         assert ids(rio.Loader(pipe)) == list(range(40_000))
     assert len(warned) == 1

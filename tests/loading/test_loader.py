@@ -340,7 +340,7 @@ def test_prefetch_bounds_the_work_done_ahead(prefetch, ahead):
 def test_tasks_stay_small_for_large_defaults_and_for_one_file_of_large_records(tmp_path):
     def most_steps(paths, features):
         loader = rio.Loader(paths, features, 8, shuffle=True)
-        plan = Plan(loader._cursor.source, loader._cursor.settings, False, 0, 0, 1, 256, True)
+        plan = Plan(loader._cursor.feed, loader._cursor.settings, False, 0, 0, 1, 256, True)
         return max(len(task.steps) for task in plan.tasks())
 
     (tiny,) = write_numbered(tmp_path, [20_000])

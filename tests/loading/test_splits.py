@@ -12,11 +12,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import recordio as rio
-from recordio.example._decoding import PAYLOAD_DECODER
-from recordio.loading import _splits
-from recordio.loading._formats import find_files, format_of
-from recordio.loading._splits import ShareSource, plan_shares
-from recordio.loading._tables import decode_with_nulls
+from recordio.example._decoding import example_decoder
+from recordio.sources import _shares as _splits
+from recordio.sources._files import Files
+from recordio.sources._formats import find_files
+from recordio.sources._shares import plan_shares
+from recordio.sources._tables import decode_with_nulls
 from recordio.storage._damage import DamageLog
 from recordio.tfrecord import _splits as tfrecord_splits
 from tests.support.framing import frame, framed, header
@@ -31,7 +32,7 @@ REMEDY = "splitSize=0"
 
 def shares_of(paths, size, skips=False):
     locations = find_files(paths)
-    return plan_shares(format_of(locations), locations, "auto", skips, size)
+    return plan_shares(Files(locations), skips, size)
 
 
 def read(paths, size, on_corrupt="raise"):
@@ -43,8 +44,8 @@ def read(paths, size, on_corrupt="raise"):
         losses.append(damage.as_skipped())
 
     for share in shares_of(paths, size, log.skips):
-        source = ShareSource(pickle.loads(pickle.dumps(share)), PAYLOAD_DECODER)
-        payloads += [payload for block in source.blocks(log.skips, report) for payload in block]
+        source = pickle.loads(pickle.dumps(share))
+        payloads += [payload for block in source.scan(report, log.skips) for payload in block]
     return payloads, losses
 
 
@@ -134,7 +135,7 @@ def test_a_payload_that_is_a_large_record_file_fails_with_the_remedy(tmp_path):
     (path := tmp_path / "data").write_bytes(framed(payloads))
     for share in shares_of(path, 1_600_000):  # Whichever fails first must tell it.
         with pytest.raises(rio.CorruptRecordError, match=REMEDY):
-            list(ShareSource(share, PAYLOAD_DECODER).blocks(False, DamageLog("raise").report))
+            list(share.scan(DamageLog("raise").report, False))
     assert read(path, 0) == (payloads, [])
 
 
@@ -170,10 +171,10 @@ def mindrecord(tmp_path):
 @pytest.mark.parametrize("size", [5_000, 70_001, 10**9])
 def test_mindrecord_is_split_by_row_groups(mindrecord, size):
     with rio.Dataset(mindrecord, ["id"]) as dataset:
-        decoder, expected = dataset._source.decoder, dataset[:]["id"].tolist()
+        decoder, expected = dataset._feed.decoder, dataset[:]["id"].tolist()
     found = []
     for share in shares_of(mindrecord, size):
-        blocks = ShareSource(share, decoder).blocks(False, DamageLog("raise").report)
+        blocks = share.scan(DamageLog("raise").report, False)
         found.append([n for each in blocks for n in decoder.decode(each, [len(each)])[0]["id"]])
     assert [number for numbers in found for number in numbers] == expected
     assert (sum(map(bool, found)) > 2) == (size < 10**9)
@@ -189,7 +190,10 @@ def test_small_files_are_grouped_and_compressed_ones_stay_whole(tmp_path):
     paths = write_numbered(tmp_path, [1, 0, 1, 100, 1])
     (packed_path := tmp_path / "z").write_bytes(framed([random.Random(0).randbytes(5000)], "gzip"))
     plan = [
-        [(Path(split.location.name), split.start) for split in share.splits]
+        [
+            (Path(file.name), taken.start)
+            for file, taken in zip(share.files.locations, share._ranges, strict=True)
+        ]
         for share in shares_of(tmp_path, 2000)
     ]
     assert plan == [
@@ -214,17 +218,17 @@ def test_a_file_that_changed_after_planning_is_refused(tmp_path):
     share = shares_of(path, 100)[1]
     path.write_bytes(framed([b"new"] * 20))
     with pytest.raises(rio.CorruptRecordError, match="has changed while in use"):
-        list(ShareSource(share, PAYLOAD_DECODER).blocks(False, DamageLog("raise").report))
+        list(share.scan(DamageLog("raise").report, False))
 
 
 def test_an_error_in_a_later_split_has_a_position_and_no_wrong_number(tmp_path):
     sound = framed([example(number) for number in range(20)])
     (path := tmp_path / "data").write_bytes(sound + frame(b"\xff"))
-    source = ShareSource(shares_of(path, 400)[-1], rio.Dataset(path, ID)._source.decoder)
+    source, decoder = shares_of(path, 400)[-1], example_decoder(ID)
     report = DamageLog("raise").report
     with pytest.raises(rio.ParseError) as caught:
-        for block in source.blocks(False, report):
-            decode_with_nulls(source, block, report)
+        for block in source.scan(report, False):
+            decode_with_nulls(source, decoder, block, report)
     error = caught.value
     assert (error.path, error.record, error.offset) == (str(path), None, len(sound))
 

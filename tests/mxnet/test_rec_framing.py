@@ -317,7 +317,7 @@ def test_salvage_passes_many_lengths_that_overlap(path):
 
 
 def test_a_tfrecord_whose_first_length_spells_the_magic_stays_one():
-    from recordio.loading._formats import format_of
+    from recordio.sources._formats import format_of
     from recordio.storage._location import location_of_object
 
     length = MAGIC + bytes(4)

@@ -16,8 +16,8 @@ from recordio.cli._targets import check_target, is_stdout, local_paths, output_p
 from recordio.cli.output._json_values import json_line, to_json
 from recordio.cli.output._readable import readable
 from recordio.cli.output._terminal import counted, is_terminal, note, padded, say, width_of
+from recordio.containers._scan import blocks
 from recordio.errors import ParseError
-from recordio.storage._damage import Damage
 from recordio.storage.publish import as_private_as
 
 _WIDEST_KEY = 48
@@ -49,10 +49,7 @@ def _first_records(inputs: Inputs, count: int) -> Iterator[Shown]:
     for file in inputs.files if count else ():
         path = inputs.locations[file].name
         is_usual = not inputs.upkeep.allows_any_payload
-        for item in inputs.format.stream(file, False, False):
-            if isinstance(item, Damage):
-                raise item.error
-            block = item.load()[0]
+        for block in blocks(inputs.source.stream(file, False)):
             # Empty payloads tell nothing, so the other records decide for them.
             telling = np.flatnonzero(block.extents()[:, 1]).tolist()
             if telling:

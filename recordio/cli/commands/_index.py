@@ -11,10 +11,10 @@ from recordio.cli._status import FAULT, Exit, UsageError
 from recordio.cli._targets import check_target, is_stdout, local_paths, output_path, write_file
 from recordio.cli.output._progress import Progress
 from recordio.cli.output._terminal import counted, note, say
+from recordio.containers._index import subject_of
 from recordio.containers._index_cache import store_index
 from recordio.errors import CorruptRecordError, ParseError
 from recordio.example._dtypes import Array
-from recordio.loading._index import subject_of
 from recordio.storage._damage import Damage
 from recordio.storage._listing import INDEX_SUFFIX
 from recordio.storage._local_file import LocalFile

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable, Sequence
 
 from recordio.cli._inputs import Inputs, open_inputs
-from recordio.cli._reading import examine, loss_text, malformed, without
+from recordio.cli._reading import examine, loss_text, malformed
 from recordio.cli._status import FAULT, Exit, message_of
 from recordio.cli.commands._facts import Description, Facts, describe_examples, describe_fields
 from recordio.cli.commands._report import Report, print_report, report_json
@@ -16,6 +16,8 @@ from recordio.cli.output._terminal import counted, note
 from recordio.errors import ParseError, RecordIOError
 from recordio.example.infer._survey import KEY_LIMITS
 from recordio.example.wire._block import Block
+from recordio.sources._decoders import decoder_of
+from recordio.sources._sift import without
 from recordio.storage._compression import Compression
 from recordio.storage._damage import Damage
 
@@ -101,7 +103,7 @@ def _describer(inputs: Inputs) -> Callable[[Facts], Description]:
     upkeep = inputs.upkeep
     if (columns := upkeep.columns()) is None:
         return describe_examples
-    usual = inputs.format.decoder(None).features
+    usual = decoder_of(inputs.source, None).features
     return lambda facts: describe_fields(facts, upkeep.payload, columns.features, usual)
 
 

@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Iterator
 
 from recordio.cli._inputs import Inputs, locate, warn_of_gap
-from recordio.cli._reading import judged, loss_text, malformed, without
+from recordio.cli._reading import judged, loss_text, malformed
 from recordio.cli._status import FAULT, Exit, UsageError
 from recordio.cli._suffixes import (
     COMPRESSIONS,
@@ -19,8 +19,10 @@ from recordio.cli._suffixes import (
 from recordio.cli._targets import check_target, is_stdout, local_paths, output_path
 from recordio.cli.output._progress import Progress
 from recordio.cli.output._terminal import counted, note, say
+from recordio.containers._scan import blocks
 from recordio.example.wire._block import Block
-from recordio.loading._formats import formats
+from recordio.sources._formats import formats
+from recordio.sources._sift import without
 from recordio.storage._damage import Damage
 from recordio.storage._local_file import LocalFile
 from recordio.storage.publish import as_private_as
@@ -106,10 +108,7 @@ class _Salvage:
         inputs = self._inputs
         for file in inputs.files:
             is_usual, items = judged(inputs, inputs.upkeep.stored(file, bold=True))
-            for item in items:
-                if isinstance(item, Damage):
-                    self._lose(item)
-                    continue
+            for item in blocks(items, self._lose):
                 self._progress.advance(len(item), item.nbytes + inputs.format.overhead * len(item))
                 if block := self._sifted(item) if is_usual else item:
                     self.records += len(block)

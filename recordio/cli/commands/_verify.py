@@ -13,10 +13,10 @@ from recordio.cli._status import FAULT, Exit
 from recordio.cli.output._json_values import json_line
 from recordio.cli.output._progress import Progress
 from recordio.cli.output._terminal import counted, note, say
+from recordio.containers._index import subject_of
 from recordio.containers._index_file import agrees_with, read_index
 from recordio.errors import CorruptRecordError, ParseError, RecordIOError
 from recordio.example.wire._block import Block
-from recordio.loading._index import subject_of
 from recordio.storage._damage import Damage, warn_user
 from recordio.storage._listing import INDEX_SUFFIX
 from recordio.storage._local_file import LocalFile
@@ -91,7 +91,7 @@ def _own_index_faults(
     if (index := read_index(LocalFile(path), subject, any_time=True)) is None:
         yield CorruptRecordError(f"the index is damaged, or of other data; {remedy}", path)
         return
-    if not agrees_with(index, inputs.format.scan(file)):
+    if not agrees_with(index, inputs.format.locate(file)):
         yield CorruptRecordError(f"the index does not agree with the data; {remedy}", path)
 
 

@@ -26,8 +26,8 @@ from recordio.cli.output._terminal import counted, note, say
 from recordio.containers._batch_writer import PayloadWriter
 from recordio.example.encode._table import PAYLOAD_KEY, Outline, Table
 from recordio.example.wire._block import Block
-from recordio.loading._formats import LISTING
-from recordio.loading._tables import joined
+from recordio.sources._formats import LISTING
+from recordio.sources._tables import joined
 from recordio.storage._location import Location, Pipe, SeekableObject
 from recordio.storage.publish import as_private_as
 

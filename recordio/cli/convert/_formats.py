@@ -21,7 +21,7 @@ from recordio.cli.convert._source import Source
 from recordio.cli.convert._text import inner_head, marked_encoding
 from recordio.containers._batch_writer import BatchWriter
 from recordio.errors import CorruptRecordError
-from recordio.loading._formats import formats
+from recordio.sources._formats import formats
 from recordio.storage._foreign import PLAIN_TEXT, foreign_kind
 from recordio.storage._inflate import GZIP_MAGIC, looks_like_zlib
 from recordio.storage._location import Location

@@ -14,6 +14,7 @@ from recordio.cli.convert._keys import indexes_with_keys
 from recordio.cli.convert._source import Notes, Options, Revised, Source, listed
 from recordio.cli.output._progress import Progress
 from recordio.cli.output._terminal import counted
+from recordio.containers._scan import blocks
 from recordio.errors import ParseError
 from recordio.example._decoding import Decoder, example_decoder
 from recordio.example._schema import Schema
@@ -24,8 +25,8 @@ from recordio.example.infer._infer import by_result_name, inferred_decoder, stra
 from recordio.example.infer._summary import FeatureSummary, Survey
 from recordio.example.parse._wariness import Wariness
 from recordio.example.wire._block import Block
-from recordio.loading._tables import joined
-from recordio.storage._damage import Damage
+from recordio.sources._decoders import decoder_of
+from recordio.sources._tables import joined
 from recordio.storage._local_file import LocalFile
 from recordio.storage._location import Location
 
@@ -47,10 +48,7 @@ class RecordSource(Source):
 
     def blocks(self, files: slice = slice(None)) -> Iterator[Block]:
         for file in self.inputs.files[files]:
-            for item in self.inputs.format.stream(file, False, False):
-                if isinstance(item, Damage):
-                    raise item.error
-                yield item.load()[0]
+            yield from blocks(self.inputs.source.stream(file, False))
 
     def side_files(self) -> list[Location]:
         names = (each.name for each in self.locations if isinstance(each, LocalFile))
@@ -100,16 +98,16 @@ class RecordSource(Source):
                 yield self.with_partitions(location.name, self._table(block))
 
     def _choose_decoder(self) -> Decoder | None:
-        format, general = self.inputs.format, self.inputs.upkeep.columns()
+        files, general = self.inputs.source, self.inputs.upkeep.columns()
         if general is None:
             return self._surveyed()
-        usual, every = format.decoder(None).features, general.features
+        usual, every = decoder_of(files, None).features, general.features
         assert isinstance(usual, Schema) and isinstance(every, Schema)
         self._unused = every.keys() - usual.keys()
         specs = {**usual, **every} if self._varies else {**every, **usual}
         schema = Schema({key: spec for key, spec in specs.items() if self.wants(key)})
         self._unused &= schema.keys()
-        return format.decoder(schema) if schema else None
+        return decoder_of(files, schema) if schema else None
 
     def _surveyed(self) -> Decoder | None:
         survey, names = Survey(self.options.keep), [each.name for each in self.locations]
@@ -153,9 +151,7 @@ class RecordSource(Source):
             if general is not None and not self._varies:  # The first record was no guide.
                 self._varies, self._decoder = True, None
                 raise Revised from None
-            if error.record is not None:
-                file, error.record, error.offset = block.origin(error.record)
-                error.path = self.locations[file].name
+            self.inputs.source.place(error, block)
             raise
         if used := {key for key in self._unused if batch[key].any()}:
             self._unused -= used

@@ -17,9 +17,9 @@ from recordio.example._schema import Schema
 from recordio.integrations.arrow._export import record_batch
 from recordio.integrations.arrow._reading import batch_blocks
 from recordio.integrations.arrow._types import arrow_schema
-from recordio.loading._file_source import FileSource
-from recordio.loading._formats import decoder_of
-from recordio.loading._tables import all_blocks, decode_with_nulls
+from recordio.sources._decoders import decoder_of
+from recordio.sources._files import open_files
+from recordio.sources._tables import decode_with_nulls
 from recordio.storage._damage import DamageLog
 from recordio.storage._paths import Paths
 
@@ -75,11 +75,11 @@ def read_table(
         SchemaError: `features` is invalid, or none can be inferred.
     """
     log = DamageLog(on_corrupt)
-    source = FileSource(paths, features, compression, log.skips)
-    source.decoder = decoder_of(source.format, features, log.skips, max_bytes=None)
-    schema = arrow_schema(source.features)
+    source = open_files(paths, compression, log.skips)
+    decoder = decoder_of(source, features, log.skips, max_bytes=None)
+    schema = arrow_schema(decoder.features)
     batches = [
-        record_batch(decode_with_nulls(source, block, log.report), schema)
-        for block in batch_blocks(all_blocks(source, log))
+        record_batch(decode_with_nulls(source, decoder, block, log.report), schema)
+        for block in batch_blocks(source.scan(log.report, log.skips))
     ]
     return pa.Table.from_batches(batches, schema)

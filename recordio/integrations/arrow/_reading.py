@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from recordio.example.wire._block import Block
 from recordio.integrations.arrow._export import MAX_OFFSET
-from recordio.loading._tables import joined
+from recordio.sources._tables import joined
 
 
 def batch_blocks(blocks: Iterable[Block]) -> Iterator[Block]:

@@ -15,10 +15,10 @@ from collections.abc import Iterator, Sequence
 from recordio.errors import RecordIOError
 from recordio.example._schema import Schema
 from recordio.integrations.jobs._folder import folder_at
-from recordio.loading._formats import LISTING, format_of
-from recordio.loading._remote import for_each_file
+from recordio.sources._formats import LISTING, format_of
 from recordio.storage._compression import Compression
 from recordio.storage._damage import Damage
+from recordio.storage._each_file import for_each_file
 from recordio.storage._listing import SIDE_SUFFIXES
 from recordio.storage._location import Location, SeekableLocation
 from recordio.storage._paths import location_of_path

@@ -7,6 +7,7 @@ from collections.abc import Collection
 
 from pyspark.sql import types
 
+from recordio.containers._scan import ignore_damage, scan
 from recordio.errors import SchemaError
 from recordio.example._schema import Schema
 from recordio.example._specs import RaggedFeature
@@ -14,13 +15,14 @@ from recordio.example.infer._infer import by_result_name
 from recordio.example.infer._summary import FeatureSummary, Survey
 from recordio.integrations.spark._options import ReadOptions
 from recordio.integrations.spark._types import flat_arrays, specs_of
-from recordio.loading._formats import Format, Inferring
-from recordio.storage._damage import Damage, warn_user
+from recordio.sources._decoders import decoder_of
+from recordio.sources._files import Files
+from recordio.storage._damage import warn_user
 
 _GLANCE_BYTES = 1 << 20
 
 
-def specs_for(format: Inferring, schema: types.StructType, options: ReadOptions) -> Schema:
+def specs_for(files: Files, schema: types.StructType, options: ReadOptions) -> Schema:
     """The specs that read these columns from Examples. A sample settles what types leave open.
 
     Raises:
@@ -29,10 +31,10 @@ def specs_for(format: Inferring, schema: types.StructType, options: ReadOptions)
     keys = list(specs_of(schema, options.record_type, options.sequences))
     for field in schema:
         _refuse_arrays_of_structs(field.name, field.dataType)
-    seen = _sampled(format, keys, _GLANCE_BYTES, options.skips)
+    seen = _sampled(files, keys, _GLANCE_BYTES, options.skips)
     may_be_renamed = any(key not in seen and key.removesuffix("_list") in seen for key in keys)
     if may_be_renamed or _near_miss(schema, keys, seen):  # The key may only be rare.
-        seen = _sampled(format, keys, options.sample_size, options.skips)
+        seen = _sampled(files, keys, options.sample_size, options.skips)
     if miss := _near_miss(schema, keys, seen):
         _warn_of_miss("the sampled records", *miss)
     sequences = list(options.sequences)
@@ -41,16 +43,16 @@ def specs_for(format: Inferring, schema: types.StructType, options: ReadOptions)
     return _with_stored_keys(specs_of(schema, options.record_type, sequences), seen)
 
 
-def fields_for(format: Format, schema: types.StructType) -> list[str]:
+def fields_for(files: Files, schema: types.StructType) -> list[str]:
     """The columns that are fields, where the files have a schema of their own."""
     names = [field.name for field in schema if field.dataType != types.NullType()]
     fields = []
     for name in names:
         with contextlib.suppress(SchemaError):
-            format.decoder([name])
+            decoder_of(files, [name])
             fields.append(name)
     if len(fields) < len(names):
-        own = format.decoder(None).features
+        own = decoder_of(files, None).features
         assert isinstance(own, Schema)
         if miss := _near_miss(schema, names, {*own, *fields}):
             _warn_of_miss("the records", *miss)
@@ -70,13 +72,12 @@ def _refuse_arrays_of_structs(key: str, type: types.DataType, in_array: bool = F
 
 
 def _sampled(
-    format: Inferring, keys: list[str], size: int | None, skips: bool
+    files: Files, keys: list[str], size: int | None, skips: bool
 ) -> dict[str, FeatureSummary]:
     """What a sample holds, by the names that an inferred schema gives."""
     survey = Survey(keys)
-    for item in format.sample(size, skips):
-        if not isinstance(item, Damage):  # The task that meets it reports it.
-            survey.add(item)
+    for block in scan(files.sampler.sample(size, skips), ignore_damage):
+        survey.add(block)
     return by_result_name(survey.features())
 
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple, TypeVar
 
-from recordio.loading._formats import SAMPLE_BYTES
+from recordio.sources._decoders import SAMPLE_BYTES
 from recordio.storage._compression import Compression
 from recordio.storage.publish import checked_level
 from recordio.storage.remote._url import without_file_scheme

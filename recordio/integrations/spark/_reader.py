@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import pyarrow as pa
 from pyspark.sql.datasource import DataSourceReader, InputPartition
 from pyspark.sql.pandas.types import to_arrow_schema
 from pyspark.sql.types import NullType, StructType
 
+from recordio.containers._scan import OnDamage, ignore_damage
 from recordio.errors import ParseError, SchemaError, SkippedDataWarning
 from recordio.example._decoding import Decoder, example_decoder
 from recordio.example._schema import Schema
@@ -24,9 +25,13 @@ from recordio.integrations.spark._types import (
     check_types,
     payload_column,
 )
-from recordio.loading._formats import Format, Inferring, decoder_of, find_files, format_of
-from recordio.loading._splits import Share, ShareSource, plan_shares
-from recordio.loading._tables import decode_with_nulls
+from recordio.sources._decoders import decoder_of
+from recordio.sources._files import Files
+from recordio.sources._formats import find_files
+from recordio.sources._shares import plan_shares
+from recordio.sources._sift import faulty_rows
+from recordio.sources._tables import decode_with_nulls
+from recordio.sources._take import Take
 from recordio.storage._damage import Damage, warn_user
 
 _SAMPLE_REMEDY = (
@@ -47,12 +52,10 @@ _REMEDIES = Wariness(
 
 def inferred(options: ReadOptions) -> Decoder:
     """The decoder for everything that the files hold."""
-    locations = find_files(options.paths)
-    format = format_of(locations)(locations, options.compression)
-    _check_sequences_apply(format, options)
+    files = _files_of(options)
     if options.record_type == "ByteArray":
-        return format.decoder(bytes)
-    decoder = decoder_of(format, None, options.skips, options.sample_size)
+        return decoder_of(files, bytes)
+    decoder = decoder_of(files, None, options.skips, options.sample_size)
     assert isinstance(decoder.features, Schema)
     if not decoder.features:
         raise SchemaError("no schema can be inferred, since the files hold no record; give one")
@@ -62,34 +65,33 @@ def inferred(options: ReadOptions) -> Decoder:
             reason = "sequenceFeatures names it, but the sample shows no such feature list"
             raise SchemaError(f"{reason}; {_SAMPLE_REMEDY}", key)
     # Spark's arrays have no fixed length, so the sample need not be right about one.
-    return decoder_of_any_lengths(decoder.features) if isinstance(format, Inferring) else decoder
+    return decoder_of_any_lengths(decoder.features) if files.container.holds_examples else decoder
 
 
-def _check_sequences_apply(format: Format, options: ReadOptions) -> None:
-    if options.sequences and not isinstance(format, Inferring):
+def _files_of(options: ReadOptions) -> Files:
+    files = Files(find_files(options.paths), options.compression)
+    if options.sequences and not files.container.holds_examples:
         raise ValueError("only TFRecord files have feature lists, so leave out sequenceFeatures")
+    return files
 
 
 class Reader(DataSourceReader):  # type: ignore[misc]
     """Goes to every task. Only a task's partition names its files."""
 
     def __init__(self, options: ReadOptions, schema: StructType, decoder: Decoder | None) -> None:
-        locations = find_files(options.paths)
-        kind = format_of(locations)
-        format = kind(locations, options.compression)
-        _check_sequences_apply(format, options)
+        files = _files_of(options)
         self._skips = options.skips
         self._payloads = payload_column(schema) if options.record_type == "ByteArray" else None
         stored = [field.name for field in schema if field.dataType != NullType()]
         if self._payloads is not None:
-            decoder = format.decoder(bytes)
-        elif decoder is None and isinstance(format, Inferring):
-            specs = specs_for(format, schema, options)
+            decoder = decoder_of(files, bytes)
+        elif decoder is None and files.container.holds_examples:
+            specs = specs_for(files, schema, options)
             decoder = example_decoder(specs, _REMEDIES)
         elif decoder is None:
             check_types(schema, decimals=True)
-            stored = fields_for(format, schema)
-            decoder = format.decoder(stored or None)
+            stored = fields_for(files, schema)
+            decoder = decoder_of(files, stored or None)
         self._decoder = decoder
         self._schema = to_arrow_schema(schema)
         self._stored = pa.schema([field for field in self._schema if field.name in stored])
@@ -97,11 +99,9 @@ class Reader(DataSourceReader):  # type: ignore[misc]
             if field.name not in stored and not field.nullable:
                 reason = "the files have no such field, but the schema says NOT NULL"
                 raise SchemaError(reason, field.name)
-        self._shares = plan_shares(
-            kind, locations, options.compression, options.skips, options.split_size
-        )
+        self._shares = plan_shares(files, options.skips, options.split_size)
         # Types that do not suit the fields show even with no row, and so before any task starts.
-        self._convert(ShareSource(self._shares[0], decoder), Block.of([]), self._report)
+        self._convert(self._shares[0], Block.of([]), self._report)
 
     def __getstate__(self) -> dict[str, object]:
         return {**vars(self), "_shares": []}
@@ -110,10 +110,9 @@ class Reader(DataSourceReader):  # type: ignore[misc]
         return [InputPartition(share) for share in self._shares]
 
     def read(self, partition: InputPartition) -> Iterator[pa.RecordBatch]:
-        share: Share = partition.value
-        source = ShareSource(share, self._decoder)
+        source: Take = partition.value
         try:
-            for block in batch_blocks(source.blocks(self._skips, self._report)):
+            for block in batch_blocks(source.scan(self._report, self._skips)):
                 try:
                     batch = self._convert(source, block, self._report)
                 except SchemaError as error:
@@ -128,22 +127,16 @@ class Reader(DataSourceReader):  # type: ignore[misc]
             raise damage.error
         warn_user(str(damage.as_skipped()), SkippedDataWarning)
 
-    def _placed(self, error: SchemaError, source: ShareSource, block: Block) -> Exception:
-        """Find the first record that does not convert. Arrow names no row, so halve the block."""
-        good, bad = 0, len(block)
-        while bad - good > 1:
-            middle = (good + bad) // 2
-            try:
-                self._convert(source, block.cut(good, middle), lambda reported: None)
-                good = middle
-            except SchemaError as earlier:
-                bad, error = middle, earlier
-        return source.place(ParseError(error.reason, record=good, key=error.key), block).error
+    def _placed(self, error: SchemaError, source: Take, block: Block) -> Exception:
+        """Find the first record that does not convert, since Arrow names no row."""
+        found = faulty_rows(
+            block, lambda part: self._convert(source, part, ignore_damage), SchemaError
+        )
+        row, error = next(found, (0, error))
+        return source.place(ParseError(error.reason, record=row, key=error.key), block).error
 
-    def _convert(
-        self, source: ShareSource, block: Block, on_damage: Callable[[Damage], None]
-    ) -> pa.RecordBatch:
-        batch = decode_with_nulls(source, block, on_damage)
+    def _convert(self, source: Take, block: Block, on_damage: OnDamage) -> pa.RecordBatch:
+        batch = decode_with_nulls(source, self._decoder, block, on_damage)
         if self._payloads is not None:
             batch[self._payloads] = batch.pop("record")
         stored = record_batch(batch, self._stored)

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from recordio.errors import SchemaError
-from recordio.example._decoding import Decoder, Features
+from recordio.example._decoding import Decoder
 from recordio.example.parse._diagnose import listed_keys
 from recordio.integrations.tfds._decoder import NestedParser
 from recordio.integrations.tfds._features import FeatureInfo, nested
 from recordio.integrations.tfds._folder import open_folder
 from recordio.integrations.tfds._splits import portions_of
-from recordio.loading._dataset import Dataset
-from recordio.loading._portions import Portion, PortionSource
+from recordio.sources._dataset import Dataset
+from recordio.sources._feed import RecordFeed
+from recordio.sources._files import open_files
+from recordio.sources._take import Range, Take
 from recordio.storage._damage import DamageLog
 
 __all__ = ["FeatureInfo", "load"]
@@ -47,54 +50,36 @@ def load(
     """
     log, found = DamageLog(on_corrupt), open_folder(folder)
     portions = portions_of(split, found.splits)
-    return Dataset._of(_Source(portions, found.features, features, bool(decode), log.skips), log)
+    described = functools.partial(_decoder, found.features, bool(decode))
+    described(features)  # A misspelt path is refused before any shard is opened.
+    files = open_files([portion.path for portion in portions], "auto", log.skips)
+    if files.parts != len(portions) or any(each.listed for each in files.locations):
+        raise ValueError("each shard must be one file, not a folder or a pattern")
+    for location, portion in zip(files.locations, portions, strict=True):
+        location.catalogued = portion.total
+    source = Take(files, [Range(portion.start, portion.stop) for portion in portions])
+    feed = RecordFeed(source, features, log.skips, described)
+    feed.prepare(False)
+    return Dataset._of(feed, log)
 
 
-class _Source(PortionSource):
-    def __init__(
-        self,
-        portions: Sequence[Portion],
-        leaves: list[FeatureInfo],
-        features: Features,
-        decodes_images: bool,
-        skips: bool,
-    ) -> None:
-        self._leaves = leaves
-        self._decodes_images = decodes_images
-        self._chosen(features)  # A misspelt path is refused before any shard is opened.
-        super().__init__(portions, features, skips)
-        _ = self.decoder
-
-    def _chosen(self, features: Any) -> list[FeatureInfo] | None:
-        """None for specs or `bytes`, which read the records as they are stored."""
-        if features is None:
-            return self._leaves
-        if features is bytes or isinstance(features, Mapping):
-            return None
+def _decoder(
+    leaves: list[FeatureInfo], decodes_images: bool, features: Any
+) -> tuple[Decoder, Any] | None:
+    """None for specs or `bytes`, which read the records as they are stored."""
+    if features is bytes or isinstance(features, Mapping):
+        return None
+    if features is not None:
         if not isinstance(features, (list, tuple)) or not features:
             raise SchemaError(f"features must be a list of paths or None, found {features!r}")
         for path in features:
-            if not any(_is_under(leaf, path) for leaf in self._leaves):
-                known = listed_keys([leaf.key for leaf in self._leaves])
+            if not any(_is_under(leaf, path) for leaf in leaves):
+                known = listed_keys([leaf.key for leaf in leaves])
                 raise SchemaError(f"the data set has only the features {known}", path)
-        return [leaf for leaf in self._leaves if any(_is_under(leaf, path) for path in features)]
-
-    def _decoder_for(self, features: Features) -> Decoder:
-        if (leaves := self._chosen(features)) is None:
-            return super()._decoder_for(features)
-        parser = NestedParser(leaves, self._decodes_images)
-        return Decoder(parser.parser.features, parser.decode, None, parser.runs_python)
-
-    @property
-    def features(self) -> Any:
-        if (leaves := self._chosen(self._features)) is None:
-            return super().features
-        return nested((leaf.path, leaf) for leaf in leaves)
-
-    @property
-    def runs_python(self) -> bool:  # type: ignore[override]
-        parser = getattr(self.decoder.decode, "__self__", None)
-        return parser.runs_python if isinstance(parser, NestedParser) else super().runs_python
+        leaves = [leaf for leaf in leaves if any(_is_under(leaf, path) for path in features)]
+    parser = NestedParser(leaves, decodes_images)
+    decoder = Decoder(parser.parser.features, parser.decode, None, parser.runs_python)
+    return decoder, nested((leaf.path, leaf) for leaf in leaves)
 
 
 def _is_under(leaf: FeatureInfo, path: object) -> bool:

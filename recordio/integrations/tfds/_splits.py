@@ -4,13 +4,22 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 from recordio.integrations.tfds._folder import Split
-from recordio.loading._portions import Portion
 
 _TERM = re.compile(r"([^\[\]]+)(?:\[([^\[\]]*)\])?")
 _BOUND = re.compile(r"(-?\d[\d_]{0,24})(shard)?|(-?(?:\d{1,3}(?:\.\d*)?|\.\d+))(%)")
 _FORMS = "'train', 'train[:80%]', 'train[10:20]', 'train[:2shard]', 'train+test' or 'all'"
+
+
+class Portion(NamedTuple):
+    """The records from `start` to `stop` in a shard that should have `total`."""
+
+    path: str
+    start: int
+    stop: int
+    total: int
 
 
 def portions_of(split: str, splits: Mapping[str, Split]) -> list[Portion]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 from collections.abc import Iterator
 
-from recordio.loading._formats import Records
+from recordio.containers._scan import Records
 
 
 class Backlog:
@@ -44,7 +44,7 @@ class Backlog:
             return
         self._waiting.append(records)
         self.count += len(records)
-        # Recent records weigh most, since one file's may be far larger than another's.
+        # Recent records weigh most, since some may be far larger than earlier ones.
         self._records_read = self._records_read // 4 + len(records)
         self._bytes_read = self._bytes_read // 4 + records.nbytes
 

@@ -1,4 +1,4 @@
-"""The shuffle buffer, for files that can only be read in order."""
+"""The shuffle buffer, for parts that can only be read in order."""
 
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.stdlib cimport free, malloc
@@ -18,7 +18,7 @@ cdef enum:
 cdef struct Lane:
     const Record* next
     const Record* end
-    int place  # In `Mixer.files` and `Mixer.blocks`.
+    int place  # In `Mixer.parts` and `Mixer.blocks`.
 
 
 cdef class Drawn(Block):
@@ -30,38 +30,38 @@ cdef class Drawn(Block):
             free(<void*>self.records[i].data)
 
 
-def placeholders(int64_t file, int64_t start, int64_t stop):
+def placeholders(int64_t part, int64_t start, int64_t stop):
     """Yield blocks of records that have numbers but no payloads. Only a `Mixer` may take them."""
     cdef Block block
     cdef Py_ssize_t i
     while start < stop:
         block = Block.allocate(min(stop - start, MAX_DRAW))
         for i in range(block.count):
-            block.records[i] = Record(NULL, 0, file, start + i, -1)
+            block.records[i] = Record(NULL, 0, part, start + i, -1)
         start += block.count
         yield block
 
 
 cdef class Mixer:
-    """Iterates blocks of the records of `files`, each of which is an iterator of blocks.
+    """Iterates blocks of the records of `parts`, each of which is an iterator of blocks.
 
-    Up to 16 files take turns to add one record to the buffer, and a random one leaves it. The
+    Up to 16 parts take turns to add one record to the buffer, and a random one leaves it. The
     order depends on the numbers of records alone, so placeholders can replay it without reading.
     """
 
     cdef object waiting
-    cdef list files, blocks
+    cdef list parts, blocks
     cdef Lane lanes[LANES]
     cdef int lane_count, turn
     cdef Buffer slots
     cdef size_t held, capacity
     cdef uint64_t state
 
-    def __cinit__(self, files, size_t capacity, uint64_t seed, uint64_t epoch, uint64_t rank):
+    def __cinit__(self, parts, size_t capacity, uint64_t seed, uint64_t epoch, uint64_t rank):
         if not 0 < capacity <= <size_t>1 << 32:
             raise ValueError(f"a buffer holds from 1 to 2**32 records, found {capacity}")
-        self.waiting = iter(files)
-        self.files = [iter(())] * LANES
+        self.waiting = iter(parts)
+        self.parts = [iter(())] * LANES
         self.blocks = [None] * LANES
         self.lane_count = LANES
         for i in range(LANES):
@@ -76,17 +76,17 @@ cdef class Mixer:
         release(&self.slots)
 
     cdef int refill_lane(self) except -1:
-        """Give the current lane its next block, from its own file or a new one, or close it."""
+        """Give the current lane its next block, from its own part or a new one, or close it."""
         cdef Lane* lane = &self.lanes[self.turn]
         cdef Block block
         cdef int i
-        while self.files[lane.place] is not None:
-            for block in self.files[lane.place]:
+        while self.parts[lane.place] is not None:
+            for block in self.parts[lane.place]:
                 if block.count:
                     self.blocks[lane.place] = block
                     lane.next, lane.end = block.records, block.records + block.count
                     return 0
-            self.files[lane.place] = next(self.waiting, None)
+            self.parts[lane.place] = next(self.waiting, None)
         self.blocks[lane.place] = None
         self.lane_count -= 1
         for i in range(self.turn, self.lane_count):
@@ -158,7 +158,7 @@ cdef class Mixer:
                 count -= 1
 
     def oldest_undrawn(self):
-        """For each file that was begun and may have records to come, the lowest such number."""
+        """For each part that was begun and may have records to come, the lowest such number."""
         cdef const Record* record
         cdef size_t i
         oldest = {}

@@ -33,10 +33,10 @@ cdef class Permutation:
     cdef uint64_t keys[ROUNDS]
     cdef uint16_t table[TABLE_UP_TO]
 
-    def __cinit__(self, int64_t count, uint64_t seed, uint64_t epoch, bint of_files=False):
+    def __cinit__(self, int64_t count, uint64_t seed, uint64_t epoch, bint of_parts=False):
         if count < 0:
             raise ValueError(f"count must not be negative, found {count}")
-        cdef uint64_t state = first_state(seed, epoch, FILE_ORDER if of_files else RECORD_ORDER)
+        cdef uint64_t state = first_state(seed, epoch, FILE_ORDER if of_parts else RECORD_ORDER)
         cdef uint64_t i, other
         self.count = count
         if count <= TABLE_UP_TO:

@@ -10,16 +10,16 @@ from collections.abc import Iterator
 import numpy as np
 
 from recordio._runtime._lazy import lazy
+from recordio.containers._scan import Records, raise_damage
 from recordio.example._dtypes import Array
-from recordio.loading._file_source import FileSource
-from recordio.loading._formats import Records
-from recordio.loading._source import Source
 from recordio.loading.order._backlog import Backlog
 from recordio.loading.order._permutation import Permutation
 from recordio.loading.order._schedule import Schedule, Stretch, schedule_for
 from recordio.loading.order._settings import OrderSettings
 from recordio.loading.order._streams import Streams
-from recordio.loading.order._task import Rows, Task
+from recordio.sources._feed import Feed
+from recordio.sources._source import RecordSource
+from recordio.sources._task import Rows, Task
 from recordio.storage._damage import Damage
 
 # Enough that handing a task over costs little beside it, and little enough to stay in cache.
@@ -39,7 +39,7 @@ class Plan:
         in_process: Whether tasks stay here, so that reading may be left to their runner.
     """
 
-    source: Source
+    feed: Feed
     settings: OrderSettings
     skips: bool
     epoch: int
@@ -53,7 +53,7 @@ class Plan:
         """Whether the pass needs the number of records, and so an index."""
         settings = self.settings
         return (
-            not isinstance(self.source, FileSource)
+            not self.feed.source.parts
             or self.start > 0
             or self.stride > 1
             or settings.world_size > 1
@@ -63,35 +63,26 @@ class Plan:
 
     @property
     def by_position(self) -> bool:
-        return self.is_counted and self.source.is_positional and not self.settings.shuffle_buffer
+        return (
+            self.is_counted and self.feed.source.is_positional and not self.settings.shuffle_buffer
+        )
 
     def tasks(self) -> Iterator[Task]:
-        if self.by_position:
-            return self._positional_tasks()
-        return self._counted_stream_tasks() if self.is_counted else self._uncounted_tasks()
+        return self._tasks_by_number() if self.by_position else self._streamed_tasks()
 
     @lazy
     def _schedule(self) -> Schedule:
-        return schedule_for(self.source.count(), self.settings)
+        return schedule_for(self.feed.source.count(), self.settings)
 
     @lazy
     def _streams(self) -> Streams:
-        assert isinstance(self.source, FileSource)
-        return Streams(self.source, self.settings, self.skips)
-
-    @lazy
-    def _least_row_size(self) -> int:
-        return self.source.decoded_size()
+        assert isinstance(self.feed.source, RecordSource)
+        return Streams(self.feed.source, self.settings, self.skips)
 
     def _steps_per_task(self, mean_size: int) -> int:
-        row_size = max(mean_size, self._least_row_size) + _RECORD_COST
+        row_size = max(mean_size, self.feed.row_bytes) + _RECORD_COST
         batch_bytes = self.settings.batch_size * row_size
         return max(1, min(round(TASK_BYTES / batch_bytes), self.max_steps))
-
-    def _step_groups(self) -> Iterator[range]:
-        steps = range(self.start, self._schedule.steps(self.epoch), self.stride)
-        size = self._steps_per_task(self.source.mean_size())
-        return (steps[at : at + size] for at in range(0, len(steps), size))
 
     @property
     def _filler_count(self) -> int:
@@ -101,9 +92,10 @@ class Plan:
 
     def _task(self, steps: range, sizes: list[int], rows: Rows, filler: Rows | None) -> Task:
         may_be_short = self.skips or min(sizes, default=0) < self.settings.batch_size
-        return Task(steps, sizes, rows, filler if may_be_short else None)
+        seeds = functools.partial(_row_seeds, self.settings, self.epoch, steps, sizes)
+        return Task(steps, sizes, rows, filler if may_be_short else None, seeds=seeds)
 
-    def _positional_tasks(self) -> Iterator[Task]:
+    def _tasks_by_number(self) -> Iterator[Task]:
         schedule, settings = self._schedule, self.settings
         order = functools.lru_cache(2)(
             functools.partial(Permutation, schedule.count, settings.seed)
@@ -117,7 +109,9 @@ class Plan:
             head = Stretch(self.epoch, 0, min(self._filler_count, len(schedule.share(self.epoch))))
             borrowed = np.array([settings.rank % schedule.count])  # A rank may have no record.
             filler = numbers(self.epoch, schedule.slots(head) if head.stop else borrowed)
-        for steps in self._step_groups():
+        due = range(self.start, schedule.steps(self.epoch), self.stride)
+        group = self._steps_per_task(self.feed.source.mean_size())
+        for steps in (due[at : at + group] for at in range(0, len(due), group)):
             runs = [(steps[0], steps[-1] + 1)] if self.stride == 1 else [(s, s + 1) for s in steps]
             rows = [
                 numbers(stretch.epoch, schedule.slots(stretch))
@@ -126,36 +120,63 @@ class Plan:
             ]
             yield self._task(steps, schedule.sizes(self.epoch, steps), np.concatenate(rows), filler)
 
-    def _counted_stream_tasks(self) -> Iterator[Task]:
-        schedule = self._schedule
-        total = schedule.steps(self.epoch)
-        if self.start >= total:
+    def _streamed_tasks(self) -> Iterator[Task]:
+        """Batches as the records come. Without a count, the stream's end makes the last step."""
+        size, mode, is_counted = self.settings.batch_size, self.settings.last_batch, self.is_counted
+        total = self._schedule.steps(self.epoch) if is_counted else 2**62
+        due = range(self.start, total, self.stride)
+        if not due:
             return
-        stretches = schedule.stretches(self.epoch, self.start, total)
-        backlog = Backlog(itertools.chain.from_iterable(map(self._stream_stretch, stretches)))
-        filler = self._stream_filler(backlog)
-        done = self.start
-        for steps in self._step_groups():
-            rows: list[Records] = []
-            sizes = schedule.sizes(self.epoch, steps)
-            if self.stride == 1:
-                rows = backlog.take(sum(sizes))
-            else:
-                for step, size in zip(steps, sizes, strict=True):
-                    backlog.take(sum(schedule.sizes(self.epoch, range(done, step))))
-                    rows += backlog.take(size)
-                    done = step + 1
-            got = sum(map(len, rows))
-            if got < sum(sizes):
-                whole = sum(end <= got for end in itertools.accumulate(sizes))
-                yield self._task(steps[:whole], sizes[:whole], rows, filler)
-                break
-            yield self._task(steps, sizes, rows, filler)
+        damage: list[Damage] = []
+        if is_counted:
+            stretches = self._schedule.stretches(self.epoch, self.start, total)
+            stream: Iterator[Records] = itertools.chain.from_iterable(
+                map(self._stream_stretch, stretches)
+            )
         else:
-            if self.stride == 1:
+            on_damage = damage.append if self.skips else raise_damage
+            stream = self._streams.everything(self.epoch, on_damage, self.in_process)
+        backlog = Backlog(stream)
+        filler = self._stream_filler(backlog)
+        while due:
+            steps = due[: self._steps_at_hand(backlog)]
+            due = due[len(steps) :]
+            sizes = self._schedule.sizes(self.epoch, steps) if is_counted else [size] * len(steps)
+            rows = self._taken(backlog, steps, sizes)
+            if (got := sum(map(len, rows))) < sum(sizes):
+                due = due[:0]
+                sizes = sizes[: sum(end <= got for end in itertools.accumulate(sizes))]
+                is_kept = mode == "keep" or (mode == "pad" and not backlog.error)
+                if got > sum(sizes) and is_kept and not is_counted:
+                    sizes.append(got - sum(sizes))
+            elif not due and self.stride == 1:
                 backlog.fill(backlog.count + 1)  # On to the checksum of a compressed stream.
-        if backlog.error:
-            raise backlog.error
+            task = self._task(steps[: len(sizes)], sizes, rows, filler)
+            task.damage, damage[:] = damage[:], []
+            task.error = None if due else backlog.error
+            task.keeps_last_rows = mode == "keep" and not is_counted
+            yield task
+
+    def _steps_at_hand(self, backlog: Backlog) -> int:
+        """Read enough for a task. What a live source has given does not wait for more."""
+        size = self.settings.batch_size
+        backlog.fill(size)
+        while not (backlog.ended or self.feed.source.is_live):
+            if backlog.count >= size * self._steps_per_task(backlog.mean_size):
+                break
+            backlog.read()
+        steps = backlog.count // size + backlog.ended
+        return max(min(steps, self._steps_per_task(backlog.mean_size)), 1)
+
+    def _taken(self, backlog: Backlog, steps: range, sizes: list[int]) -> list[Records]:
+        if self.stride == 1:
+            return backlog.take(sum(sizes))
+        rows = []
+        for step, size in zip(steps, sizes, strict=True):
+            others = range(max(step - self.stride + 1, self.start), step)
+            backlog.take(sum(self._schedule.sizes(self.epoch, others)))
+            rows += backlog.take(size)
+        return rows
 
     def _stream_stretch(self, stretch: Stretch) -> Iterator[Records]:
         share = self._schedule.share(stretch.epoch)
@@ -169,6 +190,8 @@ class Plan:
     def _stream_filler(self, backlog: Backlog) -> Rows | None:
         if not self._filler_count:
             return None
+        if not self.is_counted:
+            return backlog.peek(self._filler_count)
         share = self._schedule.share(self.epoch)
         if self.start or not share:
             slot = self.settings.rank % self._schedule.count  # A rank may have no record.
@@ -178,36 +201,15 @@ class Plan:
             raise backlog.error
         return filler
 
-    def _uncounted_tasks(self) -> Iterator[Task]:
-        """Batches as the records come, so that a plain pass needs no index and a pipe works."""
-        size, mode = self.settings.batch_size, self.settings.last_batch
-        damage: list[Damage] = []
-        on_damage = damage.append if self.skips else _raise
-        backlog = Backlog(self._streams.everything(self.epoch, on_damage, self.in_process))
-        filler = backlog.peek(self._filler_count) if self._filler_count else None
-        # What a pipe has given must not wait for more, which may be slow to come.
-        may_wait = not (isinstance(self.source, FileSource) and self.source.has_pipe)
-        step, is_last = 0, False
-        while not is_last:
-            backlog.fill(size)
-            while may_wait and not backlog.ended and backlog.count < size * self._group(backlog):
-                backlog.read()
-            sizes = [size] * min(backlog.count // size, self._group(backlog))
-            rest = backlog.count - sum(sizes)
-            is_last = backlog.ended and rest < size
-            rows = backlog.take(backlog.count if is_last else sum(sizes))
-            if is_last and rest and (mode == "keep" or (mode == "pad" and not backlog.error)):
-                sizes.append(rest)
-            task = self._task(range(step, step + len(sizes)), sizes, rows, filler)
-            task.damage, damage[:] = damage[:], []
-            task.error = backlog.error if is_last else None
-            task.keeps_last_rows = mode == "keep"
-            step += len(sizes)
-            yield task
 
-    def _group(self, backlog: Backlog) -> int:
-        return self._steps_per_task(backlog.mean_size)
-
-
-def _raise(damage: Damage) -> None:
-    raise damage.error
+def _row_seeds(settings: OrderSettings, epoch: int, steps: range, sizes: list[int]) -> Array:
+    """From the seed, the epoch and each row's place in the order, so that resuming keeps them."""
+    firsts = [(step * settings.world_size + settings.rank) * settings.batch_size for step in steps]
+    places = [
+        np.arange(at, at + size, dtype=np.uint64) for at, size in zip(firsts, sizes, strict=True)
+    ]
+    (key,) = np.random.SeedSequence([settings.seed, epoch]).generate_state(1, np.uint64)
+    seeds: Array = np.concatenate([np.empty(0, np.uint64), *places]) + key
+    for _ in range(3):
+        seeds = (seeds ^ (seeds >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
+    return seeds

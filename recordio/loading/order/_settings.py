@@ -2,22 +2,12 @@
 
 from __future__ import annotations
 
-import operator
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+from recordio._runtime._arguments import checked_int
 
 DEFAULT_SHUFFLE_BUFFER = 10_000
 LAST_BATCH_MODES = ("keep", "drop", "pad", "roll_over")
-
-
-def checked_int(value: Any, name: str, least: int, most: int = 2**63 - 1) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
-        raise TypeError(f"{name} must be an integer, found {value!r}")
-    number = operator.index(value)
-    if number < least:
-        raise ValueError(f"{name} must be at least {least}, found {number}")
-    if number > most:
-        raise ValueError(f"{name} must be at most {most}, found {number}")
-    return number
 
 
 class OrderSettings(NamedTuple):

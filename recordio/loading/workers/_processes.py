@@ -15,9 +15,9 @@ from multiprocessing import connection
 from typing import Any
 
 from recordio.errors import RecordIOError, WorkerError
-from recordio.loading.order._task import Outcome, Task
 from recordio.loading.workers._channel import Channel
 from recordio.loading.workers._worker import Worker
+from recordio.sources._task import Outcome, Task
 
 # How long idle workers get to flush their output and exit.
 _GRACE_SECONDS = 0.5

@@ -6,12 +6,12 @@ import functools
 from collections.abc import Generator
 from typing import TYPE_CHECKING, NamedTuple
 
+from recordio._runtime._arguments import checked_int
 from recordio._runtime._platform import usable_cores
 from recordio._runtime._threads import OrderedThreads
 from recordio.loading.order._planning import Plan
-from recordio.loading.order._settings import checked_int
-from recordio.loading.order._task import Outcome, Task
 from recordio.loading.workers._worker import Worker
+from recordio.sources._task import Outcome, Task
 
 if TYPE_CHECKING:
     from recordio.loading.workers._processes import Crew
@@ -57,22 +57,22 @@ class Runner:
 
     def outcomes(self, epoch: int, start: int, stride: int) -> Generator[Outcome, None, None]:
         """Nothing starts before the first `next`, and closing the generator stops everything."""
-        worker, source = self.worker, self.worker.source
+        worker, feed = self.worker, self.worker.feed
         threads, processes, owns_process = self._staff()
         width = processes or threads
         max_steps, window = self._dimensions(width)
         plan = Plan(
-            source, worker.settings, worker.skips, epoch, start, stride, max_steps, not processes
+            feed, worker.settings, worker.skips, epoch, start, stride, max_steps, not processes
         )
         if plan.is_counted:
-            yield Outcome([], source.known_damage())
-        source.prepare(plan.by_position)
+            yield Outcome([], feed.source.known_damage())
+        feed.prepare(plan.by_position)
         try:
             runners = [functools.partial(worker.run, epoch, owns_process=owns_process)] * max(
                 width, 1
             )
             if processes:
-                crew = self._current_crew((source, plan.by_position and source.version()))
+                crew = self._current_crew((feed, plan.by_position and feed.source.count()))
                 runners = [functools.partial(member.run, epoch) for member in crew.members]
             if window:
                 self._threads = OrderedThreads(plan.tasks(), runners, window)
@@ -81,7 +81,7 @@ class Runner:
                 for task in plan.tasks():
                     yield runners[0](task)
             if plan.is_counted:  # A whole file's stream does it for itself.
-                source.confirm()
+                feed.source.confirm()
         except BaseException:
             self.close()
             raise
@@ -90,7 +90,7 @@ class Runner:
     def _staff(self) -> tuple[int, int, bool]:
         """The threads, the processes, and whether tasks have this process to themselves."""
         threads, _, processes, sharers, in_worker = self._resources
-        is_safe = self.worker.source.thread_safe
+        is_safe = self.worker.feed.thread_safe
         is_users_code = self.worker.transform is not None or not is_safe
         if in_worker and (processes or threads == 0 or (threads is None and is_users_code)):
             return 0, 0, True
@@ -100,8 +100,8 @@ class Runner:
 
     def _dimensions(self, width: int) -> tuple[int, int]:
         """For that many workers, the most batches in a task and the most tasks ahead."""
-        source, prefetch = self.worker.source, self._resources.prefetch
-        max_steps = 1 if self.worker.transform or source.runs_python else _MAX_STEPS_PER_TASK
+        feed, prefetch = self.worker.feed, self._resources.prefetch
+        max_steps = 1 if self.worker.transform or feed.runs_python else _MAX_STEPS_PER_TASK
         if prefetch is None:
             return max_steps, 2 * width
         if not prefetch or not width:

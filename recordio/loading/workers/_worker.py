@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from recordio.example._batch import Batch, Loan
-from recordio.loading._source import Source
 from recordio.loading.order._settings import OrderSettings
-from recordio.loading.order._task import Outcome, Task
+from recordio.sources._feed import Feed
+from recordio.sources._task import Outcome, Task
 
 Transform = Callable[[Batch], Any]
 
@@ -24,16 +24,16 @@ _PLAIN_DICTS = (dict, collections.OrderedDict, collections.defaultdict)
 
 @dataclasses.dataclass
 class Worker:
-    source: Source
+    feed: Feed
     settings: OrderSettings
     skips: bool
     transform: Transform | None
 
     def run(self, epoch: int, task: Task, *, owns_process: bool = False) -> Outcome:
         settings = self.settings
-        if owns_process and task.steps and (self.transform or self.source.runs_python):
+        if owns_process and task.steps and (self.transform or self.feed.runs_python):
             _seed_libraries((settings.seed, epoch, settings.rank, task.steps[0]))
-        outcome = self.source.make_batches(task, settings.batch_size, self.skips)
+        outcome = self.feed.make_batches(task, settings.batch_size, self.skips)
         outcome.damage[:0] = task.damage
         if outcome.error is None and task.error is not None:
             outcome.error = task.error

@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from recordio.containers._scan import scan
 from recordio.errors import CorruptRecordError
 from recordio.example.wire._block import Block
 from recordio.mindrecord._arguments import FileName, integer_in, paths_of
@@ -16,7 +17,6 @@ from recordio.mindrecord._header_file import read_header
 from recordio.mindrecord._row_dicts import RowIterator, RowMaker
 from recordio.mindrecord._shards import check_layout, open_shards
 from recordio.mindrecord._stream import Shard
-from recordio.storage._damage import Damage
 from recordio.storage._local_file import LocalFile
 
 Row = dict[str, Any]
@@ -34,9 +34,7 @@ def _blocks(
             opened, header = header, read_header(file)
             check_layout(header.layout, file.name, opened.layout, "the file that was opened")
         for run in Shard(file, header, layout).sound_runs():
-            for block in run.blocks():
-                if isinstance(block, Damage):
-                    raise block.error
+            for block in scan(run.blocks()):
                 yield block, file.name
 
 

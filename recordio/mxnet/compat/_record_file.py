@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NoReturn, TypeVar
 
 from recordio.containers._promises import broken_promises
+from recordio.containers._scan import scan
 from recordio.errors import CorruptRecordError, TruncatedFileError
 from recordio.mxnet._index_text import key_text, read_index
 from recordio.mxnet._output import RecOutput, RecSession, refuse_unclosed
@@ -17,7 +18,6 @@ from recordio.mxnet._packing import as_payload
 from recordio.mxnet._part_writer import check_size
 from recordio.mxnet._stream import refuse_foreign, stream_file
 from recordio.mxnet.compat._reader import Reader
-from recordio.storage._damage import Damage
 from recordio.storage._input import FileInput
 from recordio.storage._local_file import LocalFile
 from recordio.storage._location import Location, SeekableLocation, location_of_object
@@ -32,7 +32,7 @@ class _PipeReader:
     """`Reader`, for what cannot be read by position."""
 
     def __init__(self, location: Location) -> None:
-        self._items = stream_file(location, location.open())
+        self._items = scan(stream_file(location, location.open()))
         self._records: Iterator[bytes] = iter(())
         self._failure: BaseException | None = None
 
@@ -42,8 +42,6 @@ class _PipeReader:
                 raise self._failure
             try:
                 item = next(self._items, None)
-                if isinstance(item, Damage):
-                    raise item.error
             except BaseException as error:
                 self._failure = error
                 raise

@@ -24,7 +24,8 @@ from recordio.integrations.arrow import read_table, to_record_batch
 from recordio.integrations.arrow._export import record_batch
 from recordio.integrations.arrow._import import columns_of
 from recordio.integrations.arrow._types import arrow_schema, features_of
-from recordio.loading._file_source import FileSource
+from recordio.sources._decoders import decoder_of
+from recordio.sources._files import open_files
 
 
 def objects(*items):
@@ -163,7 +164,7 @@ def test_a_missing_feature_is_null(tmp_path, spec, value, row):
     assert table["x"].to_pylist() == [None, row, None]
     plain = arrow_schema(Schema({"x": spec}), fixed_size_lists=False)
     assert "fixed_size" not in str(plain)
-    decoder = pickle.loads(pickle.dumps(FileSource(path, {"x": spec}, "auto", False).decoder))
+    decoder = pickle.loads(pickle.dumps(decoder_of(open_files(path, "auto", False), {"x": spec})))
     block = recordio.example.wire._block.Block.of(recordio.TFRecordReader(path))
     (batch,) = decoder.decode_with_nulls(block, [3])
     assert record_batch(batch, plain)["x"].to_pylist() == [None, row, None]

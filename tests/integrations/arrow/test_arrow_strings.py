@@ -1,5 +1,6 @@
 """Bytes and text cross to and from Arrow as buffers."""
 
+import functools
 import sys
 
 import numpy as np
@@ -26,8 +27,9 @@ from recordio.integrations.arrow import _reading as _arrow_reading
 from recordio.integrations.arrow import read_table, to_record_batch
 from recordio.integrations.arrow._import import columns_of, packed_strings
 from recordio.integrations.arrow._types import features_of
-from recordio.loading._file_source import FileSource
 from recordio.mindrecord import FileWriter
+from recordio.sources._decoders import decoder_of
+from recordio.sources._files import open_files
 from tests.support.framing import framed
 from tests.support.rec_files import packed, rec_bytes
 
@@ -76,7 +78,7 @@ def specs_of_one_value(dtype):
 @pytest.mark.parametrize("format", FORMATS)
 def test_one_value_in_every_form(format, dtype, tmp_path):
     path = file_of(format, tmp_path, WORDS)
-    decode = FileSource(path, None, "auto", False).format.decoder
+    decode = functools.partial(decoder_of, open_files(path, "auto", False))
     for spec in specs_of_one_value(dtype):
         table = assert_equal_to_loader(path, {"data": spec})
         expected = [word if dtype is bytes else word.decode() for word in WORDS]
@@ -216,7 +218,7 @@ def test_no_chunk_outgrows_its_offsets(tmp_path, monkeypatch):
 
 
 def test_offsets_that_need_64_bits_are_not_cut_short(tmp_path, monkeypatch):
-    decoder = FileSource(file_of("rec", tmp_path, WORDS), bytes, "auto", False).decoder
+    decoder = decoder_of(open_files(file_of("rec", tmp_path, WORDS), "auto", False), bytes)
     monkeypatch.setattr(_arrow_export, "MAX_OFFSET", 100)
     column = _arrow_export.record_batch(decoder.decode_packed(Block.of(WORDS)))["record"]
     assert (column.type, column.to_pylist()) == (pa.large_binary(), WORDS)

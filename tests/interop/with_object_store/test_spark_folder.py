@@ -3,10 +3,10 @@
 import pytest
 
 import recordio as rio
-from recordio.example._decoding import PAYLOAD_DECODER
 from recordio.integrations.jobs._job import Job
-from recordio.loading._formats import find_files, format_of
-from recordio.loading._splits import ShareSource, plan_shares
+from recordio.sources._files import Files
+from recordio.sources._formats import find_files
+from recordio.sources._shares import plan_shares
 from recordio.storage._damage import DamageLog
 from tests.support.framing import framed
 
@@ -31,11 +31,9 @@ def test_overwriting_and_reading_in_splits(s3, bucket):
     s3.invalidate_cache()
     assert [path.split("/")[2][:5] for path in s3.find(url)] == ["_SUCC", "part-", "part-"]
     files = find_files(url)
-    shares = plan_shares(format_of(files), files, "auto", False, 7000)
+    shares = plan_shares(Files(files), False, 7000)
     report = DamageLog("raise").report
-    blocks = [
-        b for each in shares for b in ShareSource(each, PAYLOAD_DECODER).blocks(False, report)
-    ]
+    blocks = [b for each in shares for b in each.scan(report, False)]
     assert len(shares) > 3 and [payload for block in blocks for payload in block] == payloads
 
 

@@ -19,8 +19,8 @@ from fsspec.implementations.memory import MemoryFileSystem
 import recordio as rio
 from recordio._runtime._cancel import check_cancelled
 from recordio._runtime._threads import OrderedThreads
+from recordio.containers._index import subject_of
 from recordio.containers._index_cache import store_index
-from recordio.loading._index import subject_of
 from recordio.storage._paths import location_of_path
 from recordio.storage.remote import _file as _remote_file
 from recordio.storage.remote import _retry as _remote_retry
@@ -199,7 +199,7 @@ def test_an_index_beside_the_data_is_used_if_sound(store, tmp_path, spoiled):
     (path,) = write_numbered(tmp_path, [1000], ballast=500)
     locations = rio.TFRecordReader(path)._locations
     files = TFRecordFiles(locations, "auto")
-    store_index(f"{path}.rioidx", subject_of(files, 0, locations[0]), lambda: files.scan(0))
+    store_index(f"{path}.rioidx", subject_of(files, 0, locations[0]), lambda: files.locate(0))
     with open(f"{path}.rioidx", "r+b") as index:
         index.seek(100)
         index.write(b"\xff" * spoiled)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from recordio._runtime._arguments import checked_int
 from recordio.example._schema import Schema
-from recordio.loading._formats import SAMPLE_BYTES, decoder_of, find_files, format_of
-from recordio.loading.order._settings import checked_int
+from recordio.sources._decoders import SAMPLE_BYTES, decoder_of
+from recordio.sources._files import Files
+from recordio.sources._formats import find_files
 from recordio.storage._compression import compression_named
 from recordio.storage._damage import DamageLog
 from recordio.storage._paths import Paths
@@ -35,8 +37,8 @@ def infer_schema(
     """
     limit = None if max_bytes is None else checked_int(max_bytes, "max_bytes", 1)
     log, chosen = DamageLog(on_corrupt), compression_named(compression)
-    locations = find_files(paths)
-    format = format_of(locations)(locations, chosen)
-    schema = decoder_of(format, None, log.skips, limit, log.report).features
+    schema = decoder_of(
+        Files(find_files(paths), chosen), None, log.skips, limit, log.report
+    ).features
     assert isinstance(schema, Schema)
     return schema

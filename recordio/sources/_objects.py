@@ -12,8 +12,9 @@ import numpy as np
 from recordio._runtime._cancel import check_cancelled
 from recordio.errors import ParseError, SchemaError
 from recordio.example._batch import Batch
-from recordio.loading._source import Source
-from recordio.loading.order._task import Outcome, Task
+from recordio.sources._feed import Feed
+from recordio.sources._source import Source
+from recordio.sources._task import Outcome, Task
 from recordio.storage._paths import is_single
 
 
@@ -31,10 +32,19 @@ def is_indexable_source(source: Any) -> bool:
     return True
 
 
-class ObjectSource(Source):
-    runs_python = True
-    # Its `__getitem__` may seek and read one shared file.
-    thread_safe = False
+class _Objects(Source):
+    def __init__(self, rows: Any) -> None:
+        self._rows = rows
+
+    def count(self) -> int:
+        return len(self._rows)
+
+    def fingerprint(self) -> str:
+        return f"{self.count()} rows"
+
+
+class ObjectFeed(Feed):
+    thread_safe = False  # Its `__getitem__` may seek and read one shared file.
 
     def __init__(self, rows: Any, keys: Any) -> None:
         if keys is not None and not isinstance(keys, (list, tuple)):
@@ -49,16 +59,11 @@ class ObjectSource(Source):
             )
         self._rows = rows
         self._keys = keys
+        self.source = _Objects(rows)
 
     @property
     def features(self) -> Any:
         return self._keys
-
-    def count(self) -> int:
-        return len(self._rows)
-
-    def fingerprint(self) -> str:
-        return f"{self.count()} rows"
 
     def make_batches(self, task: Task, batch_size: int, skips: bool) -> Outcome:
         (size,) = task.sizes

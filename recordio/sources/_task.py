@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
+from recordio.containers._scan import Records
 from recordio.example._dtypes import Array
-from recordio.loading._formats import Records
 from recordio.storage._damage import Damage
 
 Rows: TypeAlias = "Array | Sequence[Records]"
@@ -24,6 +24,7 @@ class Task:
         damage: What the stream skipped on the way to these rows.
         error: What ended the stream after these rows.
         keeps_last_rows: Whether the rows before a damaged one make a short batch.
+        seeds: Gives a number for each row, from which a decoder's random draws come.
     """
 
     steps: range
@@ -33,6 +34,7 @@ class Task:
     damage: list[Damage] = dataclasses.field(default_factory=list)
     error: Exception | None = None
     keeps_last_rows: bool = False
+    seeds: Callable[[], Array] | None = None
 
 
 @dataclasses.dataclass

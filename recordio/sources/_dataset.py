@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import operator
 from collections.abc import Iterator, Sequence
 from typing import Any, overload
@@ -12,17 +13,15 @@ from recordio.errors import NotSeekableError, Skipped
 from recordio.example._batch import Batch
 from recordio.example._decoding import Features
 from recordio.example._dtypes import Array
-from recordio.loading._file_source import FileSource
-from recordio.loading._pass import Pass, Position
-from recordio.loading._rows import only_row
-from recordio.loading.order._settings import OrderSettings
-from recordio.loading.order._task import Task
-from recordio.loading.workers._running import Resources, Runner
-from recordio.loading.workers._worker import Worker
+from recordio.sources._batching import Batcher
+from recordio.sources._feed import Feed, RecordFeed
+from recordio.sources._objects import ObjectFeed, is_indexable_source
+from recordio.sources._rows import only_row
+from recordio.sources._task import Outcome, Task
 from recordio.storage._damage import DamageLog
 from recordio.storage._paths import Paths
 
-_ONE_BY_ONE = OrderSettings(1, False, 0, None, "keep", 0, 1)
+_ROWS_AT_ONCE = 256
 
 
 class Dataset:
@@ -50,38 +49,40 @@ class Dataset:
         on_corrupt: str = "raise",
     ) -> None:
         self._log = DamageLog(on_corrupt)
-        self._source = FileSource(paths, features, compression, self._log.skips)
-        self._reported: object = None
+        self._feed = RecordFeed.open(paths, features, compression, self._log.skips)
+        self._length: int | None = None
 
     @classmethod
-    def _of(cls, source: FileSource, log: DamageLog) -> Dataset:
+    def _of(cls, feed: RecordFeed, log: DamageLog) -> Dataset:
         dataset = cls.__new__(cls)
-        dataset._log, dataset._source, dataset._reported = log, source, None
+        dataset._log, dataset._feed, dataset._length = log, feed, None
         return dataset
 
     @property
     def features(self) -> Any:
         """The specs of what the records hold, or `bytes`."""
-        return self._source.features
+        return self._feed.features
 
     @property
     def skipped(self) -> list[Skipped]:
         """The ranges left out so far, each listed once."""
-        if self._log.skips and not self._source.has_pipe:
+        if self._log.skips and not self._feed.source.is_live:
             len(self)
         return self._log.skipped
 
+    @property
+    def _is_promised(self) -> bool:
+        return self._feed.source.promised_count is not None and not self._log.skips
+
     def __len__(self) -> int:
-        source = self._source
-        if source.promised_count is not None and not self._log.skips:
-            return source.promised_count
-        if not source.is_indexed:
-            source = self._settled()
-        if (index := source.index) is not self._reported:
+        if self._is_promised:
+            return self._feed.source.promised_count or 0
+        if self._length is None:
+            source = self._settled().source
             for damage in source.known_damage():
                 self._log.report(damage)
-            self._reported = index
-        return source.count()
+            self._length = source.count()
+        return self._length
 
     @overload
     def __getitem__(self, which: int | np.integer[Any]) -> dict[str, Any]: ...
@@ -93,47 +94,59 @@ class Dataset:
             numbers = np.arange(*which.indices(self._count()), dtype=np.int64)
         elif not isinstance(which, (list, tuple, range)) and not np.ndim(which):
             numbers = self._number(which)
-            return only_row(self._read(self._source, numbers, [1], skips=False)[0])
+            return only_row(self._read(self._feed, numbers, [1], skips=False)[0])
         else:
             numbers = self._numbers(which)
-        return self._read(self._source, numbers, [len(numbers)], self._log.skips)[0]
+        return self._read(self._feed, numbers, [len(numbers)], self._log.skips)[0]
 
     def __getitems__(self, which: Sequence[int]) -> list[dict[str, Any]]:
         """The rows at `which`, read and parsed in one go. PyTorch's `DataLoader` calls this."""
         if type(self).__getitem__ is not Dataset.__getitem__:  # A subclass changes each row.
             return [self[number] for number in which]
         numbers = self._numbers(which)
-        batches = self._read(self._source, numbers, [1] * len(numbers), self._log.skips)
+        batches = self._read(self._feed, numbers, [1] * len(numbers), self._log.skips)
         return [only_row(batch) for batch in batches if _has_rows(batch)]
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         """Every row in order. It needs no index, so compressed files and pipes work."""
         if type(self).__getitem__ is not Dataset.__getitem__:
             return (self[number] for number in range(len(self)))
-        worker = Worker(self._settled(), _ONE_BY_ONE, self._log.skips, None)
-        batches = Pass(Runner(worker, Resources(0, None, 0)), Position(0), self._log)
-        return map(only_row, filter(_has_rows, batches))
+        return self._rows(self._settled())
+
+    def _rows(self, feed: RecordFeed) -> Iterator[dict[str, Any]]:
+        step = (
+            1 if feed.runs_python else max(min((1 << 20) // (feed.row_bytes + 1), _ROWS_AT_ONCE), 1)
+        )
+        for block in feed.source.scan(self._log.report, self._log.skips):
+            for start in range(0, len(block), step):
+                rows = block.cut(start, min(start + step, len(block)))
+                task = Task(range(len(rows)), [1] * len(rows), [rows])
+                outcome = self._noted(feed.make_batches(task, 0, self._log.skips))
+                yield from map(only_row, filter(_has_rows, outcome.batches))
+                if outcome.error is not None:
+                    raise outcome.error
 
     def record(self, number: int) -> bytes:
         """One record's whole payload."""
-        numbers = self._number(number)  # First, so that the copy below shares the index.
-        source = self._source.with_features(bytes)
-        payload: bytes = self._read(source, numbers, [1], skips=False)[0]["record"][0]
+        numbers = self._number(number)
+        feed = dataclasses.replace(self._feed, wanted=bytes)
+        payload: bytes = self._read(feed, numbers, [1], skips=False)[0]["record"][0]
         return payload
 
-    def _settled(self) -> FileSource:
+    def _settled(self) -> RecordFeed:
         """Follow changes of the files until their records are numbered, and then never again."""
-        if not self._source.is_indexed:
-            self._source = self._source.current(asks_stores=False)
-        return self._source
+        if not self._feed.source.files.is_indexed:
+            self._feed = self._feed.current(asks_stores=False)
+        return self._feed
 
     def _count(self) -> int:
-        if (name := self._settled().first_unseekable) is not None:
+        feed = self._settled() if self._length is None else self._feed
+        if (name := feed.source.files.first_unseekable) is not None:
             raise NotSeekableError(
                 f"{name!r} is compressed or a pipe, so its records cannot be read by position;"
                 " decompress it into a file, or iterate it, or stream it with Loader"
             )
-        return Dataset.__len__(self)
+        return self._length or Dataset.__len__(self)
 
     def _number(self, which: Any) -> Array:
         if not hasattr(which, "__index__"):
@@ -155,17 +168,22 @@ class Dataset:
             self._number(extreme)
         return numbers.astype(np.int64) % max(count, 1)
 
-    def _read(self, source: FileSource, numbers: Array, sizes: list[int], skips: bool) -> list[Any]:
-        outcome = source.make_batches(Task(range(len(sizes)), sizes, numbers), 0, skips)
+    def _read(self, feed: RecordFeed, numbers: Array, sizes: list[int], skips: bool) -> list[Any]:
+        source = feed.source
+        fetch: Any = source.fetch if self._log.skips else source.fetch_promised
+        outcome = Batcher(fetch, feed.decoder, source, 0, skips).run(Task(range(0), sizes, numbers))
         if outcome.error is not None:
             raise outcome.error
+        return self._noted(outcome).batches
+
+    def _noted(self, outcome: Outcome) -> Outcome:
         for damage in outcome.damage:
             self._log.report(damage)
-        return outcome.batches
+        return outcome
 
     def close(self) -> None:
         """Close the files that are open. They open again on use."""
-        self._source.close()
+        self._feed.source.close()
 
     def __enter__(self) -> Dataset:
         return self
@@ -174,9 +192,25 @@ class Dataset:
         self.close()
 
     def __repr__(self) -> str:
-        first, *others = self._source.locations
+        first, *others = self._feed.source.files.locations
         more = f" and {len(others)} more" if others else ""
         return f"<recordio.{type(self).__name__} of {first.name!r}{more}>"
+
+
+def feed_of(data: Any, features: Features, compression: str | None, log: DamageLog) -> Feed:
+    """For whatever a loader is given. A `Dataset` that skips damage makes `log` do so too."""
+    if isinstance(data, Dataset) and type(data).__getitem__ is Dataset.__getitem__:
+        log.skips |= data._log.skips
+        feed = data._feed
+        if features is not None or log.skips != feed.salvages:
+            wanted = feed.wanted if features is None else features
+            feed = dataclasses.replace(feed, wanted=wanted, salvages=log.skips)
+        if features is not None:
+            feed.prepare(False)
+        return feed
+    if is_indexable_source(data):
+        return ObjectFeed(data, features)
+    return RecordFeed.open(data, features, compression, log.skips)
 
 
 def _has_rows(value: Any) -> bool:

@@ -6,22 +6,17 @@ import collections
 import math
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from typing import TypeAlias
+from collections.abc import Callable, Generator, Iterator
 
 import numpy as np
 
+from recordio.containers._container import Container
+from recordio.containers._scan import Item, between, blocks, ignore_damage
 from recordio.errors import CorruptRecordError
 from recordio.example.wire._block import Block
-from recordio.storage._compression import Compression
 from recordio.storage._damage import Damage, warn_user
-from recordio.storage._location import Location, Pipe
-from recordio.tfrecord._fetch import Unchecked
-from recordio.tfrecord._stream import stream_file
+from recordio.storage._location import Pipe
 
-Item: TypeAlias = "Block | Unchecked | Damage"
-
-_FRAME_BYTES = 16
 # With more files than this, a share of each would be smaller than one read.
 _MOST_SHARES = 128
 _SLOW_PIPE_SECONDS = 10.0
@@ -63,20 +58,23 @@ class _Recording:
 class Sampler:
     """Streams a list of files, and samples them without using up a pipe."""
 
-    def __init__(self, locations: Sequence[Location], compression: Compression) -> None:
-        self._locations = locations
-        self._compression = compression
+    def __init__(self, container: Container) -> None:
+        self._container, self._locations = container, container.locations
         self._recordings: dict[int, _Recording] = {}
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[object, ...]:
-        return type(self), (self._locations, self._compression)
+        return type(self), (self._container,)
 
     def stream(self, file: int, salvage: bool, lazy: bool) -> Iterator[Item]:
         if (recording := self._recordings.pop(file, None)) is not None:
             return recording.replay(salvage)
-        location = self._locations[file]
-        return stream_file(location, file, self._compression, salvage=salvage, lazy=lazy)
+        return self._container.stream(file, salvage, lazy)
+
+    def first_blocks(self) -> Generator[Block, None, None]:
+        """The intact records in order."""
+        for file in range(len(self._locations)):
+            yield from blocks(self._look(file, True), ignore_damage)
 
     def sample(self, max_bytes: int | None, salvage: bool) -> Iterator[Block | Damage]:
         """Yield the first records of files all over the list, and the damage among them.
@@ -84,18 +82,22 @@ class Sampler:
         The record that reaches `max_bytes` is the last, so data of up to that size is read whole.
         """
         budget = 2**62 if max_bytes is None else max_bytes
+        overhead = self._container.overhead
         least_share = budget // _MOST_SHARES + 1
         pipes = [file for file, each in enumerate(self._locations) if isinstance(each, Pipe)]
         waiting = collections.deque(self._spread(pipes, whole=max_bytes is None))
         unfinished: list[_Reading] = []
         while waiting and budget > 0:
             share = max(budget // (len(waiting) + bool(pipes)), min(least_share, budget))
-            reading = _Reading(waiting.popleft(), self._look, salvage)
+            reading = _Reading(waiting.popleft(), self._look, salvage, overhead)
             yield from reading.take(share)
             budget -= reading.spent
             unfinished += [] if reading.is_finished else [reading]
         # Pipes take no turns: a later one may only be written once the earlier ones were read.
-        for reading in [*(_Reading(file, self._look, salvage) for file in pipes), *unfinished]:
+        for reading in [
+            *(_Reading(file, self._look, salvage, overhead) for file in pipes),
+            *unfinished,
+        ]:
             if budget > 0:
                 yield from reading.take(budget)
                 budget -= reading.spent
@@ -130,11 +132,12 @@ class _Reading:
     """How far a sample has got in one file. It holds nothing open between its turns."""
 
     def __init__(
-        self, file: int, look: Callable[[int, bool], Iterator[Item]], salvage: bool
+        self, file: int, look: Callable[[int, bool], Iterator[Item]], salvage: bool, overhead: int
     ) -> None:
         self._file = file
         self._look = look
         self._salvage = salvage
+        self._overhead = overhead
         self._taken = 0
         self.spent = 0
         self.is_finished = False
@@ -142,21 +145,19 @@ class _Reading:
     def take(self, share: int) -> Iterator[Block | Damage]:
         """Go on for `share` bytes. It counts records, since blocks vary with a pipe's timing."""
         self.spent = 0
-        to_pass = self._taken
+        passed = self._taken
         try:
-            for item in self._look(self._file, self._salvage):
+            for item in between(self._look(self._file, self._salvage), passed, None):
                 if isinstance(item, Damage):
-                    if not to_pass:
+                    if (item.error.record or 0) >= passed:
                         yield item
                     continue
                 block = item.load()[0]
-                start = min(to_pass, len(block))
-                to_pass -= start
-                ends = np.cumsum(block.extents()[start:, 1] + _FRAME_BYTES)
+                ends = np.cumsum(block.extents()[:, 1] + self._overhead)
                 if count := min(int(ends.searchsorted(share - self.spent)) + 1, len(ends)):
                     self._taken += count
                     self.spent += int(ends[count - 1])
-                    yield block.cut(start, start + count)
+                    yield block.cut(0, count)
                 if self.spent >= share:
                     return
         except CorruptRecordError as error:

@@ -1,4 +1,4 @@
-"""Checks the sizes and counts that the reader and the writers take."""
+"""Checks the sizes and counts that users pass."""
 
 from __future__ import annotations
 
@@ -14,3 +14,14 @@ def whole_number(value: Any, name: str, least: int, most: int | None = None) -> 
         allowed = f"of at least {least}" if most is None else f"from {least} to {most}"
         raise ValueError(f"{name} must be an integer {allowed}, found {value!r}")
     return operator.index(value)
+
+
+def checked_int(value: Any, name: str, least: int, most: int = 2**63 - 1) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be an integer, found {value!r}")
+    number = operator.index(value)
+    if number < least:
+        raise ValueError(f"{name} must be at least {least}, found {number}")
+    if number > most:
+        raise ValueError(f"{name} must be at most {most}, found {number}")
+    return number

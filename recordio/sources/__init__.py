@@ -1,0 +1,1 @@
+"""What the rows are: the table of formats, immutable sources of records, and `Dataset`."""

@@ -1,0 +1,106 @@
+"""Decodes a task's records into batches, around those that are damaged."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+from collections.abc import Callable
+
+import numpy as np
+
+from recordio.containers._scan import Loaded
+from recordio.errors import ParseError
+from recordio.example._batch import Batch
+from recordio.example._decoding import Decoder
+from recordio.example._dtypes import Array
+from recordio.example.wire._block import Block
+from recordio.sources._sift import malformed_rows, without
+from recordio.sources._source import RecordSource
+from recordio.sources._task import Outcome, Rows, Task
+from recordio.storage._damage import Damage
+
+
+@dataclasses.dataclass
+class Batcher:
+    load: Callable[[Rows], Loaded]
+    decoder: Decoder
+    source: RecordSource
+    batch_size: int
+    skips: bool
+
+    def run(self, task: Task) -> Outcome:
+        block, damaged = self.load(task.rows)
+        is_full = task.filler is None or min(task.sizes, default=0) == self.batch_size
+        if not damaged and is_full and len(block) == sum(task.sizes):
+            try:
+                return Outcome(self.decoder.decode(block, task.sizes, task.seeds))
+            except ParseError:
+                pass  # The batches before the faulty one are still due.
+        outcome = Outcome([])
+        try:
+            self._one_by_one(task, block, dict(damaged), outcome)
+        except ParseError as error:
+            outcome.error = error
+        return outcome
+
+    def _one_by_one(
+        self, task: Task, block: Block, damaged: dict[int, Damage], outcome: Outcome
+    ) -> None:
+        if self.skips:
+            outcome.damage += damaged.values()
+        elif damaged:
+            outcome.error = damaged[min(damaged)].error
+        limit = len(block) if outcome.error is None else min(damaged)
+        for start, stop in itertools.pairwise(itertools.accumulate(task.sizes, initial=0)):
+            picks = [row for row in range(start, min(stop, limit)) if row not in damaged]
+            if stop > limit:
+                if task.keeps_last_rows and picks:
+                    outcome.batches.append(self._decoded(block.select(picks), task, picks))
+                    outcome.cut_short = True
+                return
+            try:
+                batch = self._filled(block, picks, task, sift_filler=False)
+            except ParseError as error:
+                if not (self.skips and error._malformed):
+                    raise
+                losses = self._malformed(block.select(picks), task)
+                outcome.damage += losses.values()
+                picks = [row for at, row in enumerate(picks) if at not in losses]
+                batch = self._filled(block, picks, task, sift_filler=True)
+            outcome.batches.append(batch)
+
+    def _filled(self, block: Block, picks: list[int], task: Task, sift_filler: bool) -> Batch:
+        rows = block.select(picks)
+        if task.filler is None or len(rows) == self.batch_size:
+            return self._decoded(rows, task, picks)
+        filler, damaged = self.load(task.filler)
+        if damaged and not self.skips:
+            raise damaged[0][1].error
+        filler = without(filler, dict(damaged))
+        if sift_filler:  # Its losses are reported in their own batches.
+            filler = without(filler, self._malformed(filler, task))
+        filler = filler or rows
+        pad = self.batch_size - len(rows) if filler else 0
+        repeats = itertools.islice(itertools.cycle(range(len(filler))), pad)
+        batch = self._decoded(Block.join([rows, filler.select(repeats)]), task, picks)
+        batch.pad = pad
+        return batch
+
+    def _malformed(self, rows: Block, task: Task) -> dict[int, Damage]:
+        return dict(malformed_rows(rows, lambda part: self._decode(part, task, []), self.source))
+
+    def _decoded(self, rows: Block, task: Task, picks: list[int]) -> Batch:
+        try:
+            return self._decode(rows, task, picks)
+        except ParseError as error:
+            self.source.place(error, rows)
+            raise
+
+    def _decode(self, rows: Block, task: Task, picks: list[int]) -> Batch:
+        """`picks` are the task's rows that `rows` starts with. The rest borrow their seeds."""
+
+        def seeds() -> Array:
+            assert task.seeds is not None
+            return np.resize(task.seeds()[picks], len(rows))
+
+        return self.decoder.decode(rows, [len(rows)], task.seeds and seeds)[0]

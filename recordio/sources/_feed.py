@@ -1,0 +1,125 @@
+"""A source, and how its rows become batches."""
+
+from __future__ import annotations
+
+import abc
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from recordio._runtime._lazy import lazy
+from recordio.containers._scan import Loaded
+from recordio.example._decoding import Decoder, Features
+from recordio.example.wire._block import Block
+from recordio.sources._batching import Batcher
+from recordio.sources._decoders import decoder_of
+from recordio.sources._files import open_files
+from recordio.sources._source import RecordSource, Source
+from recordio.sources._task import Outcome, Rows, Task
+from recordio.storage._damage import Damage
+from recordio.storage._paths import Paths
+
+
+class Feed(abc.ABC):
+    """All that a loader knows of its data. It never changes, and it pickles."""
+
+    source: Source
+    thread_safe = True
+
+    @property
+    @abc.abstractmethod
+    def features(self) -> Any: ...
+
+    @abc.abstractmethod
+    def make_batches(self, task: Task, batch_size: int, skips: bool) -> Outcome:
+        """Give one batch for each of the task's sizes, filled to `batch_size` if it has filler."""
+
+    @property
+    def runs_python(self) -> bool:
+        """Whether each row costs enough Python that a task should be one batch."""
+        return True
+
+    @property
+    def row_bytes(self) -> int:
+        """The least that a row takes in a batch, which defaults can make more than a record."""
+        return 0
+
+    def current(self, asks_stores: bool = True) -> Feed:
+        """The same for the source as it is now."""
+        return self
+
+    def prepare(self, by_number: bool) -> None:  # noqa: B027
+        """Do now what every worker would otherwise do for itself."""
+
+
+@dataclasses.dataclass(eq=False)
+class RecordFeed(Feed):
+    """Blocks through a decoder. `dataclasses.replace` gives another view of the same source.
+
+    Attributes:
+        salvages: Whether a sample may get past damage.
+        described: Gives the decoder and `features`, where a catalogue describes the records.
+    """
+
+    source: RecordSource
+    wanted: Features
+    salvages: bool = False
+    described: Callable[[Features], tuple[Decoder, Any] | None] | None = None
+
+    @classmethod
+    def open(
+        cls, paths: Paths, wanted: Features, compression: str | None, skips: bool
+    ) -> RecordFeed:
+        feed = cls(open_files(paths, compression, skips), wanted, skips)
+        if not (feed.source.is_live or wanted is None or isinstance(wanted, (list, tuple))):
+            feed.prepare(False)  # Bad specs are refused where they are given.
+        return feed
+
+    @lazy
+    def _description(self) -> tuple[Decoder, Any] | None:
+        return self.described(self.wanted) if self.described else None
+
+    @lazy
+    def decoder(self) -> Decoder:
+        if self._description:
+            return self._description[0]
+        return decoder_of(self.source.files, self.wanted, self.salvages)
+
+    @property
+    def features(self) -> Any:
+        return self._description[1] if self._description else self.decoder.features
+
+    @property
+    def runs_python(self) -> bool:
+        return self.decoder.runs_python
+
+    @property
+    def row_bytes(self) -> int:
+        return self.decoder.row_bytes
+
+    def current(self, asks_stores: bool = True) -> RecordFeed:
+        source = self.source.current(asks_stores)
+        return self if source is self.source else dataclasses.replace(self, source=source)
+
+    def prepare(self, by_number: bool) -> None:
+        _ = self.decoder
+        if by_number:
+            self.source.prepare()
+
+    def make_batches(self, task: Task, batch_size: int, skips: bool) -> Outcome:
+        return Batcher(self._load, self.decoder, self.source, batch_size, skips).run(task)
+
+    def _load(self, rows: Rows) -> Loaded:
+        if isinstance(rows, np.ndarray):
+            return self.source.fetch(rows)
+        blocks: list[Block] = []
+        damage: list[tuple[int, Damage]] = []
+        before = 0
+        for records in rows:
+            block, faults = records.load()
+            blocks.append(block)
+            damage += [(before + row, fault) for row, fault in faults]
+            before += len(block)
+        return Block.join(blocks), damage

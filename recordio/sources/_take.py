@@ -1,0 +1,138 @@
+"""A view that takes one range from each file, and joins the ranges."""
+
+from __future__ import annotations
+
+import copy
+import hashlib
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from recordio._runtime._lazy import lazy
+from recordio.containers._scan import Item, Loaded, between
+from recordio.errors import ParseError
+from recordio.example._dtypes import Array
+from recordio.example.wire._block import Block
+from recordio.sources._files import Files
+from recordio.sources._source import RecordSource
+from recordio.storage._damage import Damage
+
+
+class Range(NamedTuple):
+    """Of a file's intact records, up to its end if there is no `stop`.
+
+    A range `in_bytes` has the records that belong to those bytes, and can only be streamed.
+    """
+
+    start: int = 0
+    stop: int | None = None
+    in_bytes: bool = False
+
+
+class Take(RecordSource):
+    """A file may be listed several times, for several ranges of it."""
+
+    def __init__(self, files: Files, ranges: Sequence[Range]) -> None:
+        self.files, self.parts = files, files.parts
+        self._ranges = ranges
+        # Where a catalogue lists the records of each file, a count needs no index.
+        if all(location.catalogued is not None for location in files.locations):
+            totals = (location.catalogued or 0 for location in files.locations)
+            self._promised = _starts(list(map(_size_of, ranges, totals)))
+            self.promised_count = int(self._promised[-1])
+
+    @property
+    def is_positional(self) -> bool:
+        return self.files.is_positional
+
+    @lazy
+    def _numbering(self) -> tuple[Array, Array]:
+        """Each range's first number and then the total, and what turns those into the files'."""
+        starts = _starts([self.count_in(part) for part in range(self.parts)])
+        firsts = self.files.index.starts[:-1] + [each.start for each in self._ranges]
+        return starts, firsts - starts[:-1]
+
+    def count(self) -> int:
+        return int(self._numbering[0][-1])
+
+    def count_in(self, part: int) -> int:
+        return _size_of(self._ranges[part], self.files.count_in(part))
+
+    def mean_size(self) -> int:
+        return self.files.mean_size()
+
+    def known_damage(self) -> list[Damage]:
+        return self.files.known_damage()
+
+    def fingerprint(self) -> str:
+        bounds = [each[:2] for each in self._ranges]
+        return hashlib.sha256(f"{self.files.fingerprint()} {bounds}".encode()).hexdigest()[:32]
+
+    def current(self, asks_stores: bool = True) -> Take:
+        files = self.files.current(asks_stores)
+        return self if files is self.files else Take(files, self._ranges)
+
+    def confirm(self) -> None:
+        self.files.confirm()
+
+    def prepare(self) -> None:
+        self.files.prepare()
+
+    def close(self) -> None:
+        self.files.close()
+
+    def fetch(self, numbers: Array) -> Loaded:
+        starts, shifts = self._numbering
+        return self.files.fetch(numbers + shifts[starts.searchsorted(numbers, "right") - 1])
+
+    def fetch_promised(self, numbers: Array) -> Loaded:
+        if not len(numbers):
+            return Block.of(()), ()
+        index = self.files.index
+        parts = self._promised.searchsorted(numbers, "right") - 1
+        part = int(parts[0])
+        # A look at one record must not cost a scan of every file, nor fail for another's damage.
+        is_alone = not (index.is_complete and not index.damage) and (parts == part).all()
+        for damage in index.damage_in(part) if is_alone else index.damage:
+            raise copy.copy(damage.error)
+        if is_alone:
+            return index.fetch_in(part, numbers - self._promised[part] + self._ranges[part].start)
+        return self.fetch(numbers)
+
+    def stream(self, part: int, salvage: bool, lazy: bool = False) -> Iterator[Item]:
+        start, stop, in_bytes = self._ranges[part]
+        if in_bytes and stop is not None:
+            for item in self.files.stream_bytes(part, start, stop, salvage):
+                yield self._unnumbered(item, part) if isinstance(item, Damage) else item
+            return
+        location = self.files.locations[part]
+        items = self.files.stream(part, salvage, lazy)
+        yield from between(items, start, stop)
+        if stop == location.catalogued:  # Go on to the end, where the count is checked.
+            yield from (item for item in items if isinstance(item, Damage))
+        location.confirm()
+
+    def stream_range(self, part: int, start: int, stop: int, salvage: bool) -> Iterator[Block]:
+        first = self._ranges[part].start
+        return self.files.stream_range(part, first + start, first + stop, salvage)
+
+    def place(self, error: ParseError, block: Block) -> Damage:
+        if error.record is None or error.path is not None:
+            return Damage(error, None)
+        part = block.origin(error.record)[0]
+        return self._unnumbered(self.files.place(error, block), part)
+
+    def _unnumbered(self, damage: Damage, part: int) -> Damage:
+        start, _, in_bytes = self._ranges[part]
+        if in_bytes and start:  # Nobody has counted the records before it.
+            damage.error.record = None
+        return damage
+
+
+def _size_of(taken: Range, records: int) -> int:
+    return len(range(records)[taken.start : taken.stop])
+
+
+def _starts(counts: Sequence[int]) -> Array:
+    return np.cumsum([0, *counts], dtype=np.int64)
