@@ -9,7 +9,7 @@ import pytest
 
 import recordio
 from recordio import mindrecord as mr
-from recordio.mindrecord._index import rebuild_index
+from tests.support.command import run
 from tests.support.mindrecord import (
     exact,
     header_of,
@@ -83,7 +83,8 @@ def test_a_rebuilt_index_is_mindspores(tmp_path, name):
     for file, rows in zip(case["files"], case["rows_per_file"], strict=True):
         expected = index_rows(tmp_path / file)
         (tmp_path / f"{file}.db").unlink()
-        assert rebuild_index(tmp_path / file) == rows
+        assert run("index", tmp_path / file).status == 0
+        assert len(expected[1]) == rows
         assert index_rows(tmp_path / file) == expected
 
 

@@ -11,7 +11,7 @@ import pytest
 
 import recordio
 import recordio.mindrecord as ours
-from recordio.mindrecord._index import rebuild_index
+from tests.support.command import run
 from tests.support.mindrecord import (
     as_declared,
     copy_case,
@@ -148,7 +148,7 @@ def test_batches_empty_shards_and_a_rebuilt_index(tmp_path):
         writer.add_schema({"x": {"type": "float32"}, "ids": {"type": "int64", "shape": [-1]}})
         writer.write_batch({"x": np.array([0.5, 0.25]), "ids": [[1, 2**40], []]})
     (tmp_path / "data1.db").unlink()
-    assert rebuild_index(tmp_path / "data1") == 1
+    assert run("index", tmp_path / "data1").status == 0
     rows = read_rows(str(tmp_path / "data2"), theirs.FileReader)
     assert [(row["x"], row["ids"].tolist()) for row in rows] == [(0.5, [1, 2**40]), (0.25, [])]
 

@@ -1,6 +1,7 @@
 """Each side reads the other's .rec and .idx files, and both write the same bytes."""
 
 import random
+import shutil
 
 import mxnet as mx
 import numpy as np
@@ -8,9 +9,7 @@ import pytest
 
 import recordio
 import recordio.mxnet as ours
-from recordio.cli.convert._command import convert
-from recordio.cli.convert._source import Options
-from recordio.mxnet._index_text import rebuild_index
+from tests.support.command import run
 from tests.support.rec_files import MAGIC
 
 theirs = mx.recordio
@@ -89,9 +88,9 @@ def test_columns_both_ways(width, tmp_path):
     (batch,) = recordio.Loader(paths[1])
     assert (batch["data"].tolist(), batch["id"].tolist()) == (data, ids)
     assert np.array_equal(batch["label"], labels)
-    convert([paths[1]], str(tmp_path / "b.jsonl"), Options())
-    convert([str(tmp_path / "b.jsonl")], str(tmp_path / "b.rec"), Options())
-    rebuild_index(paths[1], tmp_path / "c.idx")
+    assert run("convert", paths[1], tmp_path / "b.jsonl").status == 0
+    assert run("convert", tmp_path / "b.jsonl", tmp_path / "b.rec").status == 0
+    assert run("index", shutil.copy(paths[1], tmp_path / "c.rec")).status == 0
     assert (tmp_path / "b.rec").read_bytes() == (tmp_path / "a.rec").read_bytes()
     assert (tmp_path / "a.idx").read_bytes() == (tmp_path / "c.idx").read_bytes()
     reader = theirs.MXIndexedRecordIO(str(tmp_path / "b.idx"), str(tmp_path / "b.rec"), "r")

@@ -24,9 +24,7 @@ from recordio import (
 )
 from recordio.mxnet import MXIndexedRecordIO, MXRecordIO
 from recordio.mxnet._batch_writer import packed_batch
-from recordio.mxnet._index_text import rebuild_index
-from recordio.mxnet._upkeep import RecUpkeep
-from recordio.storage._local_file import LocalFile
+from tests.support.command import run
 from tests.support.rec_files import MAGIC, expected, packed, piped, rec_bytes
 
 RECORDS = [b"%d" % number * (number % 50) for number in range(2000)]
@@ -206,18 +204,19 @@ def test_a_position_where_no_record_starts_is_an_error(rec, idx, offset):
 
 
 @pytest.mark.parametrize("case", ["insightface", "im2rec_lst", "images_png", "magic_aligned"])
-def test_a_rebuilt_index_is_the_one_that_mxnet_wrote(case, idx):
+def test_a_rebuilt_index_is_the_one_that_mxnet_wrote(case, rec, idx):
     sample = expected(case)
-    assert rebuild_index(sample["rec"], idx) == sample["count"]
+    rec.write_bytes(sample["rec"].read_bytes())
+    assert run("index", rec).status == 0
     assert idx.read_bytes() == sample["idx"].read_bytes()
 
 
 def test_rebuilding_counts_where_ids_repeat_and_refuses_damage(rec, idx):
     rec.write_bytes(rec_bytes([packed(0, 7)] * 2))
-    rebuild_index(rec, idx)
+    assert run("index", rec).status == 0
     rec.write_bytes(rec.read_bytes()[:-1])
-    with pytest.raises(TruncatedFileError):
-        rebuild_index(rec, idx)
+    status, out, _ = run("index", rec, "--force")
+    assert status == 1 and "needs repair" in out
     assert idx.read_text() == "0\t0\n1\t32\n"
 
 
@@ -283,9 +282,8 @@ def test_mxnet_s_dotted_spellings_need_only_another_import():
 
 @pytest.mark.skipif(not os.access("/dev/shm", os.W_OK), reason="needs a folder under /dev")
 def test_a_copy_in_a_folder_under_dev_keeps_its_keys(reader, rec):
-    upkeep = RecUpkeep([LocalFile(str(rec))])
     with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
-        upkeep.copy(upkeep.stored(0), f"{folder}/copy.rec")
+        assert run("repair", rec, f"{folder}/copy.rec").status == 0
         assert MXIndexedRecordIO(f"{folder}/copy.idx", f"{folder}/copy.rec", "r").idx == reader.idx
 
 
