@@ -1,4 +1,8 @@
-"""Runs tasks on threads, and gives their results in order."""
+"""Runs tasks on threads, and gives their results in order.
+
+There is one kind of pool, `Threads`. `ordered_map` draws tasks for it from an iterable, and a
+`Pipeline` is handed them one by one.
+"""
 
 from __future__ import annotations
 
@@ -21,8 +25,9 @@ Result = TypeVar("Result")
 
 # A thread that is still inside a user's function after this long is left to finish by itself.
 _PATIENCE_SECONDS = 1.0
+_SHARED_NAME = "recordio-shared"
 
-_running: weakref.WeakSet[OrderedThreads[Any, Any]] = weakref.WeakSet()
+_running: weakref.WeakSet[Threads[Any, Any]] = weakref.WeakSet()
 
 
 def ordered_map(
@@ -36,51 +41,85 @@ def ordered_map(
         for item in items:
             yield function(item)
         return
-    results = OrderedThreads(iter(items), [function] * threads, window or 4 * threads)
-    with contextlib.closing(results):
-        for result in results:
+    with contextlib.closing(Threads([function] * threads)) as pool:
+        for result in pool.map(iter(items), window or 4 * threads):
             check_cancelled()
             yield result
 
 
-class OrderedThreads(Generic[Task, Result]):
+class _Job:
+    """A task to be made and run, and then what became of it."""
+
+    __slots__ = ("make", "outcome", "pending")
+
+    def __init__(self, make: Callable[[], Any]) -> None:
+        self.make: Any = make
+        self.outcome: list[Any] | BaseException = []
+        self.pending = threading.Lock()
+        self.pending.acquire()
+
+    def take(self) -> list[Any]:
+        """Wait, and give the result in a list, or an empty list if the threads were stopped."""
+        with self.pending:
+            outcome, self.outcome = self.outcome, []
+        try:
+            if isinstance(outcome, BaseException):
+                raise outcome
+            return outcome
+        finally:
+            del outcome  # An error's traceback holds this frame.
+
+
+class Threads(Generic[Task, Result]):
     """One thread for each runner. The owner must call `close`.
 
-    The threads take turns to advance `tasks`, and each runs the task that it made, so that bytes
-    which it has just read are still in its core's cache. At most `window` tasks are ahead of the
-    caller. An exception from `tasks` or a runner is raised in its place in the order,
-    except that the loss of a worker does not wait for earlier tasks.
+    The threads take turns to make a task, and each runs the one that it made, so that bytes which
+    it has just read are still in its core's cache.
     """
 
     def __init__(
-        self, tasks: Iterator[Task], runners: Sequence[Callable[[Task], Result]], window: int
+        self, runners: Sequence[Callable[[Task], Result]], name: str = "recordio-worker"
     ) -> None:
-        self._tasks = tasks
+        self.pid = os.getpid()
+        self._name = name
         self._turn = threading.Lock()
         self._stop = threading.Event()
         self._ended = False
-        self._pid = os.getpid()
-        # A slot is both the permission to make a task and the place for its result.
-        self._open_slots: queue.SimpleQueue[queue.SimpleQueue[Any] | None] = queue.SimpleQueue()
-        self._slots: collections.deque[queue.SimpleQueue[Any]] = collections.deque()
-        for _ in range(window):
-            self._offer(queue.SimpleQueue())
+        self._waiting: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
+        self._unanswered: dict[_Job, bool] = {}
         self._threads: list[threading.Thread] = []
         _running.add(self)
         try:
             for runner in runners:
-                thread = threading.Thread(
-                    target=self._work, args=(runner,), name="recordio-worker", daemon=True
-                )
-                thread.start()
-                self._threads.append(thread)
+                self._add(runner)
         except BaseException:
             self.close()
             raise
 
-    def _offer(self, slot: queue.SimpleQueue[Any]) -> None:
-        self._slots.append(slot)
-        self._open_slots.put(slot)
+    def _add(self, runner: Callable[[Task], Result]) -> None:
+        thread = threading.Thread(target=self._work, args=(runner,), name=self._name, daemon=True)
+        thread.start()
+        self._threads.append(thread)
+
+    def grow(self, runner: Callable[[Task], Result], most: int) -> bool:
+        """Add a thread if all are busy and they are fewer than `most`. Tell whether any runs."""
+        if len(self._threads) < min(len(self._unanswered) + 1, most):
+            with contextlib.suppress(RuntimeError):  # The system has no thread to spare.
+                self._add(runner)
+        return bool(self._threads)
+
+    def start(self, make: Callable[[], Task]) -> _Job:
+        job = _Job(make)
+        self._unanswered[job] = True
+        self._waiting.put(job)
+        if self._stop.is_set():
+            self._answer(job, [])
+        return job
+
+    def _answer(self, job: _Job, outcome: list[Result] | BaseException) -> None:
+        if self._unanswered.pop(job, False):  # Only the first answer counts.
+            job.make, job.outcome = None, outcome
+            job.pending.release()
 
     def _work(self, runner: Callable[[Task], Result]) -> None:
         cancel_on(self._stop)
@@ -89,60 +128,60 @@ class OrderedThreads(Generic[Task, Result]):
 
     def _run_one(self, runner: Callable[[Task], Result]) -> bool:
         with self._turn:
-            slot = None if self._ended else self._open_slots.get()
-            if slot is None or self._stop.is_set():
+            job = None if self._ended else self._waiting.get()
+            if job is None or job not in self._unanswered:
                 self._ended = True
                 return False
             try:
-                task = next(self._tasks)
+                task = job.make()
             except BaseException as error:
                 self._ended = True
-                if not self._stop.is_set():  # Its traceback would keep the open inputs alive.
-                    slot.put((None, error))
+                self._answer(job, error)
                 return False
         try:
-            slot.put((runner(task), None))
+            self._answer(job, [runner(task)])
         except StopIteration as error:  # It must not pass for the end of the tasks.
-            slot.put((None, _disguised(error)))
+            self._answer(job, _disguised(error))
         except WorkerError as error:
-            for waiting in list(self._slots):
-                waiting.put((None, error))
+            for other in list(self._unanswered):
+                self._answer(other, error)
         except BaseException as error:
-            slot.put((None, error))
+            self._answer(job, error)
         return True
 
-    def __iter__(self) -> Iterator[Result]:
-        return self
+    def map(self, tasks: Iterator[Task], window: int) -> Iterator[Result]:
+        """Give the results, while the threads work at most `window` tasks ahead.
 
-    def __next__(self) -> Result:
-        if self._pid != os.getpid():
+        An exception from `tasks` or a runner is raised in its place in the order, except that the
+        loss of a worker does not wait for earlier tasks.
+        """
+        jobs = collections.deque(self.start(tasks.__next__) for _ in range(window))
+        try:
+            while self.pid == os.getpid():
+                result = jobs.popleft().take()
+                if self._stop.is_set():
+                    return
+                jobs.append(self.start(tasks.__next__))
+                yield result.pop()
             raise RuntimeError("this pass was started before a fork; start a new one with iter()")
-        if self._stop.is_set():
-            raise StopIteration
-        slot = self._slots[0]
-        result: Result
-        result, error = slot.get()
-        if self._stop.is_set():
-            raise StopIteration
-        if error is not None:
-            try:
-                raise error
-            finally:
-                del error  # Its traceback holds this frame.
-        self._slots.popleft()
-        self._offer(queue.SimpleQueue())
-        return result
+        except StopIteration:
+            return
+        finally:
+            # A traceback would keep the open inputs alive.
+            for job in jobs:
+                job.outcome = []
+            tasks = iter(())
 
     def stop(self) -> None:
         """Tell the threads to end, without waiting for them."""
-        if self._pid == os.getpid():
+        if self.pid == os.getpid():
             self._stop.set()
-            self._open_slots.put(None)
-            for slot in list(self._slots):  # Wakes a caller that waits on another thread.
-                slot.put((None, None))
+            self._waiting.put(None)
+            for job in list(self._unanswered):  # Wakes a caller that waits on another thread.
+                self._answer(job, [])
 
     def close(self) -> None:
-        if self._pid != os.getpid():
+        if self.pid != os.getpid():
             return
         self.stop()
         _running.discard(self)
@@ -150,7 +189,77 @@ class OrderedThreads(Generic[Task, Result]):
         for thread in self._threads:
             if thread is not threading.current_thread():
                 thread.join(max(deadline - time.monotonic(), 0))
-        self._tasks = iter(())
+
+
+class _Lease:
+    """Keeps the threads that all pipelines share. The last to drop it ends them.
+
+    It needs no lock, so the collector may end a pipeline at any point.
+    """
+
+    def __init__(self) -> None:
+        self.threads: Threads[Callable[[], Any], Any] = Threads([], _SHARED_NAME)
+        weakref.finalize(self, self.threads.close)
+
+
+_leases: weakref.WeakValueDictionary[int, _Lease] = weakref.WeakValueDictionary()  # By process.
+
+
+class Pipeline(Generic[Result]):
+    """Runs calls that the owner makes on its own thread, and gives their results in order.
+
+    Thousands can be open, since they share their threads. Where those cannot serve, the owner
+    runs a call itself, so a call must be harmless to repeat.
+    """
+
+    def __init__(self, threads: int) -> None:
+        self._most = threads
+        self._lease: _Lease | None = None
+        self._calls: collections.deque[tuple[Callable[[], Result], _Job | None]]
+        self._calls = collections.deque()
+
+    def __len__(self) -> int:
+        return len(self._calls)
+
+    def _has_threads(self) -> bool:
+        """Not after a fork, at exit, or where the collector has interrupted one of them."""
+        if not threading.main_thread().is_alive():
+            return False
+        if self._lease is None:
+            self._lease = _leases.get(os.getpid()) or _leases.setdefault(os.getpid(), _Lease())
+        is_own = self._lease.threads.pid == os.getpid()
+        return is_own and threading.current_thread().name != _SHARED_NAME
+
+    def put(self, call: Callable[[], Result], in_parallel: bool = True) -> None:
+        job = None
+        if in_parallel and self._most > 1 and self._has_threads() and self._lease:
+            threads = self._lease.threads
+            job = threads.start(lambda: call) if threads.grow(_call, self._most) else None
+        self._calls.append((call, job))
+
+    def results(self, leave: int = 0) -> Iterator[Result]:
+        """Give those that are ready, and wait until at most `leave` are not."""
+        while self._calls:
+            call, job = self._calls[0]
+            if job is None or not self._has_threads():
+                yield call()
+            elif len(self._calls) > leave or not job.pending.locked():
+                yield (job.take() or [call()]).pop()
+            else:
+                return
+            self._calls.popleft()
+
+    def close(self) -> None:
+        """Drop the results, once no thread reads the calls' arguments any more."""
+        while self._calls:
+            if (job := self._calls.pop()[1]) and self._has_threads():
+                with job.pending:
+                    job.outcome = []
+        self._lease = None
+
+
+def _call(call: Callable[[], Result]) -> Result:
+    return call()
 
 
 def _disguised(error: StopIteration) -> RuntimeError:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import functools
-import threading
 from collections.abc import Callable, Generator, Iterator
 from typing import Any, NamedTuple, TypeVar
 
 from recordio._runtime._platform import usable_cores
+from recordio._runtime._threads import Pipeline
 from recordio.errors import SchemaError
 from recordio.example._dtypes import Array, Kind
 from recordio.example.encode._columns import forget_pages
@@ -57,9 +58,12 @@ class _Task(NamedTuple):
     first_row: int  # Where `rows` begins in the batch.
     spent: list[tuple[Any, int, int]]  # The pieces that only earlier tasks read.
 
-    def run(self, finish: Callable[[Block], _T]) -> _T:
-        room = (self.stop - self.start) * (self.rows.row_size * 3 // 2 + _RECORD_COST)
-        return finish(self.rows.encode(self.start, self.stop, room))
+
+def _collected(result: tuple[_Task, _T]) -> _T:
+    task, finished = result
+    for rows, start, stop in task.spent:
+        forget_pages(rows, start, stop)
+    return finished
 
 
 class BatchEncoding:
@@ -142,34 +146,24 @@ class BatchEncoding:
         The blocks have `margin` free bytes around each record, for a format's framing.
         """
         threads = min(usable_cores(), _MOST_THREADS) if self._size >= _THREADS_FROM else 1
-        # Once the main thread has ended, the interpreter is exiting and no pool can start.
-        if threads == 1 or not threading.main_thread().is_alive():
+        if threads == 1:
             for task in self._tasks(_BLOCK_SIZE, margin):
-                yield self._collect(task, functools.partial(task.run, finish))
+                yield _collected(self._run(task, finish))
             return
-        from concurrent.futures import ThreadPoolExecutor
-
         # The threads work while the caller writes. They never touch the user's objects.
-        ahead: collections.deque[tuple[_Task, Callable[[], _T]]] = collections.deque()
-        with ThreadPoolExecutor(threads, "recordio-encode") as pool:
+        ahead: Pipeline[tuple[_Task, _T]] = Pipeline(threads)
+        with contextlib.closing(ahead):
             for task in self._tasks(_THREADS_BLOCK_SIZE, margin):
-                try:
-                    ahead.append((task, pool.submit(task.run, finish).result))
-                except RuntimeError:  # The system has no thread to spare.
-                    ahead.append((task, functools.partial(task.run, finish)))
-                if len(ahead) > threads:
-                    yield self._collect(*ahead.popleft())
-            while ahead:
-                yield self._collect(*ahead.popleft())
+                ahead.put(functools.partial(self._run, task, finish))
+                yield from map(_collected, ahead.results(leave=threads))
+            yield from map(_collected, ahead.results())
 
-    def _collect(self, task: _Task, result: Callable[[], _T]) -> _T:
+    def _run(self, task: _Task, finish: Callable[[Block], _T]) -> tuple[_Task, _T]:
+        room = (task.stop - task.start) * (task.rows.row_size * 3 // 2 + _RECORD_COST)
         try:
-            finished = result()
+            return task, finish(task.rows.encode(task.start, task.stop, room))
         except Refused as refusal:
             raise self._error(refusal, task.first_row, None) from None
-        for rows, start, stop in task.spent:
-            forget_pages(rows, start, stop)
-        return finished
 
     def _tasks(self, block_size: int, margin: int) -> Iterator[_Task]:
         row = 0

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from recordio._runtime._arguments import checked_int
 from recordio._runtime._platform import usable_cores
-from recordio._runtime._threads import OrderedThreads
+from recordio._runtime._threads import Threads
 from recordio.loading.order._planning import Plan
 from recordio.loading.workers._worker import Worker
 from recordio.sources._task import Outcome, Task
@@ -51,7 +51,7 @@ class Runner:
         self.worker = worker
         self._resources = resources
         self._keeps_processes = keeps_processes
-        self._threads: OrderedThreads[Task, Outcome] | None = None
+        self._threads: Threads[Task, Outcome] | None = None
         self._crew: Crew | None = None
         self._crew_data: object = None
 
@@ -75,8 +75,8 @@ class Runner:
                 crew = self._current_crew((feed, plan.by_position and feed.source.count()))
                 runners = [functools.partial(member.run, epoch) for member in crew.members]
             if window:
-                self._threads = OrderedThreads(plan.tasks(), runners, window)
-                yield from self._threads
+                self._threads = Threads(runners)
+                yield from self._threads.map(plan.tasks(), window)
             else:
                 for task in plan.tasks():
                     yield runners[0](task)

@@ -7,20 +7,15 @@ and the bytes depend neither on the number of threads nor on how the input arriv
 
 from __future__ import annotations
 
-import collections
-import contextlib
+import functools
 import operator
-import os
 import struct
-import threading
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 from recordio._runtime._platform import usable_cores
+from recordio._runtime._threads import Pipeline
 from recordio.storage._compression import Compression
 from recordio.storage.publish._output import Output, open_output
-
-if TYPE_CHECKING:
-    from concurrent.futures import Future, ThreadPoolExecutor
 
 PIECE_SIZE = 1 << 18
 _WINDOW = 1 << 15
@@ -47,52 +42,6 @@ def _deflate(data: bytes, history: bytes, level: int) -> bytes:
     return stream.compress(data) + stream.flush(zlib_ng.Z_SYNC_FLUSH)
 
 
-class _Threads:
-    """One pool for all streams, which lasts while any of them uses it."""
-
-    def __init__(self) -> None:
-        self.reset()
-
-    def reset(self) -> None:
-        self._lock = threading.RLock()  # The collector may end a stream at any point.
-        self._pool: ThreadPoolExecutor | None = None
-        self._users = 0
-        self._process = os.getpid()
-
-    def join(self) -> ThreadPoolExecutor:
-        from concurrent.futures import ThreadPoolExecutor
-
-        with self._lock:
-            self._users += 1
-            if self._pool is None:
-                self._pool = ThreadPoolExecutor(usable_cores(), "recordio-deflate")
-            return self._pool
-
-    def leave(self, pool: ThreadPoolExecutor) -> None:
-        if pool is not self._pool or self._process != os.getpid():  # It belongs to a parent.
-            return
-        with self._lock:
-            self._users -= 1
-            if self._users:
-                return
-            self._pool = None
-        pool.shutdown(wait=not _on_pool_thread())
-
-
-def _on_pool_thread() -> bool:
-    return threading.current_thread().name.startswith("recordio-deflate")
-
-
-_threads = _Threads()
-os.register_at_fork(after_in_child=_threads.reset)
-
-
-class _Piece(NamedTuple):
-    data: bytes
-    history: bytes
-    result: Future[bytes] | None
-
-
 class Deflated(Output):
     """Compresses into `output`. With `optional`, no input gives no stream, not an empty one."""
 
@@ -112,43 +61,27 @@ class Deflated(Output):
         self._size = 0
         self._waiting = bytearray()
         self._history = b""
-        self._pieces: collections.deque[_Piece] = collections.deque()
         self._cores = usable_cores()
-        self._pool: ThreadPoolExecutor | None = None
+        self._pieces: Pipeline[bytes] = Pipeline(self._cores)
 
     def write(self, data: bytes | memoryview) -> None:
         rest = memoryview(data)
         while len(rest) >= (room := PIECE_SIZE - len(self._waiting)):
-            self._start(b"".join((self._waiting, rest[:room])), in_parallel=self._cores > 1)
+            self._start(b"".join((self._waiting, rest[:room])), in_parallel=True)
             self._waiting.clear()
             rest = rest[room:]
             self._deliver(leave=2 * self._cores)
         self._waiting += rest
 
     def _start(self, data: bytes, in_parallel: bool) -> None:
-        result = None
-        if in_parallel and not _on_pool_thread():
-            # No thread can start while the interpreter exits; `_deliver` then does the work.
-            with contextlib.suppress(RuntimeError):
-                self._pool = self._pool or _threads.join()
-                result = self._pool.submit(_deflate, data, self._history, self._level)
-        self._pieces.append(_Piece(data, self._history, result))
+        self._pieces.put(functools.partial(_deflate, data, self._history, self._level), in_parallel)
         self._history = (self._history + data[-_WINDOW:])[-_WINDOW:]
         self._checksum = self._update(data, self._checksum)
         self._size += len(data)
 
     def _deliver(self, leave: int) -> None:
-        """Write the pieces that are ready, and wait until at most `leave` are not."""
-        while self._pieces:
-            data, history, result = self._pieces[0]
-            # The collector can end a stream on a thread of the pool, which must not wait for it.
-            if result is None or _on_pool_thread():
-                self._emit(_deflate(data, history, self._level))
-            elif result.done() or len(self._pieces) > leave:
-                self._emit(result.result())
-            else:
-                return
-            self._pieces.popleft()
+        for piece in self._pieces.results(leave):
+            self._emit(piece)
 
     def _emit(self, data: bytes) -> None:
         self._output.write(self._header + data)
@@ -168,7 +101,7 @@ class Deflated(Output):
 
     def finish(self) -> None:
         self._drain()
-        self._leave_pool()
+        self._end_pieces()
         if self._size or not self._optional:
             if self._gzip:
                 trailer = struct.pack("<II", self._checksum, self._size % 2**32)
@@ -177,15 +110,12 @@ class Deflated(Output):
             self._emit(_EMPTY_LAST_BLOCK + trailer)
         self._output.finish()
 
-    def _leave_pool(self) -> None:
-        self._pieces.clear()
+    def _end_pieces(self) -> None:
+        self._pieces.close()
         self._history = b""
-        pool, self._pool = self._pool, None
-        if pool:
-            _threads.leave(pool)
 
     def release(self) -> None:
-        self._leave_pool()
+        self._end_pieces()
         self._output.release()
 
     def undo(self) -> None:

@@ -37,7 +37,7 @@ def test_the_bytes_depend_on_neither_cores_nor_calls(monkeypatch):
         monkeypatch.setattr(_deflate, "usable_cores", lambda cores=cores: cores)
         results.add(deflated(DATA, step=step))
     assert len(results) == 1
-    assert not [thread for thread in threading.enumerate() if "deflate" in thread.name]
+    assert not [thread for thread in threading.enumerate() if "recordio" in thread.name]
 
 
 def test_matches_reach_into_the_piece_before():

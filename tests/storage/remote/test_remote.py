@@ -18,7 +18,7 @@ from fsspec.implementations.memory import MemoryFileSystem
 
 import recordio as rio
 from recordio._runtime._cancel import check_cancelled
-from recordio._runtime._threads import OrderedThreads
+from recordio._runtime._threads import Threads
 from recordio.containers._index import subject_of
 from recordio.containers._index_cache import store_index
 from recordio.storage._paths import location_of_path
@@ -318,7 +318,8 @@ def test_a_stream_that_is_cancelled_between_reads_stops_reading_ahead(store, alt
         while True:
             check_cancelled()
 
-    threads = OrderedThreads(tasks(), [len], 2)
+    threads = Threads([len])
+    assert next(threads.map(tasks(), 2)) == 1024
     assert reading.wait(20)
     threads.close()
     assert set(threading.enumerate()) <= before
