@@ -22,6 +22,10 @@ from recordio.sources._task import Outcome, Task
 # How long idle workers get to flush their output and exit.
 _GRACE_SECONDS = 0.5
 
+# The collector finalises a cycle in any order, and a `Connection` that it has closed still looks
+# open. Its crew would then write to that descriptor and close it, whoever has it by now.
+_open_crews: set[Crew] = set()
+
 
 class WorkerProcess:
     def __init__(self, worker: Worker) -> None:
@@ -91,6 +95,7 @@ class Crew:
     def __init__(self, worker: Worker, size: int) -> None:
         self._pid = os.getpid()
         self.members: list[WorkerProcess] = []
+        _open_crews.add(self)
         try:
             for _ in range(size):
                 self.members.append(WorkerProcess(worker))
@@ -100,6 +105,7 @@ class Crew:
 
     def close(self) -> None:
         members, self.members = self.members, []
+        _open_crews.discard(self)
         if self._pid == os.getpid():
             for member in members:
                 member.ask_to_stop()

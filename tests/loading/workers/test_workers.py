@@ -231,3 +231,18 @@ def test_processes_end_when_their_parent_is_killed(tmp_path):
         process.kill()
         # The workers share the parent's stdout, so it ends only when they have.
         assert process.communicate(timeout=60) == ("", "")
+
+
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
+def test_the_collector_ends_a_pass_before_its_links(paths):
+    gc.disable()
+    try:
+        cycle = [iter(rio.Loader(paths, ID, 10, processes=1, prefetch=0))]
+        gc.collect(0)  # The links are made later, and a younger generation is finalised first.
+        next(cycle[0])
+        cycle.append(cycle)
+        del cycle
+        gc.collect()
+    finally:
+        gc.enable()
+    assert not workers()
