@@ -7,7 +7,6 @@ from google.protobuf.message import DecodeError
 
 from fuzz._inputs import exact, joined, split
 from recordio import ParseError, TensorFeature, parse_tensor, serialize_tensor
-from recordio.example.codecs._tensor import decode_tensors
 from recordio.example.wire._block import Block
 from tests.support.tensors import CODES, LISTS, Tensor, expected_tensor, tensor
 
@@ -45,7 +44,7 @@ def _check_batch(payloads, expected):
     spec = TensorFeature(first.shape, bytes if first.dtype == object else first.dtype)
     fits = [each is not None and _contents(each)[:2] == _contents(first)[:2] for each in expected]
     try:
-        batch = decode_tensors(Block.of(payloads), spec, "key")
+        batch = spec._codec.decode(Block.of(payloads))
     except ParseError as error:
         assert error.record == fits.index(False)
     else:

@@ -7,11 +7,11 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
+import numpy as np
+
 from recordio.example._batch import Batch, empty_batch
-from recordio.example._dtypes import Array
-from recordio.example._parser import WaryParser
+from recordio.example._parser import Seeds, WaryParser
 from recordio.example._schema import Schema, SpecMapping
-from recordio.example._specs import ImageFeature
 from recordio.example.parse._wariness import Wariness
 from recordio.example.wire._block import Block
 from recordio.example.wire._packing import packed_payloads
@@ -19,9 +19,6 @@ from recordio.example.wire._strings import payload_array
 
 Features: TypeAlias = "Mapping[str, Any] | Sequence[str] | type[bytes] | None"
 """What a user may ask for: specs, some keys, whole payloads, or everything."""
-
-Seeds: TypeAlias = "Callable[[], Array] | None"
-"""Gives a uint64 for each row of a block. It is called only if a codec asks."""
 
 
 class Decode(Protocol):
@@ -34,29 +31,32 @@ class Decoder(NamedTuple):
     Attributes:
         features: The specs of what the batches hold.
         decode: Cuts a block into consecutive batches of the given sizes, which may be 0. It
-            raises `ParseError` with the row in the block as `record`.
+            raises `ParseError` with a faulty row of the block as `record`.
         decode_with_nulls: Where records may lack features: like `decode`, but such a record is
             masked, or marked by `WithNulls`. Padded and variable-length features are ragged.
+        has_python_steps: Whether it runs Python for each row, apart from what its codecs do.
     """
 
     features: Schema | type[bytes]
     decode: Decode
-    decode_with_nulls: Callable[[Block, Sequence[int]], list[Batch]] | None = None
+    decode_with_nulls: Decode | None = None
     has_python_steps: bool = False
 
     @property
     def runs_python(self) -> bool:
         """Whether decoding holds the GIL for each row."""
         specs = self.features.values() if isinstance(self.features, Schema) else ()
-        return self.has_python_steps or any(isinstance(spec, ImageFeature) for spec in specs)
+        return self.has_python_steps or any(
+            spec._codec and spec._codec.runs_python for spec in specs
+        )
 
     @property
     def row_bytes(self) -> int:
         """About how much memory the dense arrays of one decoded row take."""
         specs = self.features.values() if isinstance(self.features, Schema) else ()
         return sum(
-            math.prod(size or 1 for size in getattr(spec, "shape", ()))
-            * getattr(spec.dtype, "itemsize", 8)
+            math.prod(size or 1 for size in spec._row_shape)
+            * (spec.dtype.itemsize if isinstance(spec.dtype, np.dtype) else 8)
             for spec in specs
         )
 

@@ -79,6 +79,14 @@ def memory_type(dtype: object) -> np.dtype[Any]:
     return resolved
 
 
+def pixel_type(dtype: Any) -> np.dtype[Any] | None:
+    if dtype is None:
+        return None
+    if (name := type_name(any_type(dtype))) not in ("uint8", "uint16"):
+        raise SchemaError(f"an image's dtype must be uint8 or uint16, found {name}")
+    return np.dtype(name)
+
+
 def kind_of(dtype: ValueType) -> Kind:
     if not isinstance(dtype, np.dtype):
         return Kind.BYTES

@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 import functools
-import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from recordio.errors import ParseError, SchemaError
 from recordio.example._batch import Batch, empty_batch
-from recordio.example._dtypes import untensored
+from recordio.example._dtypes import Array, untensored
 from recordio.example._schema import Schema, SpecMapping
-from recordio.example._specs import FixedLenFeature
 from recordio.example.parse._decoder import BlockDecoder
-from recordio.example.parse._plan import Plan
+from recordio.example.parse._plan import Plan, first_fault
 from recordio.example.parse._wariness import Wariness
 from recordio.example.wire._block import Block
 
 Arrays: TypeAlias = dict[str, Any]
+Seeds: TypeAlias = "Callable[[], Array] | None"
+"""Gives a uint64 for each row of a block. It is called only if a codec asks."""
 
 _BYTES_LIKE = (bytes, bytearray, memoryview)
 _CACHED_KEY_SETS = 64
@@ -34,34 +34,35 @@ class _Compiled:
         schema: Schema,
         sequential: bool,
         single: bool,
-        planner: type[Plan] = Plan,
         wariness: Wariness | None = None,
+        nulls: bool = False,
+        packed: bool = False,
     ) -> None:
-        plan = planner(schema, sequential, single)
+        converts = wariness is not None and wariness.converts
+        plan = Plan(schema, sequential, single, nulls, packed, converts)
+        for key, spec in schema.features.items():
+            if wariness is None and spec._form == "padded" and spec._needs_key:  # As TensorFlow.
+                reason = "in an Example, FixedLenSequenceFeature needs allow_missing=True"
+                raise SchemaError(reason, key)
         self.schema = schema
         self.has_lists = bool(schema.sequence_features)
         self._decoder = BlockDecoder(plan.columns, plan.results, single, wariness)
-        self._checks_late = plan.checks_late
+        self._wants_seeds = plan.wants_seeds
 
     def decode(
-        self, block: Block, sizes: Sequence[int], mapping: type[Any], strict: bool = False
+        self,
+        block: Block,
+        sizes: Sequence[int],
+        mapping: type[Any],
+        strict: bool = False,
+        seeds: Seeds = None,
     ) -> list[Any]:
+        drawn = seeds() if seeds and self._wants_seeds else None
         try:
-            return self._decoder.decode(block, sizes, mapping, strict)
+            return self._decoder.decode(block, sizes, mapping, strict, drawn)
         except ParseError as error:
-            if not self._checks_late or not error.record:
-                raise
-            # The records before this one have not been through every check yet.
-            stop = error.record
-            starts = itertools.accumulate(sizes, initial=0)
-            earlier = [
-                min(size, stop - at) for at, size in zip(starts, sizes, strict=False) if at < stop
-            ]
-            try:
-                self.decode(block.cut(0, stop), earlier, mapping)
-            except ParseError as first:
-                raise first from None
-            raise
+            again = functools.partial(self._decoder.decode, mapping=mapping, seeds=drawn)
+            raise first_fault(error, again, block, sizes) from None
 
     def apart(self, block: Block) -> tuple[Arrays, Arrays, Arrays]:
         """The context, the sequences and their lengths."""
@@ -96,7 +97,7 @@ def _compile(
                     " leave one out, or use parse_sequence_example",
                     key,
                 )
-    return _Compiled(schema, not merged or bool(schema.sequence_features), single, Plan, wariness)
+    return _Compiled(schema, not merged or bool(schema.sequence_features), single, wariness)
 
 
 @functools.lru_cache(_CACHED_KEY_SETS)
@@ -182,27 +183,29 @@ class Parser:
         return self._single.merged(block)
 
     def _decode(
-        self, block: Block, sizes: Sequence[int], seeds: Any = None, strict: bool = False
+        self, block: Block, sizes: Sequence[int], seeds: Seeds = None, strict: bool = False
     ) -> list[Batch]:
         """Decode consecutive batches of `sizes`, which share no memory.
 
         A ParseError's `record` is the first faulty row of `block`. `strict` is `BlockDecoder`'s.
         """
         if self._batched.has_lists:
-            return list(map(_merge, self._batched.decode(block, sizes, dict, strict)))
-        return self._batched.decode(block, sizes, Batch, strict)
+            return list(map(_merge, self._batched.decode(block, sizes, dict, strict, seeds)))
+        return self._batched.decode(block, sizes, Batch, strict, seeds)
 
     def _decode_with_nulls(
-        self, block: Block, sizes: Sequence[int], packed: bool = False, strict: bool = False
+        self,
+        block: Block,
+        sizes: Sequence[int],
+        seeds: Seeds = None,
+        packed: bool = False,
+        strict: bool = False,
     ) -> list[Batch]:
         if packed not in self._nullable:
-            from recordio.example.parse._nullable_plan import NullablePlan, PackedPlan
-
-            plan = PackedPlan if packed else NullablePlan
             self._nullable[packed] = _Compiled(
-                self.features, self._batched.has_lists, False, plan, self._wariness
+                self.features, self._batched.has_lists, False, self._wariness, True, packed
             )
-        return self._nullable[packed].decode(block, sizes, Batch, strict)
+        return self._nullable[packed].decode(block, sizes, Batch, strict, seeds)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.features,)
@@ -222,7 +225,7 @@ class WaryParser(Parser):
         renamed = {
             key
             for name, spec in schema.sequence_features.items()
-            if (key := getattr(spec, "value_key", None)) and name.startswith(f"{key}_list")
+            if (key := spec._value_key) and name.startswith(f"{key}_list")
         }
         self._wariness = wariness._replace(twins=wariness.twins | renamed)
         super().__init__(schema)
@@ -273,7 +276,7 @@ def parse_sequence_example(
     compiled = _cached(context_features, sequence_features, single, merged=False)
     if not len(block):
         for key, spec in compiled.schema.features.items():
-            if isinstance(spec, FixedLenFeature) and spec._default is None and all(spec.shape):
+            if spec._form == "fixed" and spec._needs_key and all(spec._row_shape):
                 raise ParseError("it is required, but the batch has no records", key=key)
     return compiled.apart(block)
 

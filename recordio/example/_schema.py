@@ -8,7 +8,8 @@ from typing import Any, TypeAlias
 
 from recordio.errors import SchemaError
 from recordio.example._spec_arguments import feature_key
-from recordio.example._specs import Spec, as_spec
+from recordio.example._spec_bases import Spec
+from recordio.example._specs import as_spec
 
 SpecMapping: TypeAlias = Mapping[str, Any]
 

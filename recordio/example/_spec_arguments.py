@@ -66,6 +66,12 @@ def fixed_shape(shape: ShapeLike) -> tuple[int, ...]:
     return tuple(size for size in sizes if size is not None)
 
 
+def shape_fits(shape: tuple[int, ...], wanted: tuple[int | None, ...]) -> bool:
+    return len(shape) == len(wanted) and all(
+        size is None or size == found for found, size in zip(shape, wanted, strict=True)
+    )
+
+
 def feature_key(key: object, name: str = "a key") -> str:
     if not isinstance(key, str):
         raise SchemaError(f"{name} must be a str, found {key!r}")

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-import functools
-import math
 from collections.abc import Iterable
-from typing import Any, ClassVar, NoReturn
+from typing import Any, ClassVar
 
 import numpy as np
 
 from recordio.errors import SchemaError
-from recordio.example._dtypes import Array, ValueType, any_type, list_type, memory_type, type_name
+from recordio.example._dtypes import (
+    any_type,
+    list_type,
+    memory_type,
+    pixel_type,
+    type_name,
+)
 from recordio.example._spec_arguments import (
     ShapeLike,
     as_tuple,
@@ -20,72 +24,10 @@ from recordio.example._spec_arguments import (
     open_shape,
     whole_number,
 )
-
-
-def _as_code(value: Any) -> str:
-    if isinstance(value, np.dtype):
-        return repr(type_name(value))
-    if isinstance(value, type):
-        return value.__name__
-    if isinstance(value, float) and not math.isfinite(value):
-        return f"float('{value}')"
-    if isinstance(value, list):
-        return f"[{', '.join(map(_as_code, value))}]"
-    return repr(value)
-
-
-class _Frozen:
-    """A value that its constructor's arguments describe in full."""
-
-    _required: ClassVar[tuple[str, ...]] = ()
-    _optional: ClassVar[dict[str, Any]] = {}
-
-    def _set(self, **attributes: Any) -> None:
-        self.__dict__.update(attributes)
-
-    def __setattr__(self, name: str, value: object) -> NoReturn:
-        raise AttributeError(f"{type(self).__name__} is immutable")
-
-    def __delattr__(self, name: str) -> NoReturn:
-        raise AttributeError(f"{type(self).__name__} is immutable")
-
-    def _argument(self, name: str) -> Any:
-        return getattr(self, name)
-
-    @functools.cached_property
-    def _code(self) -> str:
-        arguments = [_as_code(self._argument(name)) for name in self._required]
-        for name, default in self._optional.items():
-            if (code := _as_code(self._argument(name))) != _as_code(default):
-                arguments.append(f"{name}={code}")
-        return f"{self._code_name()}({', '.join(arguments)})"
-
-    def _code_name(self) -> str:
-        return type(self).__name__
-
-    def __repr__(self) -> str:
-        return self._code
-
-    # Comparing code tells -0.0 from 0.0, and makes a NaN default equal to itself.
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Frozen) and self._code == other._code
-
-    def __hash__(self) -> int:
-        return hash(self._code)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), tuple(map(self._argument, (*self._required, *self._optional)))
-
-
-class Spec(_Frozen):
-    """The base of every feature spec."""
-
-    dtype: ValueType
+from recordio.example._spec_bases import EncodedSpec, Frozen, Spec
 
 
 class _WithDefault(Spec):
-    _default: Array | None
-
     @property
     def default_value(self) -> Any:
         """The default as a Python scalar or nested lists, or None."""
@@ -105,17 +47,20 @@ class FixedLenFeature(_WithDefault):
 
     _required = ("shape", "dtype")
     _optional: ClassVar = {"default_value": None}
+    _form = "fixed"
     shape: tuple[int, ...]
 
     def __init__(self, shape: ShapeLike, dtype: Any, default_value: Any = None) -> None:
         self._set(shape=fixed_shape(shape), dtype=list_type(dtype))
         self._set(_default=default_array(default_value, self.shape, self.dtype))
+        self._set(_row_shape=self.shape, _unit=self.shape, _needs_key=self._default is None)
 
 
 class VarLenFeature(Spec):
     """Any number of values: a `SparseArray` with the dense shape `[B, longest]`."""
 
     _required = ("dtype",)
+    _form = "sparse"
 
     def __init__(self, dtype: Any) -> None:
         self._set(dtype=list_type(dtype))
@@ -124,12 +69,14 @@ class VarLenFeature(Spec):
 class FixedLenSequenceFeature(_WithDefault):
     """Any number of steps of `shape`: a dense array `[B, longest, *shape]`, padded at the end.
 
-    In an Example it needs `allow_missing=True`, and `default_value` is the one padding value.
-    As a sequence feature it pads with zeros, and `allow_missing` lets the list be absent.
+    `allow_missing` lets the key be absent. For an Example, `parse_example` and `Parser` insist on
+    it, as TensorFlow does. `default_value` is the one padding value, but a sequence feature pads
+    with zeros.
     """
 
     _required = ("shape", "dtype")
     _optional: ClassVar = {"allow_missing": False, "default_value": None}
+    _form = "padded"
     shape: tuple[int, ...]
     allow_missing: bool
 
@@ -140,10 +87,13 @@ class FixedLenSequenceFeature(_WithDefault):
             shape=fixed_shape(shape), dtype=list_type(dtype), allow_missing=bool(allow_missing)
         )
         self._set(_default=default_array(default_value, (), self.dtype))
+        self._set(_row_shape=(None, *self.shape), _unit=self.shape, _needs_key=not allow_missing)
 
 
-class Partition(_Frozen):
+class Partition(Frozen):
     """One level of rows in a `RaggedFeature`."""
+
+    _length: int | None = None  # Of every row, if they are alike.
 
     def _code_name(self) -> str:
         return f"RaggedFeature.{type(self).__name__}"
@@ -190,6 +140,7 @@ class RaggedFeature(Spec):
 
         def __init__(self, length: int) -> None:
             self._set(length=whole_number(length, "a uniform row length", 1))
+            self._set(_length=self.length)
 
     _required = ("dtype",)
     _optional: ClassVar = {
@@ -198,6 +149,7 @@ class RaggedFeature(Spec):
         "row_splits_dtype": "int32",
         "validate": False,
     }
+    _form = "ragged"
     value_key: str | None
     partitions: tuple[Partition, ...]
     row_splits_dtype: np.dtype[Any]
@@ -230,6 +182,8 @@ class RaggedFeature(Spec):
             partitions=levels,
             row_splits_dtype=splits_dtype,
             validate=bool(validate),
+            _value_key=value_key,
+            _row_shape=(None, *(level._length for level in levels)),
         )
 
 
@@ -242,6 +196,7 @@ class SparseFeature(Spec):
 
     _required = ("index_key", "value_key", "dtype", "size")
     _optional: ClassVar = {"already_sorted": False}
+    _form = "indexed"
     index_key: str | tuple[str, ...]
     value_key: str
     size: int | tuple[int, ...]
@@ -272,6 +227,7 @@ class SparseFeature(Spec):
             _index_keys=keys,
             _sizes=sizes,
         )
+        self._set(_value_key=self.value_key)
 
 
 class OptionalFeature(Spec):
@@ -281,21 +237,12 @@ class OptionalFeature(Spec):
     """
 
     _required = ("shape", "dtype")
+    _form = "masked"
     shape: tuple[int, ...]
 
     def __init__(self, shape: ShapeLike, dtype: Any) -> None:
         self._set(shape=fixed_shape(shape), dtype=list_type(dtype))
-
-
-class EncodedSpec(Spec):
-    """One bytes value that holds a whole array.
-
-    The batch is `[B, *shape]`. If a dimension is None or -1, it is a 1-d object array that holds
-    one array for each record.
-    """
-
-    _required: ClassVar[tuple[str, ...]] = ("shape", "dtype")
-    shape: tuple[int | None, ...]
+        self._set(_row_shape=self.shape, _unit=self.shape)
 
 
 class RawFeature(EncodedSpec):
@@ -308,7 +255,9 @@ class RawFeature(EncodedSpec):
     dtype: np.dtype[Any]
 
     def __init__(self, shape: ShapeLike, dtype: Any) -> None:
-        self._set(shape=open_shape(shape), dtype=memory_type(dtype))
+        from recordio.example.codecs._raw import RawCodec
+
+        super().__init__(RawCodec(open_shape(shape), memory_type(dtype)))
         if self.shape.count(None) > 1 or (None in self.shape and 0 in self.shape):
             raise SchemaError(
                 f"a byte count cannot settle the shape {self.shape}; use TensorFeature, which"
@@ -323,18 +272,12 @@ class TensorFeature(EncodedSpec):
     """
 
     def __init__(self, shape: ShapeLike, dtype: Any) -> None:
+        from recordio.example.codecs._tensor import TensorCodec
+
         resolved = any_type(dtype)
         if isinstance(resolved, np.dtype):
             resolved = np.dtype(memory_type(resolved).name)
-        self._set(shape=open_shape(shape), dtype=resolved)
-
-
-def pixel_type(dtype: Any) -> np.dtype[Any] | None:
-    if dtype is None:
-        return None
-    if (name := type_name(any_type(dtype))) not in ("uint8", "uint16"):
-        raise SchemaError(f"an image's dtype must be uint8 or uint16, found {name}")
-    return np.dtype(name)
+        super().__init__(TensorCodec(open_shape(shape), resolved))
 
 
 class ImageFeature(EncodedSpec):
@@ -357,16 +300,17 @@ class ImageFeature(EncodedSpec):
         return self._chosen if name == "dtype" else super()._argument(name)
 
     def __init__(self, shape: ShapeLike = (None, None, 3), dtype: Any = None) -> None:
-        chosen = pixel_type(dtype)
-        self._set(shape=open_shape(shape), _chosen=chosen)
-        self._set(dtype=np.dtype(np.uint8) if chosen is None else chosen)
+        from recordio.example.codecs._image import ImageCodec
+
+        self._set(_chosen=pixel_type(dtype))
+        super().__init__(ImageCodec(open_shape(shape), self._chosen))
         if len(self.shape) != 3 or self.shape[2] not in (1, 3, 4, None):
             raise SchemaError(
                 f"an image's shape is (height, width, 1, 3 or 4 channels), found {self.shape}"
             )
 
 
-_TENSORFLOW_TWINS: dict[str, type[_Frozen]] = {
+_TENSORFLOW_TWINS: dict[str, type[Frozen]] = {
     twin.__name__: twin
     for twin in (
         FixedLenFeature,

@@ -10,7 +10,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from recordio.errors import SchemaError
-from recordio.example._specs import FixedLenFeature, RawFeature, Spec
+from recordio.example._spec_bases import Spec
+from recordio.example._specs import FixedLenFeature, RawFeature
 from recordio.example.encode._table import Outline, Table
 from recordio.mindrecord._arguments import integer_in, new_path_of
 from recordio.mindrecord._conversion import mindrecord_schema

@@ -3,8 +3,7 @@ from typing import Any
 
 from recordio.example.wire._block import Block
 from recordio.mindrecord._fields import Layout
-from recordio.mindrecord._plan import Column
 
 class ColumnDecoder:
-    def __init__(self, layout: Layout, plans: Iterable[Column]) -> None: ...
+    def __init__(self, layout: Layout, plans: Iterable[Any]) -> None: ...
     def decode(self, block: Block, sizes: Sequence[int], packed: bool) -> list[list[Any]]: ...

@@ -10,14 +10,7 @@ import numpy as np
 from recordio.errors import SchemaError
 from recordio.example._dtypes import ValueType, type_name
 from recordio.example._schema import Schema, SpecMapping
-from recordio.example._specs import (
-    EncodedSpec,
-    FixedLenFeature,
-    OptionalFeature,
-    RaggedFeature,
-    Spec,
-    VarLenFeature,
-)
+from recordio.example._spec_bases import Spec
 from recordio.mindrecord._fields import Field
 
 
@@ -49,7 +42,11 @@ def mindrecord_schema(features: SpecMapping) -> dict[str, dict[str, Any]]:
 def _field(key: str, spec: Spec) -> Field:
     if not re.fullmatch(r"[0-9A-Za-z_]+", key):
         raise SchemaError("a MindRecord field's name has only ASCII letters, digits and '_'", key)
-    shape = _shape(key, spec)
+    if spec._form in ("padded", "indexed"):
+        raise SchemaError(
+            f"a MindRecord cannot hold a {type(spec).__name__}; read it with RaggedFeature", key
+        )
+    shape = tuple(-1 if size is None else size for size in spec._row_shape)
     if not isinstance(spec.dtype, np.dtype):
         if shape:
             raise SchemaError("a MindRecord field holds one string, and not a list of them", key)
@@ -61,18 +58,6 @@ def _field(key: str, spec: Spec) -> Field:
             key,
         )
     return Field(key, _number_type(key, spec.dtype), shape or None)
-
-
-def _shape(key: str, spec: Spec) -> tuple[int, ...]:
-    if isinstance(spec, (FixedLenFeature, OptionalFeature, EncodedSpec)):
-        return tuple(-1 if size is None else size for size in spec.shape)
-    if isinstance(spec, VarLenFeature):
-        return (-1,)
-    if isinstance(spec, RaggedFeature):
-        return (-1, *(getattr(level, "length", -1) for level in spec.partitions))
-    raise SchemaError(
-        f"a MindRecord cannot hold a {type(spec).__name__}; read it with RaggedFeature", key
-    )
 
 
 def _number_type(key: str, dtype: ValueType) -> str:

@@ -1,110 +1,79 @@
-"""From blocks of rows to batches."""
+"""A MindRecord's fields as raw columns."""
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from functools import partial
+from typing import ClassVar, NamedTuple
 
-import numpy as np
-
-from recordio.errors import ParseError
-from recordio.example._batch import Batch, empty_batch
-from recordio.example._dtypes import Array
-from recordio.example._schema import Schema
-from recordio.example._specs import FixedLenFeature, RaggedFeature, RawFeature, Spec
-from recordio.example.parse._plan import Plan
-from recordio.example.wire._block import Block
+from recordio.errors import SchemaError
+from recordio.example._decoding import Decoder, Features
+from recordio.example._dtypes import ValueType, any_type, kind_of
+from recordio.example._field_decoding import Gather, field_decoder
+from recordio.example._spec_bases import Spec
+from recordio.example._specs import FixedLenFeature, RaggedFeature, RawFeature
+from recordio.example.parse._column_plan import ColumnPlan, Stored
 from recordio.mindrecord._columns import ColumnDecoder
-from recordio.mindrecord._fields import Layout
-from recordio.mindrecord._plan import Column, column_for, shaped_rows, unknown_field
+from recordio.mindrecord._fields import Field, Layout
 
 
-class BatchDecoder:
-    """Reads rows of `layout` as `schema` says. It is thread-safe and picklable.
+def decoder_for(layout: Layout, features: Features) -> Decoder:
+    if features is bytes:
+        raise SchemaError(
+            "a MindRecord row is not one payload, so it cannot be read as bytes; pass the keys to"
+            " read, or None for all"
+        )
+    columns = _Columns(layout)
+    fields = columns.fields
+    return field_decoder(columns, features, sorted(fields), lambda key: _own_spec(fields[key]))
 
-    The specs are compiled as they are for Examples, so they mean the same in both formats.
 
-    Raises:
-        SchemaError: A spec does not suit its field, or names none.
-    """
+def _own_spec(field: Stored) -> Spec:
+    """The spec that gives a field's values as they are, in its shape."""
+    dtype, shape, _ = field
+    if None not in shape:
+        return FixedLenFeature(shape, dtype)
+    if shape[0] is None:
+        levels = map(RaggedFeature.UniformRowLength, filter(None, shape))
+        return RaggedFeature(dtype, partitions=levels)
+    return RawFeature(shape, dtype)
 
-    def __init__(self, layout: Layout, schema: Schema) -> None:
-        self._arguments = layout, schema
-        fields = {field.name: field for field in layout.fields}
-        arrays = {field.name for field in layout.blobs if field.shape is not None}
-        specs: dict[str, Spec] = dict(schema)
-        self._open_shapes: dict[str, RawFeature] = {}
-        for key, spec in schema.items():
-            if isinstance(spec, RawFeature) and key in arrays:
-                specs[key] = self._as_list(key, spec)
-        plan = Plan(Schema(specs), sequential=False, single=False)
-        self._results = plan.results
-        self._adapters: list[tuple[int, Callable[[Any], Any]]] = []
-        self._defaults: list[tuple[int, Array]] = []
-        columns: list[Column] = []
-        for number, wanted in enumerate(plan.columns):
-            if wanted.key in fields:
-                column, adapter = column_for(wanted, fields[wanted.key])
-                if adapter:
-                    self._adapters.append((len(columns), adapter))
-                columns.append(column)
-            elif wanted.form == "fixed" and wanted.fill is not None:
-                self._defaults.append((number, wanted.fill))
-            else:
-                raise unknown_field(wanted.key, layout)
-        narrowed = layout.narrowed({column.field.name for column in columns})
-        self._columns = ColumnDecoder(narrowed, columns)
 
-    def _as_list(self, key: str, spec: RawFeature) -> Spec:
-        """An array field has a type of its own, so a RawFeature only gives it a shape."""
-        if None not in spec.shape:
-            return FixedLenFeature(spec.shape, spec.dtype)
-        self._open_shapes[key] = spec
-        return RaggedFeature(spec.dtype, row_splits_dtype="int64")
+class _Column(NamedTuple):
+    """What `ColumnDecoder` gathers."""
 
-    def __call__(
-        self, block: Block, sizes: Sequence[int], seeds: Any = None, packed: bool = False
-    ) -> list[Batch]:
-        """Decode consecutive batches. A ParseError's `record` is the first faulty row."""
-        try:
-            return self._decode(block, sizes, packed)
-        except ParseError as error:
-            first = error
-        # Columns are checked one after another, so an earlier row may fail in a later column.
-        while stop := first.record:
-            starts = zip(itertools.accumulate(sizes, initial=0), sizes, strict=False)
-            earlier = [min(size, stop - at) for at, size in starts if at < stop]
-            try:
-                self._decode(block, earlier, packed)
-                break
-            except ParseError as error:
-                first = error
-        raise first
+    field: Field
+    dtype: ValueType | None
+    shape: tuple[int, ...] | None
 
-    def _decode(self, block: Block, sizes: Sequence[int], packed: bool) -> list[Batch]:
-        batches = []
-        start = 0
-        for size, parts in zip(sizes, self._columns.decode(block, sizes, packed), strict=True):
-            try:
-                batches.append(self._finish(parts, size))
-            except ParseError as error:
-                error.record = start + (error.record or 0)
-                raise
-            start += size
-        return batches
 
-    def _finish(self, parts: list[Any], size: int) -> Batch:
-        for number, adapter in self._adapters:
-            parts[number] = adapter(parts[number])
-        for number, default in self._defaults:
-            parts.insert(number, np.repeat(default[np.newaxis], size, axis=0))
-        batch = empty_batch()
-        for key, column, finish in self._results:
-            batch[str(key)] = finish(parts) if finish else parts[column]
-        for key, spec in self._open_shapes.items():
-            batch[key] = shaped_rows(spec, key, batch[key])
-        return batch
+class _Columns:
+    title: ClassVar[str] = "a MindRecord"
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return BatchDecoder, self._arguments
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+        self._by_name = {field.name: field for field in layout.fields}
+        self.fields = {
+            field.name: Stored(
+                str if field.type == "string" else any_type(field.type),
+                tuple(None if size < 0 else size for size in field.shape or ()),
+                is_array=field.shape is not None,
+            )
+            for field in layout.fields
+        }
+
+    def unknown(self, key: str) -> SchemaError:
+        return SchemaError(f"there is no such field; the file has {self._layout.list_names()}", key)
+
+    def gatherer(self, plans: Sequence[ColumnPlan]) -> Gather:
+        layout = self._layout.narrowed({plan.key for plan in plans})
+        decoder = ColumnDecoder(layout, map(self._column, plans))
+        return partial(decoder.decode, packed=any(plan.packed for plan in plans))
+
+    def _column(self, plan: ColumnPlan) -> _Column:
+        field, stored = self._by_name[plan.key], self.fields[plan.key].dtype
+        if plan.form == "view":
+            return _Column(field, None, ())
+        if kind_of(stored) is not plan.kind:  # The native code converts only within a kind.
+            return _Column(field, stored, None)
+        return _Column(field, plan.dtype, plan.shape if plan.form == "fixed" else None)

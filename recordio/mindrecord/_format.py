@@ -11,13 +11,12 @@ from recordio.errors import CorruptRecordError, NotSeekableError, RecordIOError
 from recordio.example._decoding import Decoder, Features
 from recordio.example._dtypes import Array
 from recordio.example.wire._block import Block
-from recordio.mindrecord._decoder import BatchDecoder
+from recordio.mindrecord._decoder import decoder_for
 from recordio.mindrecord._fetch import fetch
 from recordio.mindrecord._fields import Layout
 from recordio.mindrecord._header import Header
 from recordio.mindrecord._header_file import looks_like_mindrecord, read_header, refuse_foreign
 from recordio.mindrecord._leftovers import set_faults
-from recordio.mindrecord._plan import schema_for
 from recordio.mindrecord._shards import (
     check_layout,
     check_member,
@@ -156,6 +155,4 @@ class MindRecordFiles(Container):
         return fetch(files, wanted, bool(layout.scalars), bool(layout.blobs))
 
     def decoder(self, features: Features, first_blocks: Iterator[Block]) -> Decoder:
-        layout = self._first[0]
-        schema = schema_for(layout, features)
-        return Decoder(schema, BatchDecoder(layout, schema))
+        return decoder_for(self._first[0], features)

@@ -98,7 +98,7 @@ def test_a_list_of_keys_and_a_single_row(path):
         (["nope"], "no such field"),
         ("id", "list of keys"),
         ([], "at least one"),
-        ({"nope": RaggedFeature("int64")}, "no such field"),
+        ({"nope": FixedLenFeature((), "int64")}, "no such field"),
         ({"id": FixedLenFeature((), "float32")}, "cannot be read as float32"),
         ({"id": ImageFeature()}, "one bytes value"),
         ({"grid": FixedLenFeature((3,), "float32")}, "cannot have the shape"),

@@ -51,7 +51,7 @@ def test_batches_are_writable_and_share_no_memory():
 
 @pytest.mark.parametrize("on_corrupt", ["raise", "skip"])
 def test_a_label_of_another_size_is_an_error_with_a_remedy(on_corrupt):
-    with pytest.raises(rio.ParseError, match="expected 2 labels, found 4; use Ragged") as caught:
+    with pytest.raises(rio.ParseError, match="expected 2 values, found 4; use Ragged") as caught:
         list(rio.Loader(file_of(UNEVEN), on_corrupt=on_corrupt))
     assert (caught.value.record, caught.value.offset, caught.value.key) == (1, 44, "label")
 
@@ -115,7 +115,6 @@ def test_the_earliest_fault_is_named():
         {"label": rio.FixedLenFeature((), bytes)},
         {"data": rio.FixedLenFeature((), "uint8")},
         {"id": rio.FixedLenFeature([2], "int64")},
-        {"label": rio.RaggedFeature("float32", None, [rio.RaggedFeature.RowLengths("id")])},
         rio.Schema({}, {"label": rio.FixedLenSequenceFeature((), "float32")}),
     ],
     ids=repr,

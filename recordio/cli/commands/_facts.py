@@ -13,7 +13,7 @@ from recordio.example._arrays import RaggedArray
 from recordio.example._decoding import Decoder
 from recordio.example._dtypes import Array, type_name
 from recordio.example._schema import Schema
-from recordio.example._specs import FixedLenFeature, Spec
+from recordio.example._spec_bases import Spec
 from recordio.example.encode._encode import Encoder
 from recordio.example.infer._infer import by_result_name, readable_schema
 from recordio.example.infer._summary import FeatureSummary, Place, Survey
@@ -178,7 +178,7 @@ def _type_of(spec: Spec) -> str:
 
 
 def _fits(feature: FeatureSummary, spec: Spec) -> bool:
-    if not isinstance(spec, FixedLenFeature):
+    if spec._form != "fixed":
         return True
-    size = int(np.prod(spec.shape))
+    size = int(np.prod(spec._unit or ()))
     return feature.counts in (None, (size, size))

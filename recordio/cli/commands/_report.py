@@ -13,7 +13,8 @@ from recordio.cli.commands import _tfds
 from recordio.cli.commands._facts import Description, Span
 from recordio.cli.output._json_values import to_json
 from recordio.cli.output._terminal import byte_size, counted, padded, printable, say, width_of
-from recordio.example._specs import FixedLenFeature, Spec
+from recordio.example._spec_bases import Spec
+from recordio.example._specs import FixedLenFeature
 from recordio.example.infer._summary import FeatureSummary
 from recordio.integrations.tfds._folder import Folder
 

@@ -18,7 +18,8 @@ from recordio.containers._scan import blocks
 from recordio.errors import ParseError
 from recordio.example._decoding import Decoder, example_decoder
 from recordio.example._schema import Schema
-from recordio.example._specs import FixedLenFeature, OptionalFeature, RaggedFeature, Spec
+from recordio.example._spec_bases import Spec
+from recordio.example._specs import FixedLenFeature, OptionalFeature, RaggedFeature
 from recordio.example.encode._sparse import splits_of
 from recordio.example.encode._table import PAYLOAD_KEY, Column, Outline, Table
 from recordio.example.infer._infer import by_result_name, inferred_decoder, stranger_error, twins_of
@@ -169,14 +170,14 @@ def _exact_spec(spec: Spec, feature: FeatureSummary) -> Spec:
     looks = feature.looks.keys() - {"empty"}
     dtype = str if looks == {"text"} else spec.dtype
     is_list = feature.is_sequence or feature.empties
-    if isinstance(spec, (FixedLenFeature, OptionalFeature)) and not is_list:
-        return type(spec)(spec.shape, dtype)
-    return RaggedFeature(dtype, getattr(spec, "value_key", None), row_splits_dtype="int64")
+    if spec._form in ("fixed", "masked") and not is_list:
+        return (FixedLenFeature if spec._needs_key else OptionalFeature)(spec._row_shape, dtype)
+    return RaggedFeature(dtype, spec._value_key, row_splits_dtype="int64")
 
 
 def _column(spec: Spec, rows: Any) -> Column:
-    shape = getattr(spec, "shape", ())
-    if None not in shape:
+    shape: Any = spec._row_shape
+    if not spec._codec or None not in shape:
         return Column.of(spec.dtype, rows)
     # Each row is an array of its own, in which one size varies.
     axis = shape.index(None)

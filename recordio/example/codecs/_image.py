@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import io
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from recordio._runtime._platform import import_extra
 from recordio.errors import ParseError, SchemaError
-from recordio.example._dtypes import Array
-from recordio.example._specs import ImageFeature, pixel_type
+from recordio.example._dtypes import Array, pixel_type
+from recordio.example._spec_arguments import shape_fits
+from recordio.example._spec_bases import Codec, Output
 from recordio.example.codecs._image_formats import (
     MAX_PIXELS,
     ImageFile,
@@ -18,8 +20,7 @@ from recordio.example.codecs._image_formats import (
     deep_png,
     open_image,
 )
-from recordio.example.codecs._tensor import one_value, shape_fits
-from recordio.example.values._cast import stored_bytes
+from recordio.example.values._cast import one_value, stored_bytes
 from recordio.example.wire._block import Block
 
 # 0.299, 0.587 and 0.114 in 15 bits, rounded as libpng does for TensorFlow.
@@ -43,43 +44,60 @@ def decode_image(data: Any, channels: int | None = None, dtype: Any = None) -> A
     return _owned(_decode(open_image(one_value(data)), channels, chosen))
 
 
-def decode_images(values: Block, spec: ImageFeature, key: str) -> Array:
-    """Decode one image from each row: `[B, *shape]`, or an object array if the shape is open."""
-    shape = tuple(size for size in spec.shape if size is not None)
-    is_open = len(shape) < 3
-    batch = (
-        np.empty(len(values), object) if is_open else np.empty((len(values), *shape), spec.dtype)
-    )
-    for row, data in enumerate(values):
-        try:
-            image = open_image(data)
-            # Decode first: damage to the header must count as damage, and not as a wrong size.
-            pixels = _decode(image, spec.shape[2], spec._chosen)
-            _check_size(image, spec)
-        except ParseError as error:
-            error.record, error.key = row, key
-            raise
-        batch[row] = _owned(pixels) if is_open else pixels
-    return batch
+class ImageCodec(Codec):
+    runs_python = True
 
+    def __init__(self, shape: tuple[int | None, ...], chosen: np.dtype[Any] | None) -> None:
+        self._shape, self._chosen = shape, chosen
+        self._dtype = np.dtype(np.uint8) if chosen is None else chosen
+        self.output = Output(shape, self._dtype)
 
-def encode_image(value: Any, spec: ImageFeature, key: str) -> bytes:
-    """Pass on an image file that fits the spec, or make a PNG of an array."""
-    try:
+    def decode(self, values: Block, seeds: Array | None = None) -> Array:
+        shape = tuple(size for size in self._shape if size is not None)
+        is_open, count = len(shape) < 3, len(values)
+        batch = np.empty(count, object) if is_open else np.empty((count, *shape), self._dtype)
+        for row, data in enumerate(values):
+            try:
+                image = open_image(data)
+                # Decode first: damage to the header must count as damage, and not as a wrong size.
+                pixels = _decode(image, self._shape[2], self._chosen)
+                self._check_size(image)
+            except ParseError as error:
+                error.record = row
+                raise
+            batch[row] = _owned(pixels) if is_open else pixels
+        return batch
+
+    def encode(self, value: Any) -> bytes:
+        """Pass on an image file that fits, or make a PNG of an array."""
         if (data := stored_bytes(value)) is None:
-            return _encode_png(_as_pixels(value, spec))
-        _check_size(image := open_image(data), spec)
-        if isinstance(image, RarerImage):  # Only decoding tells whether it is whole.
-            image.pixels(image.channels, wide=False)
+            return _encode_png(_as_pixels(value, self._shape, self._dtype))
+        try:
+            self._check_size(image := open_image(data))
+            if isinstance(image, RarerImage):  # Only decoding tells whether it is whole.
+                image.pixels(image.channels, wide=False)
+        except ParseError as error:
+            raise SchemaError(error.reason) from None
         return data
-    except (ParseError, SchemaError) as error:
-        raise SchemaError(error.reason, key) from None
 
+    def trial(self) -> Callable[[Any], bytes]:
+        shapes: set[tuple[int, ...]] = set()
 
-def _check_size(image: ImageFile, spec: ImageFeature) -> None:
-    shape = (image.height, image.width, spec.shape[2] or image.channels)
-    if not shape_fits(shape, spec.shape):
-        raise ParseError(f"expected an image of shape {spec.shape}, found {shape}")
+        def check(value: Any) -> bytes:
+            # Compressing is slow, and whether pixels can be stored depends on their shape alone.
+            if type(value) is not np.ndarray or value.dtype != self._dtype:
+                return self.encode(value)
+            if value.shape not in shapes:
+                self.encode(value)
+                shapes.add(value.shape)
+            return bytes(2 * value.size + 1024)  # More than its PNG can take.
+
+        return check
+
+    def _check_size(self, image: ImageFile) -> None:
+        shape = (image.height, image.width, self._shape[2] or image.channels)
+        if not shape_fits(shape, self._shape):
+            raise ParseError(f"expected an image of shape {self._shape}, found {shape}")
 
 
 def _decode(image: ImageFile, channels: int | None, dtype: np.dtype[Any] | None) -> Array:
@@ -116,7 +134,7 @@ def _owned(pixels: Array) -> Array:
     return pixels if pixels.flags.writeable and pixels.flags.c_contiguous else pixels.copy()
 
 
-def _as_pixels(value: Any, spec: ImageFeature) -> Array:
+def _as_pixels(value: Any, wanted: tuple[int | None, ...], dtype: np.dtype[Any]) -> Array:
     # The array of a Pillow image in another mode holds palette indices or other colours.
     if hasattr(value, "getbands") and value.mode not in ("L", "LA", "RGB", "RGBA", "I;16"):
         raise SchemaError(f"convert the image to L, RGB or RGBA first, found mode {value.mode!r}")
@@ -124,15 +142,15 @@ def _as_pixels(value: Any, spec: ImageFeature) -> Array:
         pixels = np.asarray(value)
     except (TypeError, ValueError):
         pixels = None
-    if pixels is None or pixels.dtype.name != spec.dtype.name:
+    if pixels is None or pixels.dtype.name != dtype.name:
         found = str(pixels.dtype) if pixels is not None and pixels.ndim else type(value).__name__
         remedy = f"; give the spec dtype={found!r}" if found in ("uint8", "uint16") else ""
         raise SchemaError(
-            f"expected the bytes of an image file, or a {spec.dtype} array, found {found}{remedy}"
+            f"expected the bytes of an image file, or a {dtype} array, found {found}{remedy}"
         )
     shape = (*pixels.shape, 1) if pixels.ndim == 2 else pixels.shape
-    if not shape_fits(shape, spec.shape) or not 1 <= shape[2] <= 4:
-        raise SchemaError(f"expected an image of shape {spec.shape}, found {pixels.shape}")
+    if not shape_fits(shape, wanted) or not 1 <= shape[2] <= 4:
+        raise SchemaError(f"expected an image of shape {wanted}, found {pixels.shape}")
     if not 0 < shape[0] * shape[1] <= MAX_PIXELS:
         raise SchemaError(f"an image has from 1 to {MAX_PIXELS} pixels, found shape {shape}")
     return pixels.reshape(shape)

@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from recordio.errors import ParseError
+from recordio.errors import ParseError, SchemaError
 from recordio.example._dtypes import Array, memory_type, type_name, untensored
-from recordio.example._spec_arguments import MAX_DIMENSIONS
-from recordio.example._specs import RawFeature
+from recordio.example._spec_arguments import MAX_DIMENSIONS, shape_fits
+from recordio.example._spec_bases import Codec, Output
 from recordio.example.codecs._gather import copy_into, sizes_of
+from recordio.example.values._cast import canonical, cast, stored_bytes
+from recordio.example.values._inputs import TOO_LARGE
 from recordio.example.wire._block import Block
 
 
@@ -30,24 +32,44 @@ def size_fault(shape: tuple[int | None, ...], dtype: np.dtype[Any], found: int) 
     return f"expected {amount} bytes for {type_name(dtype)} of shape {shape}, found {found}"
 
 
-def decode_raw_values(values: Block, spec: RawFeature, key: str) -> Array:
-    """Decode one value of a RawFeature for each row."""
-    sizes = sizes_of(values)
-    known = [size for size in spec.shape if size is not None]
-    unit = math.prod(known) * spec.dtype.itemsize
-    is_open = None in spec.shape
-    for row, found in enumerate(sizes):
-        if found % unit if is_open else found != unit:
-            raise ParseError(size_fault(spec.shape, spec.dtype, found), record=row, key=key)
-    if not is_open:
-        batch = np.empty((len(sizes), *known), spec.dtype)
-        copy_into(values, [batch])
-        return normalised(batch)
-    axis = spec.shape.index(None)
-    before, after = known[:axis], known[axis:]
-    arrays = [np.empty((*before, found // unit, *after), spec.dtype) for found in sizes]
-    copy_into(values, arrays)
-    return np.fromiter(map(normalised, arrays), object, len(arrays))
+class RawCodec(Codec):
+    layout = "memory"
+
+    def __init__(self, shape: tuple[int | None, ...], dtype: np.dtype[Any]) -> None:
+        self.output = Output(shape, dtype)
+        self._dtype = dtype
+        self._known = [size for size in shape if size is not None]
+        self._unit = math.prod(self._known) * dtype.itemsize
+
+    def decode(self, values: Block, seeds: Array | None = None) -> Array:
+        shape, dtype, known, unit = self.output.shape, self._dtype, self._known, self._unit
+        sizes, is_open = sizes_of(values), None in shape
+        for row, found in enumerate(sizes):
+            if found % unit if is_open else found != unit:
+                raise ParseError(size_fault(shape, dtype, found), record=row)
+        if not is_open:
+            batch = np.empty((len(sizes), *known), dtype)
+            copy_into(values, [batch])
+            return normalised(batch)
+        axis = shape.index(None)
+        before, after = known[:axis], known[axis:]
+        arrays = [np.empty((*before, found // unit, *after), dtype) for found in sizes]
+        copy_into(values, arrays)
+        return np.fromiter(map(normalised, arrays), object, len(arrays))
+
+    def encode(self, value: Any) -> bytes:
+        shape, unit = self.output.shape, self._unit
+        if (data := stored_bytes(value)) is not None:
+            if len(data) % unit if None in shape else len(data) != unit:
+                amount = f"a multiple of {unit}" if None in shape else unit
+                raise SchemaError(f"expected {amount} bytes for shape {shape}, found {len(data)}")
+            return data
+        array = cast(value, self._dtype)
+        if not shape_fits(array.shape, shape):
+            raise SchemaError(f"expected shape {shape}, found {array.shape}")
+        if array.nbytes >= 2**31:
+            raise SchemaError(TOO_LARGE)
+        return canonical(array).tobytes()
 
 
 def decode_raw(values: Any, dtype: Any, little_endian: bool = True) -> Array:

@@ -9,14 +9,22 @@ import numpy as np
 
 from recordio.errors import ParseError, SchemaError, _malformed
 from recordio.example._dtypes import Array, ValueType, any_type, type_name
-from recordio.example._specs import TensorFeature
+from recordio.example._spec_arguments import shape_fits
+from recordio.example._spec_bases import Codec, Output
 from recordio.example.codecs._tensor_wire import (
     NUMBER_CODES,
     STRING_CODE,
     TensorMessage,
     stack_numbers,
 )
-from recordio.example.values._cast import as_bytes, cast, stored_bytes, whole_array
+from recordio.example.values._cast import (
+    as_bytes,
+    canonical,
+    cast,
+    one_value,
+    stored_bytes,
+    whole_array,
+)
 from recordio.example.wire._block import Block
 
 MAX_FILLED_BYTES = 2**26
@@ -64,9 +72,7 @@ def serialize_tensor(array: Any) -> bytes:
         if not code:
             raise SchemaError(f"a tensor cannot hold {array.dtype} values")
         _check_size(array.nbytes)
-        if code == NUMBER_CODES["bool"]:  # A view of other memory may hold bytes above 1.
-            array = array.view(np.uint8) != 0
-        content = _memory(np.ascontiguousarray(array, array.dtype.newbyteorder("=")))
+        content = _memory(np.ascontiguousarray(canonical(array), array.dtype.newbyteorder("=")))
         body = [b"\x22", _varint(content.size), content.data] if content.size else []
     dims = [_delimited(b"\x12", b"\x08" + _varint(size) if size else b"") for size in array.shape]
     parts = [b"\x08", _varint(code), _delimited(b"\x12", b"".join(dims)), *body]
@@ -92,68 +98,55 @@ def parse_tensor(serialized: Any, dtype: Any = None) -> Array:
     return _read(message, found)
 
 
-def decode_tensors(values: Block, spec: TensorFeature, key: str) -> Array:
-    """Parse one tensor from each row: `[B, *shape]`, or an object array if the shape is open."""
-    shape = tuple(size for size in spec.shape if size is not None)
-    is_open = len(shape) < len(spec.shape)
-    start = 0
-    if is_open:
-        batch = np.empty(len(values), object)
-    elif isinstance(spec.dtype, np.dtype):
-        batch = np.empty((len(values), *shape), spec.dtype)
-        # It stops at a bad row, and the loop below then says what is wrong with that row.
-        start = stack_numbers(values, NUMBER_CODES[spec.dtype.name], shape, _memory(batch))
-    else:
-        batch = np.empty((len(values), *shape), object)
-    allowance = MAX_FILLED_BYTES
-    for row in range(start, len(values)):
-        try:
-            message = TensorMessage(values, row)
-            _checked_type(message, spec.dtype)
-            if not shape_fits(message.shape, spec.shape):
-                raise ParseError(f"expected a tensor of shape {spec.shape}, found {message.shape}")
-            if is_open:
-                allowance = _charge_fill(message, spec.dtype, allowance)
-                batch[row] = _read(message, spec.dtype)
-            else:
-                batch[row, ...] = _read(message, spec.dtype)
-        except ParseError as error:
-            error.record, error.key = row, key
-            raise
-    return batch
+class TensorCodec(Codec):
+    layout = "tail"
 
+    def __init__(self, shape: tuple[int | None, ...], dtype: ValueType) -> None:
+        self.output = Output(shape, dtype)
 
-def encode_tensor(value: Any, spec: TensorFeature, key: str) -> bytes:
-    """Serialize a value as the spec's dtype. For a numeric spec, bytes are a serialized tensor."""
-    try:
-        if isinstance(spec.dtype, np.dtype) and (data := stored_bytes(value)) is not None:
-            decode_tensors(Block.of([data]), spec, key)
+    def decode(self, values: Block, seeds: Array | None = None) -> Array:
+        wanted, dtype = self.output
+        shape = tuple(size for size in wanted if size is not None)
+        is_open = len(shape) < len(wanted)
+        start = 0
+        if is_open:
+            batch = np.empty(len(values), object)
+        elif isinstance(dtype, np.dtype):
+            batch = np.empty((len(values), *shape), dtype)
+            # It stops at a bad row, and the loop below then says what is wrong with that row.
+            start = stack_numbers(values, NUMBER_CODES[dtype.name], shape, _memory(batch))
+        else:
+            batch = np.empty((len(values), *shape), object)
+        allowance = MAX_FILLED_BYTES
+        for row in range(start, len(values)):
+            try:
+                message = TensorMessage(values, row)
+                _checked_type(message, dtype)
+                if not shape_fits(message.shape, wanted):
+                    raise ParseError(f"expected a tensor of shape {wanted}, found {message.shape}")
+                if is_open:
+                    allowance = _charge_fill(message, dtype, allowance)
+                    batch[row] = _read(message, dtype)
+                else:
+                    batch[row, ...] = _read(message, dtype)
+            except ParseError as error:
+                error.record = row
+                raise
+        return batch
+
+    def encode(self, value: Any) -> bytes:
+        """For a numeric dtype, bytes are a serialized tensor."""
+        shape, dtype = self.output
+        if isinstance(dtype, np.dtype) and (data := stored_bytes(value)) is not None:
+            try:
+                self.decode(Block.of([data]))
+            except ParseError as error:
+                raise SchemaError(error.reason) from None
             return data
-        array = cast(value, spec.dtype)
-        if not shape_fits(array.shape, spec.shape):
-            raise SchemaError(f"expected shape {spec.shape}, found {array.shape}")
+        array = cast(value, dtype)
+        if not shape_fits(array.shape, shape):
+            raise SchemaError(f"expected shape {shape}, found {array.shape}")
         return serialize_tensor(array)
-    except (ParseError, SchemaError) as error:
-        raise SchemaError(error.reason, key) from None
-
-
-def shape_fits(shape: tuple[int, ...], wanted: tuple[int | None, ...]) -> bool:
-    return len(shape) == len(wanted) and all(
-        size is None or size == found for found, size in zip(shape, wanted, strict=True)
-    )
-
-
-def one_value(data: Any) -> bytes:
-    """The bytes in a bytes-like object, or in a scalar array or tensor of strings."""
-    if not isinstance(data, bytes) and getattr(data, "ndim", None) == 0:
-        data = np.asarray(data).item()
-    if isinstance(data, bytes):
-        return data
-    if isinstance(data, (bytearray, memoryview)) or (
-        isinstance(data, np.ndarray) and data.dtype == np.uint8 and data.ndim == 1
-    ):
-        return bytes(data)
-    raise TypeError(f"expected one bytes value, found {type(data).__name__}")
 
 
 def _checked_type(message: TensorMessage, wanted: ValueType | None) -> ValueType:

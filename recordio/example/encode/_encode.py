@@ -88,7 +88,7 @@ class Encoder:
         schema = self.schema = None if features is None else Schema(features)
         if schema is not None:
             # Nothing is written by a schema that could not read it.
-            Plan(schema, sequential=bool(schema.sequence_features), single=False)
+            Plan(schema, sequential=bool(schema.sequence_features))
         self._context = _Fields(None if schema is None else schema.features, sequence=False)
         self._lists = _Fields(None if schema is None else schema.sequence_features, sequence=True)
         self._sequence_keys = frozenset(self._lists.by_key)

@@ -7,24 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from recordio.errors import SchemaError
 from recordio.example._arrays import RaggedArray, SparseArray
 from recordio.example._dtypes import INT64, Array
-from recordio.example._specs import (
-    EncodedSpec,
-    FixedLenFeature,
-    FixedLenSequenceFeature,
-    ImageFeature,
-    KeyedPartition,
-    OptionalFeature,
-    RaggedFeature,
-    SparseFeature,
-    Spec,
-)
-from recordio.example.encode._arrays import encoded_rows, encoder_of
+from recordio.example._spec_bases import Codec, EncodedSpec, Spec
+from recordio.example._specs import KeyedPartition, RaggedFeature, SparseFeature
 from recordio.example.encode._columns import Nest, cut, row_holding, rows_within
 from recordio.example.encode._rows import Lists
 from recordio.example.encode._rule import Rule
 from recordio.example.encode._sparse import SparseColumn, check_within, checked_parts, splits_of
+from recordio.example.values._cast import canonical, cast
 from recordio.example.values._inputs import NUMBER_KINDS, as_array, is_missing, is_tensor, objects
 from recordio.example.values._narrowing import Refused
 
@@ -126,9 +118,9 @@ def _describe(partition: Any, units: Array, splits: Array) -> tuple[Array, Array
 class _Sparse(Field):
     nested = True
 
-    def __init__(self, spec: SparseFeature) -> None:
-        super().__init__(Rule(spec.value_key, spec.dtype, flat=True), sequence=False)
-        self.rules += [Rule(key, INT64) for key in spec._index_keys]
+    def __init__(self, key: str, spec: SparseFeature, sequence: bool) -> None:
+        super().__init__(Rule(spec.value_key, spec.dtype, flat=True), sequence)
+        self.rules += [Rule(name, INT64) for name in spec._index_keys]
         self._spec = spec
 
     def piece(self, column: Any, start: int, budget: int, lengths: Array | None) -> Piece:
@@ -186,56 +178,73 @@ class _Sparse(Field):
 class _Encoded(Field):
     """One bytes value for each array."""
 
-    def __init__(self, key: str, spec: EncodedSpec) -> None:
-        self._spec = spec
-        self._encode = encoder_of(spec, key)
-        super().__init__(_encoded_rule(key, self._encode), sequence=False)
+    def __init__(self, key: str, spec: EncodedSpec, sequence: bool) -> None:
+        self._codec = spec._codec
+        super().__init__(_encoded_rule(key, self._codec.encode), sequence)
 
     def piece(self, column: Any, start: int, budget: int, lengths: Array | None) -> Piece:
-        if isinstance(column, np.ndarray) or is_tensor(column):
+        if self._codec.layout != "opaque" and (isinstance(column, np.ndarray) or is_tensor(column)):
             rows = as_array(column[start : rows_within(column, start, budget)])
-            if (strings := encoded_rows(rows, self._spec, self._encode)) is not None:
+            if (strings := _encoded_rows(rows, self._codec)) is not None:
                 return [Lists(self.rules[0], len(rows), strings)], strings.nbytes
         return super().piece(column, start, budget, lengths)
 
     def trial(self) -> Field:
-        if not isinstance(self._spec, ImageFeature):
-            return self
-        shapes: set[tuple[int, ...]] = set()
-
-        def check(value: Any) -> bytes:
-            # Compressing is slow, and whether pixels can be stored depends on their shape alone.
-            if type(value) is not np.ndarray or value.dtype != self._spec.dtype:
-                return self._encode(value)
-            if value.shape not in shapes:
-                self._encode(value)
-                shapes.add(value.shape)
-            return bytes(2 * value.size + 1024)  # More than its PNG can take.
-
-        return Field(_encoded_rule(self.rules[0].key, check), sequence=False)
+        check = self._codec.trial()
+        return Field(_encoded_rule(self.rules[0].key, check), self.sequence) if check else self
 
 
 def _encoded_rule(key: str, encode: Callable[[Any], bytes]) -> Rule:
     def prepare(value: Any) -> bytes | None:
-        return None if is_missing(value) else encode(value)
+        if is_missing(value):
+            return None
+        return encode(as_array(value) if is_tensor(value) else value)
 
     return Rule(key, bytes, shape=(), required=True, prepare=prepare)
 
 
-def field_of(key: str, spec: Spec, sequence: bool) -> Field:
-    if isinstance(spec, EncodedSpec):
-        return _Encoded(key, spec)
-    if isinstance(spec, SparseFeature):
-        return _Sparse(spec)
-    if isinstance(spec, RaggedFeature) and spec.partitions:
-        return _Partitioned(key, spec, sequence)
-    if isinstance(spec, FixedLenFeature):
-        rule = Rule(key, spec.dtype, shape=spec.shape, required=spec._default is None)
-    elif isinstance(spec, OptionalFeature):
-        rule = Rule(key, spec.dtype, shape=spec.shape, optional=True)
-    elif isinstance(spec, FixedLenSequenceFeature):
-        required = not spec.allow_missing
-        rule = Rule(key, spec.dtype, shape=spec.shape, repeated=not sequence, required=required)
-    else:
-        rule = Rule(getattr(spec, "value_key", None) or key, spec.dtype)
+def _encoded_rows(rows: Array, codec: Codec) -> Array | None:
+    """Encode all rows at once, as a 2-d uint8 array, or give None to have it done one by one."""
+    dtype = codec.output.dtype
+    is_numeric = isinstance(dtype, np.dtype) and rows.dtype.kind in "biufc"
+    if not is_numeric or type(rows) is not np.ndarray or not rows.size:
+        return None
+    try:
+        first = codec.encode(rows[0])
+        stored = np.ascontiguousarray(canonical(cast(rows, dtype)))
+    except SchemaError:  # The slow way finds the row.
+        return None
+    memory = stored.reshape(len(rows), -1).view(np.uint8)
+    if not (head := len(first) - memory.shape[1]):
+        return memory
+    strings = np.empty((len(rows), len(first)), np.uint8)
+    strings[:, :head] = np.frombuffer(first, np.uint8, head)
+    strings[:, head:] = memory
+    return strings
+
+
+def _listed(key: str, spec: Spec, sequence: bool) -> Field:
+    rule = Rule(
+        spec._value_key or key,
+        spec.dtype,
+        shape=spec._unit,
+        repeated=spec._form == "padded" and not sequence,
+        optional=spec._form == "masked",
+        required=spec._needs_key,
+    )
     return Field(rule, sequence)
+
+
+def _ragged(key: str, spec: RaggedFeature, sequence: bool) -> Field:
+    return (_Partitioned if spec.partitions else _listed)(key, spec, sequence)
+
+
+_FIELDS: dict[str, Callable[..., Field]] = {
+    "encoded": _Encoded,
+    "indexed": _Sparse,
+    "ragged": _ragged,
+}
+
+
+def field_of(key: str, spec: Spec, sequence: bool) -> Field:
+    return _FIELDS.get(spec._form, _listed)(key, spec, sequence)

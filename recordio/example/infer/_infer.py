@@ -5,27 +5,27 @@ from __future__ import annotations
 import contextlib
 import difflib
 import functools
-import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn, TypeAlias
 
 from recordio.errors import ParseError, SchemaError
 from recordio.example._batch import Batch
 from recordio.example._decoding import Decoder
-from recordio.example._parser import WaryParser
+from recordio.example._parser import Seeds, WaryParser
 from recordio.example._schema import Schema
+from recordio.example._spec_bases import Spec
 from recordio.example._specs import (
     FixedLenFeature,
     FixedLenSequenceFeature,
     OptionalFeature,
     RaggedFeature,
-    Spec,
 )
 from recordio.example.infer._guard import Guard
 from recordio.example.infer._summary import FeatureSummary, Place, Survey
 from recordio.example.infer._survey import KEY_LIMITS
 from recordio.example.parse._decoder import Leftover
 from recordio.example.parse._diagnose import COMPARED_KEYS, is_short_key, listed_keys
+from recordio.example.parse._plan import first_fault
 from recordio.example.parse._wariness import NO_EXAMPLE, PAYLOADS, Wariness
 from recordio.example.wire._block import Block
 from recordio.example.wire._walk import feature_counts, step_counts
@@ -135,14 +135,12 @@ def decoder_of_any_lengths(schema: Schema) -> Decoder:
     """Like the decoder that `schema` was inferred for, but every list and step is ragged."""
     groups: tuple[dict[str, Spec], dict[str, Spec]] = {}, {}
     for name, spec in schema.items():
-        is_kept = isinstance(spec, RaggedFeature) or getattr(spec, "shape", None) == ()
-        is_sequence = name in schema.sequence_features
-        if not is_kept or isinstance(spec, FixedLenSequenceFeature):
-            spec = RaggedFeature(spec.dtype)
-        groups[is_sequence][name] = spec
+        is_kept = spec._form == "ragged" or not spec._row_shape
+        groups[name in schema.sequence_features][name] = (
+            spec if is_kept else RaggedFeature(spec.dtype)
+        )
     context, lists = (
-        frozenset(getattr(spec, "value_key", None) or name for name, spec in group.items())
-        for group in groups
+        frozenset(spec._value_key or name for name, spec in group.items()) for group in groups
     )
     decode = _InferredParser(widened := Schema(*groups), (context, lists)).decode
     return Decoder(widened, decode, functools.partial(decode, nulls=True))
@@ -189,7 +187,7 @@ class _InferredParser:
     ) -> None:
         self._schema = schema
         self._known = known
-        self._parser = WaryParser(schema, Wariness(twins=twins)) if schema else None
+        self._parser = WaryParser(schema, Wariness(twins=twins, converts=False)) if schema else None
         self._twins = twins
         self._guard = None if known is None else Guard(known)
 
@@ -197,7 +195,7 @@ class _InferredParser:
         self,
         block: Block,
         sizes: Sequence[int],
-        seeds: Any = None,
+        seeds: Seeds = None,
         nulls: bool = False,
         packed: bool = False,
     ) -> list[Batch]:
@@ -208,10 +206,8 @@ class _InferredParser:
         row = len(block) if self._guard is None else self._guard.first_unexpected(block)
         if row == len(block):
             return self._parse(block, sizes, nulls, packed)
-        starts = itertools.accumulate(sizes, initial=0)
-        earlier = [min(size, row - at) for at, size in zip(starts, sizes, strict=False) if at < row]
-        self._parse(block.cut(0, row), earlier, nulls, packed)  # An earlier fault comes first.
-        raise self._refusal(block[row], row)
+        parse = functools.partial(self._parse, nulls=nulls, packed=packed)
+        raise first_fault(self._refusal(block[row], row), parse, block, sizes)
 
     def _parse(
         self, block: Block, sizes: Sequence[int], nulls: bool, packed: bool, strict: bool = False
@@ -220,7 +216,7 @@ class _InferredParser:
             return [Batch() for _ in sizes]
         try:
             if nulls:
-                return self._parser._decode_with_nulls(block, sizes, packed, strict)
+                return self._parser._decode_with_nulls(block, sizes, packed=packed, strict=strict)
             return self._parser._decode(block, sizes, strict=strict)
         except ParseError as error:
             if not error._malformed and error.key is not None:

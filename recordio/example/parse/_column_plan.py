@@ -1,15 +1,15 @@
-"""What the native decoder is asked to do."""
+"""What a format is asked to gather."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from recordio.example._dtypes import Array, Kind, ValueType
 
 Form: TypeAlias = Literal["fixed", "masked", "raw", "view", "ragged", "sparse", "padded"]
 Parts: TypeAlias = list[Any]
-"""What every column gave for one batch."""
+"""What every column gave for one batch, and last the rows' seeds or None."""
 
 
 class ColumnPlan(NamedTuple):
@@ -17,10 +17,10 @@ class ColumnPlan(NamedTuple):
 
     - fixed, raw: an array `[B, *shape]`.
     - masked: that array and its mask.
-    - view: a `Block` that holds each record's one bytes value.
+    - view: a `Block` that holds each record's one bytes value, and the marks.
     - padded: an array `[B, longest, *shape]`; from a feature list, that and the step counts.
-    - ragged, sparse: the values, the records' splits, the steps' splits, the indices and the dense
-      shape. Only a feature list has the third, and only the sparse form has the last two.
+    - ragged, sparse: the values, the records' splits, the steps' splits, the indices, the dense
+      shape and the marks. Only a feature list has the third, and only the sparse form the next two.
     """
 
     key: str
@@ -34,15 +34,25 @@ class ColumnPlan(NamedTuple):
     empty_if_no_kind: bool = False
     # A record's default, or the value that pads. None stands for zeros.
     fill: Array | None = None
-    # A view or ragged column then gives a pair: the above, and which records lack the key.
+    # The marks then say which records lack the key. Otherwise they are None.
     marks_absent: bool = False
     # Bytes and text are then `PackedStrings`, and not an object array.
     packed: bool = False
+    # Whether an integer column also takes floats that are whole numbers.
+    takes_floats: bool = False
+
+
+class Stored(NamedTuple):
+    """A field that every record of a file has. In `shape`, one size may be None, and varies."""
+
+    dtype: ValueType
+    shape: tuple[int | None, ...] = ()
+    is_array: bool = False  # It is the format's own way to store an array's memory.
 
 
 class Result(NamedTuple):
     """One item of a batch: what `column` gave, or what `finish` makes of all the columns."""
 
-    key: Hashable
+    key: Any
     column: int
     finish: Callable[[Parts], Any] | None = None

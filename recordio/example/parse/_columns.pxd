@@ -71,6 +71,7 @@ cdef struct Column:
     bint empty_if_no_kind
     bint marks_absent  # The mask has an item for each record.
     bint has_twin     # Its key is known to name both a feature and a feature list.
+    bint takes_floats  # Whole numbers in a float list may stand for integers.
     size_t count      # Values in a record, or in a step if PADDED.
     Range allowed
     const uint8_t* fill  # A record's default, or one item of padding. NULL stands for zeros.

@@ -8,7 +8,8 @@ from libc.string cimport memcpy, memset
 
 from recordio.example.wire._bits cimport likely, unlikely
 from recordio.example.wire._lists cimport (
-    FLOAT_LIST, NO_KIND, Reading, Sink, make_room, next_message, read_entry_feature, read_feature,
+    FLOAT_LIST, INT64_LIST, NO_KIND, Reading, Sink, make_room, next_message, read_entry_feature,
+    read_feature,
 )
 from recordio.example.parse._narrow cimport convert_floats, convert_ints
 from recordio.example.wire._wire cimport (
@@ -130,12 +131,45 @@ cdef Status unstage(Column* column, const Sink* staged) noexcept nogil:
     return OK
 
 
-cdef inline Status finish_reading(Column* column, const Reading* reading) noexcept nogil:
+cdef Status read_whole_floats(Column* column, Cursor message, Workspace* work) noexcept nogil:
+    """Read an entry or a step again, which has floats for a column of integers."""
+    cdef Sink* floats = &work.scratch[<int>FLOAT_LIST]
+    cdef Sink* integers = &work.scratch[<int>INT64_LIST]
+    cdef Reading reading = Reading(FLOAT_LIST, NO_KIND, floats, 0, work.readable)
+    cdef Status status
+    cdef size_t i
+    cdef float value, limit = 9223372036854775808.0
+    floats.count = integers.count = 0
+    if column.in_lists:
+        status = read_feature(message, &reading)
+    else:
+        status = read_entry_feature(message, &reading)
+    if status == OK:
+        status = judge(column, INT64_LIST, floats.count)
+    if status != OK:
+        return status
+    if not make_room(integers, floats.count, sizeof(int64_t)):
+        return NO_MEMORY
+    for i in range(floats.count):
+        value = (<const float*>floats.data)[i]
+        if not -limit <= value < limit or <float><int64_t>value != value:
+            return WRONG_KIND
+        (<int64_t*>integers.data)[i] = <int64_t>value
+    integers.count = floats.count
+    return unstage(column, integers)
+
+
+cdef inline Status finish_reading(
+    Column* column, const Reading* reading, Cursor message, Workspace* work
+) noexcept nogil:
     cdef size_t count = reading.sink.count - reading.start
     cdef Status status = judge(column, reading.kind, count)
     if unlikely(status != OK):
         column.fault.kind = reading.kind
         column.fault.count = count
+        if reading.kind == FLOAT_LIST and column.takes_floats:
+            reading.sink.count = reading.start
+            return read_whole_floats(column, message, work)
         return status
     return unstage(column, reading.sink) if column.staged else OK
 
@@ -158,7 +192,7 @@ cdef Status read_steps(Column* column, Cursor fields, Workspace* work) noexcept 
             status = read_feature(step, &reading)
             if unlikely(status != OK):
                 return status
-            column.fault.status = finish_reading(column, &reading)
+            column.fault.status = finish_reading(column, &reading, step, work)
             column.fault.step = output.steps.count - 1 - output.splits[row]
             if unlikely(not end_step(output)):
                 return NO_MEMORY
@@ -179,7 +213,7 @@ cdef Status read_column(Column* column, Cursor fields, Workspace* work) noexcept
         return status
     if unlikely(reading.kind == NO_KIND):
         work.in_doubt = True
-    column.fault.status = finish_reading(column, &reading)
+    column.fault.status = finish_reading(column, &reading, fields, work)
     if not is_fixed(column.form):
         column.output.splits[row + 1] = column.output.values.count
     return OK

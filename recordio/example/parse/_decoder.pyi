@@ -18,5 +18,10 @@ class BlockDecoder:
         wariness: Wariness | None = None,
     ) -> None: ...
     def decode(
-        self, block: Block, sizes: Iterable[int], mapping: type[_Mapping], strict: bool = False
+        self,
+        block: Block,
+        sizes: Iterable[int],
+        mapping: type[_Mapping],
+        strict: bool = False,
+        seeds: Any = None,
     ) -> list[_Mapping]: ...

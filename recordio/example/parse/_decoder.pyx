@@ -149,10 +149,13 @@ cdef class BlockDecoder:
     def __dealloc__(self):
         free(self.columns)
 
-    def decode(self, Block block not None, sizes, type mapping not None, bint strict=False):
+    def decode(
+        self, Block block not None, sizes, type mapping not None, bint strict=False, seeds=None
+    ):
         """Give one `mapping`, a kind of dict, for each of the consecutive batches of `sizes`.
 
         With `strict`, raise `Leftover` if a record has a key or field that no column reads.
+        `seeds` has an item for each record.
         """
         if not issubclass(mapping, dict):
             raise TypeError(f"expected a kind of dict, found {mapping.__name__}")
@@ -173,6 +176,9 @@ cdef class BlockDecoder:
         cdef size_t batch
         for batch in range(job.batch_count):
             self.build(job, batch, <list>parts[batch], block, strings)
+            if seeds is not None:
+                own = seeds[job.batches[batch].first:][:job.batches[batch].count]
+                parts[batch][len(self.builders)] = own
         if strings is not None:
             strings.finish()
         return [
@@ -213,7 +219,7 @@ cdef class BlockDecoder:
 
     cdef list lend(self, Job job, size_t batch):
         cdef size_t i, width = job.scan.column_count
-        cdef list parts = [None] * len(self.builders)
+        cdef list parts = [None] * (len(self.builders) + 1)
         cdef Builder builder
         for i in range(width):
             builder = <Builder>self.builders[i]

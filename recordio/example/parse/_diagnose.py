@@ -58,6 +58,8 @@ def _values(count: int, kind: int) -> str:
 
 def _wrong_kind(plan: ColumnPlan, misfit: Misfit) -> str:
     reason = f"expected {plan.kind.label} values, found {_values(misfit.amount, misfit.kind)}"
+    if plan.takes_floats and misfit.kind == Kind.FLOAT:
+        return f"{reason}; only whole numbers that fit become integers, so use a float dtype"
     if plan.form in ("raw", "view"):
         return f"{reason}; use FixedLenFeature or RaggedFeature for a list of numbers"
     if plan.shape and not plan.in_lists and (misfit.kind, misfit.amount) == (Kind.BYTES, 1):

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,13 +13,45 @@ from recordio.example._arrays import RaggedArray, SparseArray
 from recordio.example._dtypes import Array
 from recordio.example._nulls import with_nulls
 from recordio.example._packed import PackedStrings
-from recordio.example._specs import EncodedSpec, KeyedPartition, RaggedFeature, SparseFeature
-from recordio.example.codecs._encoded import decode_values
+from recordio.example._spec_bases import Codec
+from recordio.example._specs import KeyedPartition, RaggedFeature, SparseFeature
 from recordio.example.codecs._raw import normalised
 from recordio.example.parse._column_plan import Parts
 from recordio.example.parse._partitions import PartitionError, as_int32, divide
 
 _SHOWN_VALUES = 8
+_Parts = TypeVar("_Parts")
+_Result = TypeVar("_Result")
+
+
+def each_batch(
+    finish: Callable[[_Parts, int, int], _Result], gathered: Iterable[_Parts], sizes: Sequence[int]
+) -> list[_Result]:
+    """Finish each batch, given its first row and its size. Errors count rows from the first."""
+    batches, first = [], 0
+    for parts, size in zip(gathered, sizes, strict=True):
+        try:
+            batches.append(finish(parts, first, size))
+        except ParseError as error:
+            error.record = first + (error.record or 0)
+            raise
+        first += size
+    return batches
+
+
+def row_holding(splits: Array, index: int) -> int:
+    return int(splits.searchsorted(index, "right")) - 1
+
+
+def refuse_counts(wrong: Array, counts: Array, expected: str, key: str, remedy: str = "") -> None:
+    if wrong.any():
+        row = int(wrong.argmax())
+        raise ParseError(f"expected {expected}, found {counts[row]}{remedy}", record=row, key=key)
+
+
+def check_multiples(counts: Array, unit: int, key: str) -> None:
+    uneven = (counts % unit if unit else counts) != 0
+    refuse_counts(uneven, counts, f"a multiple of {unit} values", key)
 
 
 class Source(NamedTuple):
@@ -50,15 +82,70 @@ def raw(column: int, parts: Parts) -> Array:
     return normalised(parts[column])
 
 
-def encoded(column: int, spec: EncodedSpec, key: str, single: bool, parts: Parts) -> Any:
-    arrays = decode_values(spec, parts[column], key)
+def encoded(column: int, codec: Codec, key: str, single: bool, parts: Parts) -> Any:
+    (values, absent), seeds = parts[column], parts[-1] if codec.wants_seeds else None
+
+    def decode(rows: Array) -> Array:
+        return codec.decode(values.select(rows.tolist()), None if seeds is None else seeds[rows])
+
+    try:
+        if absent is not None:
+            return with_nulls(where_present(decode, absent), absent)
+        arrays = codec.decode(values, seeds)
+    except ParseError as error:
+        error.key = key
+        raise
     if not single:
         return arrays
     return arrays[0] if arrays.dtype == object else arrays[0, ...]
 
 
+def where_present(decode: Callable[[Array], Array], absent: Array) -> Array:
+    """Decode the rows that have a value, by their numbers. An error counts the others too."""
+    present = np.flatnonzero(~absent)
+    try:
+        return decode(present)
+    except ParseError as error:
+        if error.record is not None:
+            error.record = int(present[error.record])
+        raise
+
+
+def shaped_rows(rows: RaggedArray, shape: Sequence[int | None], key: str) -> Array:
+    """Give each row an array of its own, in a shape of which one size varies."""
+    sizes = [-1 if size is None else size for size in shape]
+    check_multiples(rows.row_lengths(), -math.prod(sizes), key)
+    return np.fromiter((row.reshape(sizes).copy() for row in rows), object, len(rows))
+
+
+def marked(column: int, finish: Callable[[Parts], Any], parts: Parts) -> Any:
+    values, absent = finish(parts), parts[column][5]
+    # A partition can describe rows that have no values.
+    if absent is not None and isinstance(values, RaggedArray):
+        absent = absent & (values.row_lengths() == 0)
+    return with_nulls(values, absent)
+
+
+def steps(
+    finish: Callable[[Parts], RaggedArray], shape: tuple[int, ...], key: str, parts: Parts
+) -> RaggedArray:
+    """Give each step its shape, in a feature list or in an Example's one list."""
+    rows = finish(parts)
+    size, splits = math.prod(shape), rows.row_splits
+    if isinstance(rows.values, RaggedArray):
+        counts = rows.values.row_lengths()
+        if (wrong := counts != size).any():
+            row = row_holding(splits, step := int(wrong.argmax()))
+            reason = f"step {step - splits[row]}: expected {size} values, found {counts[step]}"
+            raise ParseError(reason, record=row, key=key)
+    else:
+        check_multiples(rows.row_lengths(), size, key)
+        splits = splits // max(size, 1)
+    return RaggedArray._unchecked(rows.flat_values.reshape(splits[-1], *shape), splits)
+
+
 def var_len(source: Source, parts: Parts) -> SparseArray:
-    _, _, _, indices, dense_shape = parts[source.column]
+    indices, dense_shape = parts[source.column][3:5]
     return SparseArray(indices, source.values(parts), dense_shape)
 
 
@@ -125,19 +212,19 @@ class Ragged:
         self._narrow = spec.row_splits_dtype == np.int32
 
     def finish(self, parts: Parts) -> Any:
-        _, records, steps, _, _ = parts[self._source.column]
+        records, steps = parts[self._source.column][1:3]
         values: Any = self._source.values(parts)
         groups = records if steps is None else steps
         for level in self._spec.partitions[::-1]:
             try:
                 if isinstance(level, KeyedPartition):
                     values, groups = self._divide(values, groups, level, parts)
-                elif isinstance(level, RaggedFeature.UniformRowLength):
-                    values, groups = self._divide_evenly(values, groups, level.length)
+                elif level._length:
+                    values, groups = self._divide_evenly(values, groups, level._length)
             except PartitionError as error:
                 group, reason = error.args
                 if steps is not None:
-                    record = int(np.searchsorted(records, group, side="right")) - 1
+                    record = row_holding(records, group)
                     group, reason = record, f"step {group - records[record]}: {reason}"
                 raise ParseError(reason, record=group, key=self._key) from None
         if steps is not None:
@@ -169,7 +256,7 @@ class Ragged:
     def _divide(
         self, values: Any, groups: Array, level: KeyedPartition, parts: Parts
     ) -> tuple[RaggedArray, Array]:
-        partition, bounds, steps, _, _ = parts[self._levels[level.key]]
+        partition, bounds, steps = parts[self._levels[level.key]][:3]
         if steps is not None:
             self._check_steps(parts[self._source.column][1], bounds, level.key)
             bounds = steps

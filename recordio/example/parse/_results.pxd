@@ -36,4 +36,4 @@ cdef class Builder:
     cdef object values(
         self, Output* output, Rows rows, int ndim, const cnp.npy_intp* shape, StringMaker strings
     )
-    cdef tuple lists(self, Output* output, Rows rows, StringMaker strings)
+    cdef tuple lists(self, Output* output, Rows rows, StringMaker strings, marks)

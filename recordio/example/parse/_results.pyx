@@ -98,6 +98,7 @@ cdef class Builder:
         column.required = plan.required
         column.empty_if_no_kind = plan.empty_if_no_kind
         column.marks_absent = plan.marks_absent and column.form in (VIEW, RAGGED)
+        column.takes_floats = plan.takes_floats
         column.count = math.prod(plan.shape)
         column.item_size = item_size_of(column.kind)
         column.fault.step = -1
@@ -162,14 +163,13 @@ cdef class Builder:
         cdef Form form = self.column.form
         cdef Py_ssize_t row, steps = -1
         if form == VIEW or form == RAGGED or form == SPARSE:
-            if form == VIEW:
-                values = view_of(<const Cursor*>output.values.data, rows, block)
-            else:
-                values = self.lists(output, rows, strings)
-            if not self.column.marks_absent:
-                return values
             shape[0] = rows.count
-            return values, adopt(<void**>&output.mask, BOOL, 1, shape)
+            marks = None
+            if self.column.marks_absent:
+                marks = adopt(<void**>&output.mask, BOOL, 1, shape)
+            if form == VIEW:
+                return view_of(<const Cursor*>output.values.data, rows, block), marks
+            return self.lists(output, rows, strings, marks)
         if form == PADDED:
             steps = output.longest_row
             if steps and not self.column.in_lists:
@@ -206,7 +206,7 @@ cdef class Builder:
             key=self.plan.key,
         )
 
-    cdef tuple lists(self, Output* output, Rows rows, StringMaker strings):
+    cdef tuple lists(self, Output* output, Rows rows, StringMaker strings, marks):
         cdef cnp.npy_intp[2] shape = [output.values.count, 0]
         cdef int64_t[3] extents = [rows.count, output.longest_row, output.longest_step]
         values = self.values(output, rows, 1, shape, strings)
@@ -220,4 +220,5 @@ cdef class Builder:
             shape[0] = output.steps.count
             steps = adopt(<void**>&output.steps.data, INT64, 1, shape)
         shape[0] = rows.count + 1
-        return values, adopt(<void**>&output.splits, INT64, 1, shape), steps, indices, dense_shape
+        splits = adopt(<void**>&output.splits, INT64, 1, shape)
+        return values, splits, steps, indices, dense_shape, marks

@@ -17,12 +17,15 @@ class Wariness(NamedTuple):
 
     Attributes:
         twins: Keys that name both a feature and a feature list, so that either may be absent.
+        converts: Whether whole floats may be read as integers. Not where the specs came from the
+            files, since another kind then shows that they are wrong.
     """
 
     for_feature_list: str = "give its spec in a Schema's sequence_features"
     for_context: str = "give its spec among the features, not the sequence_features"
     for_other_message: str = PAYLOADS
     twins: frozenset[str] = frozenset()
+    converts: bool = True
 
     def misplaced(self, plan: ColumnPlan, row: int) -> ParseError:
         if plan.in_lists:

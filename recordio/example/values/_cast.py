@@ -29,6 +29,24 @@ def stored_bytes(value: Any) -> bytes | None:
     return None
 
 
+def one_value(data: Any) -> bytes:
+    """The bytes in a bytes-like object, or in a scalar array or tensor of strings."""
+    if not isinstance(data, bytes) and getattr(data, "ndim", None) == 0:
+        data = np.asarray(data).item()
+    if isinstance(data, bytes):
+        return data
+    if isinstance(data, (bytearray, memoryview)) or (
+        isinstance(data, np.ndarray) and data.dtype == np.uint8 and data.ndim == 1
+    ):
+        return bytes(data)
+    raise TypeError(f"expected one bytes value, found {type(data).__name__}")
+
+
+def canonical(array: Array) -> Array:
+    """A view of other memory may hold bools above 1."""
+    return np.asarray(array.view(np.uint8) != 0) if array.dtype == bool else array
+
+
 def whole_array(value: Any) -> Array:
     """Convert as numpy does, unless that would change a value or fill in a missing one."""
     array = _as_numpy_would(value)

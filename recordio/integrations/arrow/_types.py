@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -11,13 +11,12 @@ import pyarrow as pa
 from recordio.errors import SchemaError
 from recordio.example._dtypes import ValueType
 from recordio.example._schema import Schema
+from recordio.example._spec_bases import Spec
 from recordio.example._specs import (
     FixedLenSequenceFeature,
     OptionalFeature,
     RaggedFeature,
     SparseFeature,
-    Spec,
-    VarLenFeature,
 )
 from recordio.example.values._arrow_tensors import is_tensor_type, shape_of
 
@@ -81,21 +80,13 @@ def nested_type(type: pa.DataType, shape: Sequence[int | None], fixed: bool) -> 
 
 def _type_of(spec: Spec, is_sequence: bool, fixed: bool) -> pa.DataType:
     leaf = leaf_type(spec.dtype)
-    if isinstance(spec, SparseFeature):
-        index = (None,) if len(spec._sizes) == 1 else (None, len(spec._sizes))
-        return pa.struct(
-            [("indices", nested_type(pa.int64(), index, fixed)), ("values", pa.list_(leaf))]
-        )
-    shape: list[int | None]
-    if isinstance(spec, FixedLenSequenceFeature):
-        shape = [None, *spec.shape]
-    elif isinstance(spec, (RaggedFeature, VarLenFeature)):
-        levels = getattr(spec, "partitions", ())
-        shape = [None, None] if is_sequence else [None]
-        shape += [getattr(level, "length", None) for level in levels]
-    else:
-        shape = list(getattr(spec, "shape"))  # noqa: B009
-    return nested_type(leaf, shape, fixed)
+    if spec._form == "indexed":
+        axes = len(cast(SparseFeature, spec)._sizes)
+        indices = nested_type(pa.int64(), (None,) if axes == 1 else (None, axes), fixed)
+        return pa.struct([("indices", indices), ("values", pa.list_(leaf))])
+    # A padded spec's own first axis is that of the steps.
+    steps = [None] if is_sequence and spec._form != "padded" else []
+    return nested_type(leaf, [*steps, *spec._row_shape], fixed)
 
 
 def arrow_schema(features: Schema | type[bytes], fixed_size_lists: bool = True) -> pa.Schema:

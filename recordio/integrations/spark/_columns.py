@@ -86,7 +86,7 @@ def _with_stored_keys(specs: Schema, seen: dict[str, FeatureSummary]) -> Schema:
     lists = dict(specs.sequence_features)
     for name, spec in specs.items():
         if name in seen and (key := seen[name].key) != name:
-            if name not in lists or not isinstance(spec, RaggedFeature):
+            if name not in lists or spec._form != "ragged":
                 reason = f"it stands for the feature list {key!r}, so make it an array of arrays"
                 raise SchemaError(reason, name)
             lists[name] = RaggedFeature(spec.dtype, key)

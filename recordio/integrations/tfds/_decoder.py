@@ -13,15 +13,17 @@ from recordio.errors import ParseError, SchemaError
 from recordio.example._arrays import RaggedArray
 from recordio.example._batch import Batch
 from recordio.example._dtypes import Array, list_type, memory_type, zero_of
-from recordio.example._parser import WaryParser
+from recordio.example._parser import Seeds, WaryParser
+from recordio.example._spec_bases import Spec
 from recordio.example._specs import (
     FixedLenFeature,
     OptionalFeature,
     Partition,
     RaggedFeature,
     RawFeature,
-    Spec,
 )
+from recordio.example.parse._finish import each_batch, row_holding, where_present
+from recordio.example.parse._wariness import Wariness
 from recordio.example.wire._block import Block
 from recordio.integrations.tfds._features import FeatureInfo, nested
 from recordio.integrations.tfds._values import decode_memory, decode_pictures, each, stacked
@@ -38,23 +40,14 @@ class NestedParser:
 
     def __init__(self, leaves: Sequence[FeatureInfo], decodes_images: bool) -> None:
         self._readers = [_reader_for(leaf, decodes_images) for leaf in leaves]
-        self.parser = WaryParser(
-            {key: spec for reader in self._readers for key, spec in reader.specs}
-        )
+        specs = {key: spec for reader in self._readers for key, spec in reader.specs}
+        self.parser = WaryParser(specs, Wariness(converts=False))
         self.runs_python = any(isinstance(reader, _Encoded) for reader in self._readers)
 
-    def decode(self, block: Block, sizes: Sequence[int], seeds: Any = None) -> list[Batch]:
-        batches, first = [], 0
-        for columns, size in zip(self.parser._decode(block, sizes), sizes, strict=True):
-            try:
-                batches.append(self._assemble(columns))
-            except ParseError as error:
-                error.record = first + (error.record or 0)
-                raise
-            first += size
-        return batches
+    def decode(self, block: Block, sizes: Sequence[int], seeds: Seeds = None) -> list[Batch]:
+        return each_batch(self._assemble, self.parser._decode(block, sizes, seeds), sizes)
 
-    def _assemble(self, columns: Batch) -> Batch:
+    def _assemble(self, columns: Batch, *_: int) -> Batch:
         results = []
         siblings: dict[tuple[str, ...], tuple[str, Array]] = {}
         for reader in self._readers:
@@ -258,20 +251,16 @@ class _Encoded(_Reader):
         return _with_values(column, stacked(elements, self.leaf) if is_open else elements)
 
     def _read_optional(self, column: Any, shapes: Any) -> Any:
-        present = np.flatnonzero(~column.mask)
-        try:
-            found = self._decode(
-                column.data[present], shapes if shapes is None else shapes[present]
-            )
-        except ParseError as error:
-            error.record = int(present[error.record or 0])
-            raise
+        found = where_present(
+            lambda rows: self._decode(column.data[rows], None if shapes is None else shapes[rows]),
+            column.mask,
+        )
         if None in self.leaf.shape:
             result = np.full(len(column), None, object)
         else:
             blank = np.empty((len(column), *found.shape[1:]), found.dtype)
             result = _filled_as_tfds(np.ma.MaskedArray(blank, np.ones(blank.shape, bool)))
-        result[present] = found
+        result[~column.mask] = found
         return result
 
 
@@ -279,7 +268,7 @@ def _in_record(error: ParseError, levels: Sequence[Array]) -> ParseError:
     """Turn the number of a faulty element into that of its record."""
     place = error.record or 0
     for splits in reversed(levels):
-        row = int(splits.searchsorted(place, "right")) - 1
+        row = row_holding(splits, place)
         error.reason = f"element {place - splits[row]}: {error.reason}"
         place = row
     error.record = place

@@ -13,9 +13,9 @@ import numpy as np
 
 from recordio.errors import ParseError, _malformed
 from recordio.example._dtypes import Array, memory_type
+from recordio.example._spec_arguments import shape_fits
 from recordio.example._specs import ImageFeature, RawFeature
-from recordio.example.codecs._raw import decode_raw_values, normalised, size_fault
-from recordio.example.codecs._tensor import shape_fits
+from recordio.example.codecs._raw import normalised, size_fault
 from recordio.example.wire._block import Block
 from recordio.integrations.tfds._features import FeatureInfo
 from recordio.storage._inflate import zlib_module
@@ -44,10 +44,10 @@ def stacked(arrays: Array, leaf: FeatureInfo) -> Array:
 
 
 def decode_pictures(leaf: FeatureInfo, values: Array) -> Array:
-    from recordio.example.codecs._image import decode_image, decode_images
+    from recordio.example.codecs._image import decode_image
 
     if leaf.dtype == np.uint8 and leaf.shape[2] in (1, 3, 4, None):
-        return decode_images(Block.of(values), ImageFeature(leaf.shape, leaf.dtype), leaf.key)
+        return ImageFeature(leaf.shape, leaf.dtype)._codec.decode(Block.of(values))
 
     def decode(data: bytes) -> Array:
         if leaf.dtype == np.float32:  # Each pixel's four channels are the bytes of a float.
@@ -72,7 +72,7 @@ def decode_memory(leaf: FeatureInfo, values: Array, shapes: Array | None) -> Arr
         known = [size for size in leaf.shape if size is not None]
         size = None if None in leaf.shape else math.prod(known) * dtype.itemsize
         values = each(lambda data: _inflated(data, size), values)
-    return decode_raw_values(Block.of(values), RawFeature(leaf.shape, dtype), leaf.key)
+    return RawFeature(leaf.shape, dtype)._codec.decode(Block.of(values))
 
 
 def _shaped(leaf: FeatureInfo, data: bytes, shape: tuple[int, ...]) -> Array:

@@ -8,8 +8,7 @@ import pytest
 from PIL import Image, ImageFile
 
 from recordio import ImageFeature, Loader, ParseError, SchemaError, TFRecordWriter, decode_image
-from recordio.example.codecs._image import decode_images, encode_image
-from recordio.example.wire._block import Block
+from tests.support.codecs import decoded, encoded
 from tests.support.images import (
     PNG_FORMATS,
     SAMPLES,
@@ -33,7 +32,7 @@ FILES = {
 
 
 def decode(payloads, shape):
-    return decode_images(Block.of(payloads), ImageFeature(shape), "x")
+    return decoded(payloads, ImageFeature(shape))
 
 
 def assert_malformed(data, reason=None):
@@ -156,12 +155,12 @@ def test_errors_name_the_row_and_key(shape, bad, malformed):
 @pytest.mark.parametrize("part", [0, slice(1), slice(2), slice(3), slice(4)])
 def test_an_array_becomes_a_png(part):
     pixels = PIXELS[::-1, :, part]
-    data = encode_image(pixels, ImageFeature((5, None, None)), "x")
+    data = encoded(pixels, ImageFeature((5, None, None)))
     assert np.array_equal(decode_image(data), pixels.reshape(5, 7, -1))
 
 
 def test_a_file_is_passed_on():
-    assert encode_image(bytearray(FILES["jpeg"]), ImageFeature((16, 16, 1)), "x") == FILES["jpeg"]
+    assert encoded(bytearray(FILES["jpeg"]), ImageFeature((16, 16, 1))) == FILES["jpeg"]
 
 
 @pytest.mark.parametrize(
@@ -180,7 +179,7 @@ def test_a_file_is_passed_on():
 )
 def test_encoding_refuses_what_does_not_fit(value):
     with pytest.raises(SchemaError) as caught:
-        encode_image(value, ImageFeature((5, None, 3)), "x")
+        encoded(value, ImageFeature((5, None, 3)))
     assert caught.value.key == "x"
 
 
@@ -207,7 +206,7 @@ def test_sixteen_bits_there_and_back(tmp_path, channels):
             found = np.stack(Loader(path, {"x": ImageFeature(shape, dtype)}).peek()["x"])
             assert found.dtype == dtype and np.array_equal(found, [expected] * 2)
     with pytest.raises(SchemaError, match="give the spec dtype='uint16'"):
-        encode_image(pixels, ImageFeature(pixels.shape), "x")
+        encoded(pixels, ImageFeature(pixels.shape))
 
 
 def test_a_spec_remembers_whether_its_dtype_was_given():
@@ -231,12 +230,12 @@ def test_rarer_formats(kind, mode, monkeypatch):
     data = saved_as(kind, mode)
     expected = np.array(Image.open(io.BytesIO(data)).convert("RGB"))
     assert np.array_equal(decode([data], (5, 7, 3))[0], expected)
-    assert encode_image(data, ImageFeature(), "x") == data
+    assert encoded(data, ImageFeature()) == data
     monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", True)
     for size in range(len(data) - 3):  # Padding and end marks hold no pixels.
         assert_malformed(data[:size])
     with pytest.raises(SchemaError):
-        encode_image(data[:-9], ImageFeature(), "x")
+        encoded(data[:-9], ImageFeature())
 
 
 @pytest.mark.parametrize("kind", ["GIF", "WEBP"])

@@ -4,8 +4,8 @@ import pytest
 
 from recordio import ParseError, RawFeature, SchemaError, decode_raw, parse_example
 from recordio import parse_single_example as parse_single
-from recordio.example.codecs._encoded import decode_values
 from recordio.example.wire._block import Block
+from tests.support.codecs import decoded
 from tests.support.results import plain
 from tests.support.wire import example
 
@@ -29,7 +29,7 @@ def test_a_fixed_shape(dtype, shape):
         (parse_example(records_of(rows), {"x": spec})["x"], stored),
         (parse_example([], {"x": spec})["x"], stored[:0]),
         (parse_single(records_of(rows)[0], {"x": spec})["x"], rows[0]),
-        (decode_values(spec, Block.of([row.tobytes() for row in rows]), "x"), stored),
+        (spec._codec.decode(Block.of([row.tobytes() for row in rows])), stored),
     ]:
         np.testing.assert_array_equal(found, native(expected), strict=True)
         assert found.flags.writeable
@@ -53,8 +53,10 @@ def test_any_byte_but_zero_is_true():
 
 
 def test_a_wrong_size_names_its_row():
-    with pytest.raises(ParseError, match=r"record 1: feature 'k': expected 2 bytes .* found 1"):
-        decode_values(RawFeature((), "int16"), Block.of([b"ab", b"a"]), "k")
+    with pytest.raises(
+        ParseError, match=r"record 1: feature 'x': expected a multiple of 2 .* 1$"
+    ):
+        decoded([b"ab", b"a"], RawFeature((None,), "int16"))
 
 
 @pytest.mark.parametrize(

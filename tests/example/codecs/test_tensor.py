@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
 from recordio import ParseError, SchemaError, TensorFeature, parse_tensor, serialize_tensor
-from recordio.example.codecs._tensor import decode_tensors, encode_tensor
-from recordio.example.wire._block import Block
+from tests.support.codecs import decoded, encoded
 from tests.support.tensors import CODES, LISTS, expected_tensor, tensor
 
 SHAPES = hnp.array_shapes(min_dims=0, max_dims=3, min_side=0)
@@ -20,7 +19,7 @@ def contents(array):
 
 
 def decode(payloads, shape, dtype):
-    return decode_tensors(Block.of(payloads), TensorFeature(shape, dtype), "x")
+    return decoded(payloads, TensorFeature(shape, dtype))
 
 
 @pytest.mark.parametrize(
@@ -219,8 +218,8 @@ def test_text_must_be_utf8():
     ],
 )
 def test_encoding_converts_to_the_spec(value, dtype):
-    encoded = encode_tensor(value, TensorFeature([None], dtype), "x")
-    assert parse_tensor(encoded, dtype).tolist() == list(value)
+    data = encoded(value, TensorFeature([None], dtype))
+    assert parse_tensor(data, dtype).tolist() == list(value)
 
 
 @pytest.mark.parametrize(
@@ -245,10 +244,10 @@ def test_encoding_converts_to_the_spec(value, dtype):
 )
 def test_encoding_refuses_what_does_not_fit(value, dtype):
     with pytest.raises(SchemaError) as caught:
-        encode_tensor(value, TensorFeature([1], dtype), "x")
+        encoded(value, TensorFeature([1], dtype))
     assert caught.value.key == "x"
 
 
 def test_a_serialized_tensor_is_passed_on():
     data = tensor(9, [3], int64_val=[4])
-    assert encode_tensor(data, TensorFeature([3], "int64"), "x") == data
+    assert encoded(data, TensorFeature([3], "int64")) == data

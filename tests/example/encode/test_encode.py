@@ -304,8 +304,8 @@ def test_keys_are_checked_against_the_schema():
 
 
 def test_a_schema_that_cannot_be_read_is_refused():
-    with pytest.raises(rio.SchemaError, match="needs allow_missing"):
-        Encoder({"x": rio.FixedLenSequenceFeature([], "int64")})
+    with pytest.raises(rio.SchemaError, match="reads that key as"):
+        Encoder({"x": rio.FixedLenFeature([], "int64"), "y": Ragged("int64", "x")})
 
 
 def test_features_that_share_a_key_must_agree():

@@ -1,0 +1,137 @@
+"""The decoder of every format whose records have typed fields."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, ClassVar, Protocol, TypeAlias
+
+from recordio.errors import ParseError, SchemaError
+from recordio.example._batch import Batch, empty_batch
+from recordio.example._decoding import Decoder, Features
+from recordio.example._dtypes import Array, Kind, kind_of, type_name
+from recordio.example._parser import Seeds
+from recordio.example._schema import Schema
+from recordio.example._spec_bases import Spec
+from recordio.example.parse._column_plan import ColumnPlan, Stored
+from recordio.example.parse._finish import each_batch
+from recordio.example.parse._forms import absent, in_form
+from recordio.example.parse._plan import Plan, first_fault
+from recordio.example.wire._block import Block
+
+Gather: TypeAlias = Callable[[Block, Sequence[int]], Iterable[list[Any]]]
+"""Gives each batch's raw columns, in new memory. A ParseError has a row of the block.
+
+A "view" is a `Block` of the values. Any other is the values in a row, with the rows' splits or the
+number that every row has. Strings are as the plan asks, and numbers in its dtype or the field's.
+A "fixed" column may instead be the finished array.
+"""
+
+
+class RawColumns(Protocol):
+    """What a format gives. It pickles."""
+
+    title: ClassVar[str]
+
+    @property
+    def fields(self) -> Mapping[str, Stored]: ...
+    def unknown(self, key: str) -> SchemaError: ...
+    def gatherer(self, plans: Sequence[ColumnPlan]) -> Gather: ...
+
+
+def field_decoder(
+    format: RawColumns, features: Features, usual: Iterable[str], own_spec: Callable[[str], Spec]
+) -> Decoder:
+    """Decode by specs, or by the `own_spec` of some keys, or of the `usual` ones for None.
+
+    Raises:
+        SchemaError: A spec does not suit its field, or needs one that the records lack.
+    """
+    if not isinstance(features, Mapping):
+        given: Any = usual if features is None else features
+        if isinstance(given, (str, bytes)) or not isinstance(given, Iterable):
+            raise SchemaError(f"expected a dict of specs, a list of keys or None, found {given!r}")
+        features, fields = {}, format.fields
+        for key in given:
+            if not isinstance(key, str) or key not in fields:
+                raise format.unknown(key if isinstance(key, str) else repr(key))
+            features[key] = own_spec(key)
+    schema = Schema(features)
+    if schema.sequence_features:
+        raise SchemaError(f"{format.title} has no sequence features")
+    decoder = _FieldDecoder(format, schema)
+    return Decoder(schema, decoder.decode, functools.partial(decoder.decode, nulls=True))
+
+
+class _FieldDecoder:
+    def __init__(self, format: RawColumns, schema: Schema) -> None:
+        self._arguments = format, schema
+        self._modes = {(False, False): _Compiled(format, schema, False, False)}
+
+    def decode(
+        self,
+        block: Block,
+        sizes: Sequence[int],
+        seeds: Seeds = None,
+        nulls: bool = False,
+        packed: bool = False,
+    ) -> list[Batch]:
+        if (compiled := self._modes.get((nulls, packed))) is None:
+            compiled = self._modes[nulls, packed] = _Compiled(*self._arguments, nulls, packed)
+        drawn = seeds() if seeds and compiled.plan.wants_seeds else None
+        try:
+            return compiled.decode(drawn, block, sizes)
+        except ParseError as error:
+            again = functools.partial(compiled.decode, drawn)
+            raise first_fault(error, again, block, sizes) from None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), self._arguments
+
+
+class _Compiled:
+    def __init__(self, format: RawColumns, schema: Schema, nulls: bool, packed: bool) -> None:
+        fields = format.fields
+        self.plan = Plan(schema, nulls=nulls, packed=packed, converts=True, fields=fields)
+        for column in self.plan.columns:
+            if column.key in fields:
+                _check(column, fields[column.key])
+            elif column.required:
+                raise format.unknown(column.key)
+        self._stored = [column for column in self.plan.columns if column.key in fields]
+        self._absent = [each for each in enumerate(self.plan.columns) if each[1].key not in fields]
+        self._gather = format.gatherer(self._stored)
+
+    def decode(self, seeds: Array | None, block: Block, sizes: Sequence[int]) -> list[Batch]:
+        return each_batch(functools.partial(self._finish, seeds), self._gather(block, sizes), sizes)
+
+    def _finish(self, seeds: Array | None, parts: list[Any], first: int, rows: int) -> Batch:
+        for at, part in enumerate(parts):
+            if type(part) is tuple:
+                parts[at] = in_form(self._stored[at], part[0], part[1], rows)
+            elif type(part) is Block:
+                parts[at] = part, None
+        for at, plan in self._absent:
+            parts.insert(at, absent(plan, rows))
+        parts.append(None if seeds is None else seeds[first : first + rows])
+        batch = empty_batch()
+        for key, column, finish in self.plan.results:
+            batch[key] = finish(parts) if finish else parts[column]
+        return batch
+
+
+def _check(plan: ColumnPlan, field: Stored) -> None:
+    """Refuse now what would fail in every record."""
+    found, kind = type_name(field.dtype), kind_of(field.dtype)
+    if field.shape:
+        found += f" of shape {[size or -1 for size in field.shape]}"
+    if kind is not plan.kind and not (plan.takes_floats and kind is Kind.FLOAT):
+        asked = "one bytes value" if plan.form == "view" else type_name(plan.dtype)
+        raise SchemaError(f"it is {found} in the file, and cannot be read as {asked}", plan.key)
+    count, unit = math.prod(plan.shape), math.prod(filter(None, field.shape))
+    if plan.form in ("fixed", "masked") and (
+        count % unit if None in field.shape else count != unit
+    ):
+        reason = f"it is {found} in the file, and cannot have the shape {plan.shape}"
+        raise SchemaError(reason, plan.key)
