@@ -46,7 +46,8 @@ def convert(sources: Sequence[str], destination: str, options: Options) -> None:
     own = records.inputs.format.batch_writer() if records else None
     target = Target(destination, options, own)
     target.check([*locations, *(records.side_files() if records else ())])
-    is_changed = options.keep or options.drop or options.rename or options.text
+    in_folders = records.partitions.keys if records else []
+    is_changed = options.keep or {*options.drop} - {*in_folders} or options.rename or options.text
     copies = target.writer is own and issubclass(target.writer, PayloadWriter) and not is_changed
     outlines: dict[str, Outline] = {}
     with contextlib.ExitStack() as stack:
@@ -55,11 +56,12 @@ def convert(sources: Sequence[str], destination: str, options: Options) -> None:
         if kind is None:
             source = ImageSource(sources[0], options, notes)
             source.refuse_inside(target.path)
-        elif records and copies and not options.shards:  # One pass is enough.
+        elif records and copies and not options.shards and not in_folders:  # One pass is enough.
             source = records
         else:
             again = [_readable_again(each, target, stack) for each in locations]
             source = kind(again, options, notes)
+        copies = copies and isinstance(source, RecordSource) and source.suits_a_copy()
         if copies and isinstance(source, RecordSource):
             count = _copy(source, target)
         else:

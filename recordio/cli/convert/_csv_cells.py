@@ -54,7 +54,7 @@ _PATTERNS = {
 }
 _FORMS = {name: re.compile(pattern).fullmatch for name, pattern in _PATTERNS.items()}
 _ANY_FORM = re.compile("|".join(f"(?:{each})" for each in _PATTERNS.values())).fullmatch
-_IS_MISSING = _FORMS["missing"]
+IS_MISSING = _FORMS["missing"]
 _DIGITS = re.compile("[0-9]+").fullmatch
 _BINARY = re.compile(r'\{"b64": ?"([A-Za-z0-9+/]*={0,2})"\}').fullmatch
 _FORMULA = re.compile("[\t\r]|\\s*[-=+@\uff0b\uff0d\uff1d\uff20]").match
@@ -265,7 +265,7 @@ class CsvColumn:
             return Column(str, objects(plain), present)
         bare = [cell.strip(_SPACES) for cell in cells]
         if "missing" in self.examples:
-            bare = ["" if _IS_MISSING(cell) else cell for cell in bare]
+            bare = ["" if IS_MISSING(cell) else cell for cell in bare]
         present = np.fromiter(map(bool, bare), bool, len(bare))
         bare = list(filter(None, bare))
         if isinstance(form, tuple):

@@ -9,7 +9,14 @@ from collections.abc import Iterator
 
 from recordio.cli._suffixes import suffixes_of
 from recordio.cli.convert._csv_cells import EMPTY_TEXT, is_number, unescaped
-from recordio.cli.convert._csv_roles import TOTAL, is_footer, is_proven_header, value_in_header
+from recordio.cli.convert._csv_roles import (
+    TOTAL,
+    cannot_be_record,
+    is_footer,
+    is_numbered,
+    is_proven_header,
+    value_in_header,
+)
 from recordio.cli.convert._csv_rows import NO_QUOTES, Row, checked_quotes, quoted_cells, split_rows
 from recordio.cli.convert._source import Notes, Options
 from recordio.cli.convert._text import TABLE_CHARACTERS, TextFile, line_error
@@ -127,11 +134,11 @@ class CsvFile:
             for row in itertools.islice(below, self._has_header, None)
             if len(row.cells) == len(first.cells) and not self._is_like_header(row)
         ]
-        self._is_proven = is_proven_header(
-            self._header_cells, [row.cells for row in self._first_rows]
-        )
+        sample = [row.cells for row in self._first_rows]
+        self._is_proven = is_proven_header(self._header_cells, sample)
+        self._is_no_record = cannot_be_record(self._header_cells, sample)
         if options.header_line is None:
-            self._refuse_data(first, rows[:place])
+            self._refuse_data(first, rows[:place], sample)
 
     def _sample(self, more: int) -> list[str]:
         lines, size = [], 0
@@ -149,15 +156,15 @@ class CsvFile:
             self._file.lines(), self.delimiter, self._quotes, self._spaced, self._skipped, self.name
         )
 
-    def _refuse_data(self, header: Row, titles: list[Row]) -> None:
+    def _refuse_data(self, header: Row, titles: list[Row], sample: list[list[str]]) -> None:
         cells = _filled(header)
-        is_counted = len(cells) > 1 and cells == list(map(str, range(len(cells))))  # As by pandas.
+        others = [row.cells for row in self._first_rows if not self._is_set_apart(row)]
         numbers = [cell for cell in cells if is_number(cell) and not cell.isdigit()]
-        value = next(iter([*filter(is_number, cells[:1]), *numbers]), None)
+        leading = [] if is_numbered(self._header_cells, sample) else cells[:1]
+        value = next(iter([*filter(is_number, leading), *numbers]), None)
         if value is None and not self._is_proven:
-            others = [row.cells for row in self._first_rows if not self._is_set_apart(row)]
             value = value_in_header(self._header_cells, others)
-        if value is not None and not is_counted:
+        if value is not None:
             reason = (
                 f"expected a header, found the value {value!r:.60}; pass --header-line 0 if there"
                 f" is none, or --header-line {header.line} if this is it"
@@ -238,19 +245,20 @@ class CsvFile:
         """As where `cat` has joined files."""
         if not self._is_like_header(row) or (self._is_set_apart(row) and not self._is_proven):
             return False
-        if _filled(row) != _filled(self._header):
-            if not self._is_proven and self._options.header_line:
-                return False
-            reason = "it repeats the header in another order; give the joined files one by one"
-            raise line_error(self.name, row.line, reason)
-        if self._is_proven or len(self.names) > 1:
+        is_same = _filled(row) == _filled(self._header)
+        if self._is_no_record and is_same:
             return True
-        if self._options.header_line:
+        if not self._is_no_record and self._options.header_line:
             return False
         reason = (
-            "it repeats the header; give the joined files one by one, or pass --header-line"
-            f" {self._header.line} if this is a record, or --header-line 0 if both are"
+            f"it repeats the header{'' if is_same else ' in another order'}; remove it or give the"
+            " joined files one by one"
         )
+        if not self._is_no_record:
+            reason += (
+                f", or pass --header-line {self._header.line} if this is a record, or"
+                " --header-line 0 if both are"
+            )
         raise line_error(self.name, row.line, reason)
 
     def _refuse_footer(self, last: Row, notes: Notes) -> None:
@@ -262,7 +270,10 @@ class CsvFile:
         is_text = self._is_set_apart(last) and any(
             f'"{cell}"' in last.text for cell in filter(TOTAL, last.cells)
         )
-        if not is_text and is_footer(self._fitted(last, last.cells), sample, above):
+        has_margins = last.cells[0] == self.names[-1] == "All"  # From pandas, and perhaps means.
+        if has_margins or (
+            not is_text and is_footer(self._fitted(last, last.cells), sample, above)
+        ):
             reason = (
                 f"{last.text.strip()!r:.60} looks like totals or a footer; pass --footer-rows 1 to"
                 " leave it out, or --footer-rows 0 if it is a record"

@@ -74,13 +74,18 @@ class Plan:
         if profile.records and not names:
             raise SchemaError("the records have no values, or all their columns were left out")
         outlines = {name: profile.columns[key].outline for name, key in names.items()}
-        self.gives_payloads = issubclass(writer, PayloadWriter) and outlines in (
+        spare = {key for key in source.added if not is_named(key, source.options.keep)}
+        needed = {name: outlines[name] for name, key in names.items() if key not in spare}
+        no_place = f"{writer.title} has no place for these, so they were left out"
+        self.gives_payloads = issubclass(writer, PayloadWriter) and needed in (
             {PAYLOAD_KEY: Outline(bytes)},
             {PAYLOAD_KEY: Outline(str)},
         )
         if self.gives_payloads:
             notes.add(f"the values of the only column, {PAYLOAD_KEY!r}, became whole records")
-            self.outlines, self._origins = outlines, names
+            for key in sorted(spare):
+                notes.add(no_place, key)
+            self.outlines, self._origins = needed, names
             return
         refusals = []
         for name, key in names.items():
@@ -90,7 +95,7 @@ class Plan:
                 if key in source.added | set(source.extras) and not is_named(
                     key, source.options.keep
                 ):
-                    notes.add(f"{writer.title} has no place for these, so they were left out", key)
+                    notes.add(no_place, key)
                 else:
                     refusals.append(self._refusal(key, profile.columns[key], error.reason))
         lacking = [key for key in writer.required if key not in self.outlines and profile.records]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,11 +11,11 @@ import numpy as np
 from recordio.cli._inputs import Inputs
 from recordio.cli._reading import judged
 from recordio.cli.convert._keys import indexes_with_keys
-from recordio.cli.convert._source import Notes, Options, Revised, Source, listed
+from recordio.cli.convert._source import Notes, Options, Revised, Source, is_named, listed
 from recordio.cli.output._progress import Progress
 from recordio.cli.output._terminal import counted
 from recordio.containers._scan import blocks
-from recordio.errors import ParseError
+from recordio.errors import ParseError, SchemaError
 from recordio.example._decoding import Decoder, example_decoder
 from recordio.example._schema import Schema
 from recordio.example._spec_bases import Spec
@@ -75,28 +75,60 @@ class RecordSource(Source):
                 " target, unchanged columns, and a key for each record that no other has"
             )
 
+    def _is_opaque(self) -> bool:
+        is_usual = judged(self.inputs, self.blocks())[0]
+        return not is_usual and any(map(len, self.blocks()))
+
+    def suits_a_copy(self) -> bool:
+        """Whether untouched payloads will do, given the columns that folders' names hold."""
+        if not (keys := self.partitions.keys):
+            return True
+        general, is_opaque = self.inputs.upkeep.columns(), self._is_opaque()
+        own: Collection[str] = ()
+        if general and not is_opaque:
+            assert isinstance(general.features, Schema)
+            own = general.features
+        elif not is_opaque:
+            own = by_result_name(self._survey(keys).features())
+        if any(is_named(key, self.options.drop) for key in own):
+            return False
+        lacking = [key for key in keys if self.wants(key) and key not in own]
+        if lacking and not general and not is_opaque:
+            return False
+        for key in lacking:
+            if key not in self.partitions.constant:
+                raise SchemaError(
+                    f"folders named {key}=VALUE give a column that these records have no place"
+                    f" for; pass --drop {key} to copy them without it, or write Parquet"
+                )
+            self.notes.add("the records have no place for these columns of their folders", key)
+        return True
+
     def tables(self) -> Iterator[Table]:
         inputs = self.inputs
         if self._decoder is None:
-            if not judged(inputs, self.blocks())[0] and next(filter(len, self.blocks()), None):
+            if self._is_opaque():
                 self.notes.add(
                     f"the records hold no {inputs.upkeep.payload}, so each is one value under the"
                     f" key {PAYLOAD_KEY!r}"
                 )
                 if self.wants(PAYLOAD_KEY):
-                    yield from map(Table.of_payloads, joined(self.blocks()))
+                    yield from self._tables(Table.of_payloads)
                 return
             if (decoder := self._choose_decoder()) is None:
-                yield from (Table(len(block), {}) for block in self.blocks())
+                yield from self._tables(lambda block: Table(len(block), {}))
                 return
             self._decoder = decoder
         yield self._table(Block.of([]))  # Even a file with no rows may know its columns.
+        yield from self._tables(self._table)
+
+    def _tables(self, table_of: Callable[[Block], Table]) -> Iterator[Table]:
         if not self.partitions.keys:
-            yield from map(self._table, joined(self.blocks()))
+            yield from map(table_of, joined(self.blocks()))
             return
         for at, location in enumerate(self.locations):
             for block in joined(self.blocks(slice(at, at + 1))):
-                yield self.with_partitions(location.name, self._table(block))
+                yield self.with_partitions(location.name, table_of(block))
 
     def _choose_decoder(self) -> Decoder | None:
         files, general = self.inputs.source, self.inputs.upkeep.columns()
@@ -110,12 +142,16 @@ class RecordSource(Source):
         self._unused &= schema.keys()
         return decoder_of(files, schema) if schema else None
 
-    def _surveyed(self) -> Decoder | None:
-        survey, names = Survey(self.options.keep), [each.name for each in self.locations]
+    def _survey(self, keys: Sequence[str]) -> Survey:
+        survey = Survey(keys)
         with Progress("Surveying", self.inputs.total_bytes()) as progress:
             for block in self.blocks():
                 survey.add(block)
                 progress.advance(len(block), block.nbytes)
+        return survey
+
+    def _surveyed(self) -> Decoder | None:
+        survey, names = self._survey(self.options.keep), [each.name for each in self.locations]
         if survey.others:
             error = stranger_error(survey, names)
             remedy = "`recordio repair --drop-malformed` leaves such records out"

@@ -62,11 +62,35 @@ def test_utf_16_without_a_mark_must_be_named(encoding):
             [("2024-01-31", "x"), ("2024-02-01", "y")],
         ),
         ("word\nan\nword\n", 3, "--header-line 1", [("an",), ("word",)]),
+        ("0,1\n0,2\n1,2\n", 1, "--header-line 0", [(0, 1), (0, 2), (1, 2)]),
+        ("0,1\n1,1\n0,1\n0,0\n1,0\n", 1, "--header-line 1", [(1, 1), (0, 1), (0, 0), (1, 0)]),
+        ("0,1\n0,1\n", 1, "--header-line 0", [(0, 1), (0, 1)]),
+        ("0,1\n0.5,1.5\n", 1, "--header-line 0", [(0, 1), (0.5, 1.5)]),
+        ("0,1,2,3\n3,1,2,0\n", 1, "--header-line 0", [(0, 1, 2, 3), (3, 1, 2, 0)]),
+        ("x,0,1\ny,2,3\n", 1, "--header-line 0", [("x", 0, 1), ("y", 2, 3)]),
+        ("x,2020,2021\ny,1999,2004\n", 1, "--header-line 1", [("y", 1999, 2004)]),
+        ("a,b\nx,y\na,b\n", 3, "--header-line 1", [("x", "y"), ("a", "b")]),
+        ("a,b\nx,NA\na,b\n", 3, "--header-line 1", [("x", "NA"), ("a", "b")]),
+        ("a,b\nx,y\nb,a\n", 3, "--header-line 1", [("x", "y"), ("b", "a")]),
+        ("a,?\nx,5\na,?\n", 3, "--header-line 0", [("a", "?"), ("x", "5"), ("a", "?")]),
+        ("tom,ann\nann,joe\n", 1, "--header-line 0", [("tom", "ann"), ("ann", "joe")]),
+        (
+            "alice,paris\nbob,rome\ncarol,oslo\n",
+            1,
+            "--header-line 0",
+            [("alice", "paris"), ("bob", "rome"), ("carol", "oslo")],
+        ),
         ("text\nOh, no\nSo, yes\n", 1, "--delimiter tab", [("Oh, no",), ("So, yes",)]),
         ("id,n\n1,5\n2,6\nTotal,11\n", 4, "--footer-rows 1", [(1, 5), (2, 6)]),
         ("id,n\nx,5\ny,6\nTOTAL,11\n", 4, "--footer-rows 0", [("x", 5), ("y", 6), ("TOTAL", 11)]),
         ("id;n\nx;5,5\ny;6\n;11,5\n", 4, "--footer-rows 1", [("x", 5.5), ("y", 6)]),
         ("id,n\n1,5\n2,6\nYhteensä,11\n", 4, "--footer-rows 1", [(1, 5), (2, 6)]),
+        ("k,n\nx,1\ny,2\nAll,3\n", 4, "--footer-rows 1", [("x", 1), ("y", 2)]),
+        ("k,n\nx,9\ny,-4\nAll,5\n", 4, "--footer-rows 1", [("x", 9), ("y", -4)]),
+        ("k,n\nx,10\ny,20\nTotal (2 items),30\n", 4, "--footer-rows 1", [("x", 10), ("y", 20)]),
+        ("k,a,All\nx,1,1\ny,3,3\nAll,2,2\n", 4, "--footer-rows 1", [("x", 1, 1), ("y", 3, 3)]),
+        ("k,a,b\nx,12,7\ny,5,9\nKaikki,17,16\n", 4, "--footer-rows 1", [("x", 12, 7), ("y", 5, 9)]),
+        ("k,n\nx,31\ny,8\nz,45\nUK,84\n", 5, "--footer-rows 1", [("x", 31), ("y", 8), ("z", 45)]),
         ("id,n\n1,5\n,\nSource: us,\n", 4, "--footer-rows 1", [(1, 5)]),
         ("id,n\n1,5\n2,6\n(2 rows)\n", 4, "--footer-rows 1", [(1, 5), (2, 6)]),
     ],
@@ -89,6 +113,16 @@ def test_a_doubt_is_an_error_that_an_option_settles(content, line, option, rows)
         ("col1,col2\nval1,val2\n", [("val1", "val2")]),
         ("land,2020,2021\nPeru,5,6\n", [("Peru", 5, 6)]),
         ("id,0,1\nx,5,6\n", [("x", 5, 6)]),
+        ("0,1\nx,5\n", [("x", 5)]),
+        (",0,1\n0,5,6\n1,7,9\n", [(0, 5, 6), (1, 7, 9)]),
+        ("0,1,2,3\n0.5,1.0,2.0,3.0\n", [(0.5, 1, 2, 3)]),
+        ("name,city\nolga,paris\npeter,rome\n", [("olga", "paris"), ("peter", "rome")]),
+        ("animal,sound\ncat,meow\ndog,woof\n", [("cat", "meow"), ("dog", "woof")]),
+        ("k,n\nx,25\ny,30\nz,55\n", [("x", 25), ("y", 30), ("z", 55)]),
+        ("k,n\nw,10\nx,20\ny,30\nz,60\n", [("w", 10), ("x", 20), ("y", 30), ("z", 60)]),
+        ("a,b\n11,12\n22,24\n33,36\n", [(11, 12), (22, 24), (33, 36)]),
+        ("n,t\n10,x\n20,y\n30,\n", [(10, "x"), (20, "y"), (30, None)]),
+        ("k,n\nSome,4\nFew,2\nAll,9\n", [("Some", 4), ("Few", 2), ("All", 9)]),
         ("word,n\nword,9\nan,8\ntotal,5\n", [("word", 9), ("an", 8), ("total", 5)]),
         ("n,t\n1,x\n2,y\n3,\n", [(1, "x"), (2, "y"), (3, None)]),
         ('"t"\n"x"\n""\n', [("x",), ("",)]),
@@ -105,6 +139,12 @@ def test_a_row_that_would_turn_numbers_into_text(row):
     message = refused(1, "a.csv", "b.tfrecord")
     assert "line 3" in message and "--text" in message
     assert read("a.csv", "--text", "a", "--text", "b")[1] == tuple(row.split(","))
+
+
+def test_totals_far_below_the_first_rows():
+    rows = "".join(f"k{number},{number % 7}\n" for number in range(700))
+    Path("a.csv").write_text(f"k,n\n{rows}Everything,2100\n")
+    assert "line 702" in refused(1, "a.csv", "b.tfrecord")
 
 
 def test_joined_files_whose_columns_differ_in_order():

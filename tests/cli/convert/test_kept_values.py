@@ -1,5 +1,6 @@
 """Large numbers, tensors and partition folders come through `convert` whole, or stop it."""
 
+import contextlib
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +12,7 @@ import pytest
 
 import recordio as rio
 from recordio import mindrecord as mr
+from recordio import mxnet
 from tests.support.converting import convert, refused, rows_of
 
 
@@ -119,6 +121,59 @@ def test_partition_folders_become_columns(suffix):
     ]
     convert(f"run=1/data/day=1/*/*.{suffix}", "one.parquet", "--drop", "town")
     assert rows_of("one.parquet") == [{"x": 0, "day": 1}]
+
+
+def by_day(suffix, payloads):
+    for day, payload in enumerate(payloads, 1):
+        Path(f"d/day={day}").mkdir(parents=True)
+        if suffix == "rec":
+            with contextlib.closing(mxnet.MXRecordIO(f"d/day={day}/a.rec", "w")) as records:
+                records.write(payload)
+        else:
+            with rio.TFRecordWriter(f"d/day={day}/a.tfrecord") as writer:
+                writer.write(payload)
+    return f"d/**/*.{suffix}"
+
+
+def joined_bytes(suffix):
+    return b"".join(path.read_bytes() for path in sorted(Path("d").glob(f"*/*.{suffix}")))
+
+
+def test_examples_get_their_folders_column_unless_it_is_dropped():
+    # Joined Examples are one Example, in a form that encoding it again would not keep.
+    files = by_day("tfrecord", [rio.encode_example({"x": 5}) + rio.encode_example({"y": 6})] * 2)
+    convert(files, "a.tfrecord")
+    assert rows_of("a.tfrecord") == [{"x": 5, "y": 6, "day": day} for day in (1, 2)]
+    convert(files, "b.tfrecord", "--drop", "day")
+    assert Path("b.tfrecord").read_bytes() == joined_bytes("tfrecord")
+
+
+def test_a_column_that_examples_have_too_is_kept_or_dropped():
+    files = by_day("tfrecord", [rio.encode_example({"x": 5, "day": 9})] * 2)
+    convert(files, "a.tfrecord")
+    assert Path("a.tfrecord").read_bytes() == joined_bytes("tfrecord")
+    convert(files, "b.tfrecord", "--drop", "day")
+    assert rows_of("b.tfrecord") == [{"x": 5}] * 2
+
+
+@pytest.mark.parametrize(
+    ("suffix", "payload"),
+    [("tfrecord", b"\xffa"), ("rec", b"\xffa"), ("rec", mxnet.pack((0, 1.0, 7, 0), b"a"))],
+)
+def test_records_with_no_place_for_their_folders_column(suffix, payload):
+    files = by_day(suffix, [payload] * 2)
+    assert "--drop day" in refused(1, files, f"a.{suffix}")
+    convert(files, f"a.{suffix}", "--drop", "day")
+    assert Path(f"a.{suffix}").read_bytes() == joined_bytes(suffix)
+    convert(files, "a.parquet")
+    assert [row["day"] for row in rows_of("a.parquet")] == [1, 2]
+    assert "'day'" in convert(f"d/day=1/a.{suffix}", f"b.{suffix}").err
+    assert Path(f"b.{suffix}").read_bytes() == Path(f"d/day=1/a.{suffix}").read_bytes()
+
+
+def test_one_folders_column_leaves_payloads_whole():
+    convert(by_day("rec", [b"\xffa"]), "a.tfrecord")
+    assert list(rio.TFRecordReader("a.tfrecord")) == [b"\xffa"]
 
 
 def test_a_folder_neither_replaces_a_column_nor_blocks_a_target():
