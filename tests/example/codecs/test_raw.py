@@ -53,9 +53,7 @@ def test_any_byte_but_zero_is_true():
 
 
 def test_a_wrong_size_names_its_row():
-    with pytest.raises(
-        ParseError, match=r"record 1: feature 'x': expected a multiple of 2 .* 1$"
-    ):
+    with pytest.raises(ParseError, match=r"record 1: feature 'x': expected a multiple of 2 .* 1$"):
         decoded([b"ab", b"a"], RawFeature((None,), "int16"))
 
 
