@@ -12,6 +12,7 @@ import re
 import struct
 import zlib
 
+from recordio._runtime._descriptors import write_at
 from recordio.errors import CorruptRecordError, TruncatedFileError
 from recordio.mindrecord._errors import EncryptedFileError
 from recordio.mindrecord._header import MAX_HEADER_SIZE, PREFIX, Header, parse_header
@@ -98,13 +99,6 @@ def _spare_copy(location: SeekableLocation, size: int) -> bytes | None:
         return None
     text = location.read_at(size - _COPY_END.size - length, length)
     return text if zlib.crc32(text) == checksum else None
-
-
-def write_at(descriptor: int, data: bytes | memoryview, offset: int) -> None:
-    rest = memoryview(data)
-    while rest:
-        written = os.pwrite(descriptor, rest, offset)
-        rest, offset = rest[written:], offset + written
 
 
 def write_header(descriptor: int, header: Header) -> None:

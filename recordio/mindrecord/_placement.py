@@ -9,11 +9,11 @@ import dataclasses
 import os
 from typing import NamedTuple
 
+from recordio._runtime._descriptors import write_at
 from recordio.errors import TruncatedFileError
 from recordio.example._dtypes import Array
 from recordio.mindrecord._encoder import Encoder
 from recordio.mindrecord._header import Group, Header
-from recordio.mindrecord._header_file import write_at
 
 _CHUNK_BYTES = 1 << 19
 

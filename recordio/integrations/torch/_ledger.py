@@ -13,12 +13,12 @@ import fcntl
 import os
 import pickle
 import struct
-import tempfile
 import weakref
 from collections.abc import Hashable, Iterator
 from multiprocessing import reduction
 from typing import Any
 
+from recordio._runtime._descriptors import nameless_file, write_at
 from recordio.errors import Skipped
 from recordio.loading._pass import Position
 
@@ -29,7 +29,7 @@ class _SharedFile:
     """Holds pickled values. It passes to a child by a fork, or while the child is spawned."""
 
     def __init__(self, inherited: Any = None) -> None:
-        self._fd: int = _nameless_file() if inherited is None else inherited.detach()
+        self._fd: int = nameless_file() if inherited is None else inherited.detach()
         os.set_inheritable(self._fd, False)
         weakref.finalize(self, os.close, self._fd).atexit = False
 
@@ -55,17 +55,7 @@ class _SharedFile:
 
     def write(self, offset: int, value: Any) -> None:
         body = pickle.dumps(value)
-        rest = _SIZE.pack(len(body)) + body
-        while rest:
-            written = os.pwrite(self._fd, rest, offset)
-            rest, offset = rest[written:], offset + written
-
-
-def _nameless_file() -> int:
-    with contextlib.suppress(AttributeError, OSError):  # Linux needs no writable folder.
-        return os.memfd_create("recordio")
-    with tempfile.TemporaryFile() as file:
-        return os.dup(file.fileno())
+        write_at(self._fd, _SIZE.pack(len(body)) + body, offset)
 
 
 @dataclasses.dataclass

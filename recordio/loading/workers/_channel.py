@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 import pickle
-import tempfile
 from multiprocessing import connection, reduction
 from typing import Any
 
 import numpy as np
+
+from recordio._runtime._descriptors import nameless_file, write_at
 
 
 class Channel:
@@ -25,7 +26,7 @@ class Channel:
 
     @classmethod
     def offer(cls, link: connection.Connection, pid: int) -> Channel:
-        memory = _nameless_file()
+        memory = nameless_file()
         channel = cls(link, memory)
         try:
             reduction.send_handle(link, memory, pid)
@@ -44,9 +45,8 @@ class Channel:
         parts = [memoryview(data), *(buffer.raw() for buffer in buffers)]
         offset = 0
         for part in parts:
-            while part:
-                written = os.pwrite(self._memory, part[: 1 << 30], offset)
-                part, offset = part[written:], offset + written
+            write_at(self._memory, part, offset)
+            offset += len(part)
         self.link.send([len(part) for part in parts])
 
     def receive(self) -> Any:
@@ -65,10 +65,3 @@ class Channel:
         if self._memory >= 0:
             os.close(self._memory)
             self._memory = -1
-
-
-def _nameless_file() -> int:
-    if hasattr(os, "memfd_create"):
-        return os.memfd_create("recordio")
-    with tempfile.TemporaryFile() as file:
-        return os.dup(file.fileno())
