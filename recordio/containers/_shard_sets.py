@@ -13,13 +13,13 @@ import itertools
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from recordio.containers._promises import read_catalogues
 from recordio.errors import CorruptRecordError, RecordIOError
 from recordio.storage._inflate import GZIP_MAGIC
 from recordio.storage._listing import Listing
-from recordio.storage._location import Location
+from recordio.storage._location import Location, SeekableLocation
 from recordio.storage._paths import Paths, expand_paths
 from recordio.storage._side_files import CATALOGUE, MARK_SUFFIX, SHARD_NUMBER
 
@@ -30,12 +30,11 @@ TFDS_FOUND = (
     " recordio.integrations.tfds.load(folder, split), or pass a glob of its shards"
 )
 
-_UNFINISHED = r"_\.gstmp|\.(crdownload|part|incomplete|download)"
-_BACKUP = re.compile(rf"(?i)(.+?)({_UNFINISHED}|\.(bak|backup|old|orig|tmp|gz|zz)|~)+")
-# These are also how people number different files, so the content has to agree.
-_MAYBE_COPY = re.compile(r"(?i) ?\(\d+\)|( -|[ _-])? ?copy( \d+)?(?=\.|$)|(?<=/)copy of |\.\d+$")
-_COPY_SIGN = re.compile(r"[(~]|[Cc][Oo][Pp][Yy]|\.(?!tfrecords?$|rec$)\w+$")  # A quick first look.
+_UNFINISHED = (".gstmp", ".crdownload", ".part", ".filepart", ".incomplete", ".download")
+_BACKUP = re.compile(r"(?i)([._ -]?(bak|backup|old|orig|tmp)\d*|\.gz|\.zz|\.?~(\d+~)?)+")
+_VARYING = re.compile(r"[0-9a-f-]{8,}|\d+")
 
+Member = TypeVar("Member")
 OnFault = Callable[[RecordIOError], None] | None
 
 
@@ -72,7 +71,7 @@ def _refuse_tfds_folder(files: Sequence[Location]) -> None:
     """Its splits must not be read as one."""
     described = (file for file in files if file.listed and CATALOGUE in file.neighbours)
     for folder, file in {os.path.dirname(file.name): file for file in described}.items():
-        if fnmatch.fnmatchcase("features.json", file.pattern or ""):
+        if _would_find(file, "features.json"):
             with contextlib.suppress(FileNotFoundError):
                 file.sibling("features.json").stamp()
                 raise CorruptRecordError(TFDS_FOUND, folder or ".")
@@ -80,12 +79,15 @@ def _refuse_tfds_folder(files: Sequence[Location]) -> None:
 
 def missing_shard(beside: Location, absent: Iterable[str], total: int) -> MissingShardError | None:
     """The error for the first of the `absent` names that the glob of `beside` would have found."""
-    pattern = beside.pattern or ""
-    name = next((name for name in absent if fnmatch.fnmatchcase(name, pattern)), None)
+    name = next((name for name in absent if _would_find(beside, name)), None)
     if name is None:
         return None
     reason = f"This shard of a set of {total} is missing; {CHOICE_HINT}"
     return MissingShardError(errno.ENOENT, reason, os.path.join(os.path.dirname(beside.name), name))
+
+
+def _would_find(beside: Location, name: str) -> bool:
+    return fnmatch.fnmatchcase(name, beside.pattern or "")
 
 
 def half_published(file: Location, mark: str) -> CorruptRecordError:
@@ -115,6 +117,10 @@ def _faults(files: Sequence[Location]) -> Iterator[RecordIOError]:
     listed = {file.name: file for file in files if file.listed}
     if not listed:
         return
+    for file in (file for file in listed.values() if file.orphans):
+        if name := next((name for name in file.orphans if _would_find(file, name)), None):
+            reason = f"This file is missing, but its index is there; delete that too; {CHOICE_HINT}"
+            yield MissingShardError(errno.ENOENT, reason, file.sibling(name).name)
     copies = dict(_copies(listed))
     yield from copies.values()
     shards = [
@@ -130,42 +136,61 @@ def _faults(files: Sequence[Location]) -> Iterator[RecordIOError]:
 
 
 def _copies(listed: dict[str, Location]) -> Iterator[tuple[str, CorruptRecordError]]:
-    for name, file in listed.items():
-        if not _COPY_SIGN.search(name, name.rfind("/") + 1):
-            continue
-        backup = _BACKUP.fullmatch(name)
-        plain = _MAYBE_COPY.sub("", name)
-        if backup and re.search(rf"(?i)({_UNFINISHED})$", name):
+    twins = dict(_twins(listed))
+    for name in listed:
+        if name in twins:
+            reason = f"it seems to be a second copy of {twins[name]!r}"
+        elif name.lower().endswith(_UNFINISHED):
             reason = "by its name, it is a download that has not finished"
-        elif backup and (original := _shorter_twin(name, len(backup[1]), listed)):
-            reason = f"it seems to be a second copy of {original!r}"
-        elif plain != name and plain in listed and _are_alike(file, listed[plain]):
-            reason = f"it seems to be a second copy of {plain!r}"
         else:
             continue
         yield name, CorruptRecordError(f"{reason}; move it away; {CHOICE_HINT}", name)
 
 
-def _shorter_twin(name: str, least: int, listed: dict[str, Location]) -> str | None:
-    return next((name[:size] for size in range(least, len(name)) if name[:size] in listed), None)
+def _twins(listed: dict[str, Location]) -> Iterator[tuple[str, str]]:
+    """Each copy and its original. People name different files alike, so mostly content decides."""
+    for short, long in itertools.pairwise(sorted(listed)):
+        if _extends(long, short):
+            is_numbered = SHARD_NUMBER.fullmatch(os.path.basename(short))
+            if is_numbered or _BACKUP.fullmatch(long, len(short)):
+                yield long, short
+    for alike in _grouped(listed.values(), lambda file: file.head):
+        if not (alike[1:] and alike[0].head):
+            continue
+        stems = {re.sub(r"(\.[a-zA-Z]+)+$", "", file.name): file for file in reversed(alike)}
+        stems |= {file.name: file for file in alike}
+        for file in alike:
+            name = re.sub(r"(?i)(?<![^/])copy of ", "", file.name)
+            starts = (name[:size] for size in range(name.rfind("/") + 2, len(name) + 1))
+            for other in (
+                stems[stem] for stem in starts if stem in stems and _extends(name + " ", stem)
+            ):
+                if len(other.name) < len(file.name) and _size_of(other) == _size_of(file):
+                    yield file.name, other.name
 
 
-def _are_alike(one: Location, other: Location) -> bool:
-    is_numbered = SHARD_NUMBER.fullmatch(os.path.basename(other.name))
-    return bool(is_numbered or (one.head and one.head == other.head))
+def _extends(name: str, start: str) -> bool:
+    """Whether it adds something to `start`, other than digits to its number."""
+    return name.startswith(start) and not (start[-1].isdigit() and name[len(start)].isdigit())
 
 
-def _grouped(shards: Iterable[_Shard], key: Callable[[_Shard], object]) -> list[list[_Shard]]:
+def _size_of(file: Location) -> int:
+    return file.stamp().size if isinstance(file, SeekableLocation) else 0
+
+
+def _grouped(members: Iterable[Member], key: Callable[[Member], object]) -> list[list[Member]]:
     groups = collections.defaultdict(list)
-    for shard in shards:
-        groups[key(shard)].append(shard)
+    for member in members:
+        groups[key(member)].append(member)
     return list(groups.values())
 
 
 def _sets(shards: Sequence[_Shard]) -> Iterator[list[_Shard]]:
-    """The shards of one set may lie in several folders, or each have an ending of its own."""
+    """The shards of one set may lie in numbered folders, or each have an ending of its own."""
     for alike in _grouped(shards, lambda shard: int(shard.total)):
-        if len(alike) == int(alike[0].total) == len({shard.number for shard in alike}):
+        starts = {_VARYING.sub("", start) for start in {shard.start for shard in alike}}
+        is_whole = len(alike) == int(alike[0].total) == len({shard.number for shard in alike})
+        if is_whole and len(starts) == 1:
             yield alike
             continue
         for named in _grouped(alike, lambda shard: shard.start):
@@ -179,7 +204,7 @@ def _rivals(sets: list[list[_Shard]], listed: dict[str, Location]) -> Iterator[C
     for members in sets:
         if shard := next((each for each in members if each.file.listed), None):
             stem = shard.start.rstrip("-_.")
-            end = re.sub(r"(?i)-[0-9a-f]{16}|\.(tfrecords?|gz|zz)\b", "", shard.end)
+            end = re.sub(r"(?i)-[0-9a-f]{16}|\.(tfrec(ords?)?|tfr|record|gz|zz)\b", "", shard.end)
             if (first := known.setdefault((stem, end), shard)) is not shard:
                 yield two_writings(shard.file, first.file.name)
             elif stem + shard.end in listed:

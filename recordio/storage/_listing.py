@@ -20,6 +20,7 @@ INDEX_SUFFIX = ".rioidx"
 SIDE_SUFFIXES = (*TEXT_INDEX_SUFFIXES, INDEX_SUFFIX, ".db", ".lst")
 """Of the files that formats keep beside their data."""
 
+_SHARD_SIGN = r"(?i)rec|-of-\d"
 _DOCUMENT = r"(?i:README|LICEN[CS]E|COPYING|NOTICE)"
 _NEVER_DATA = re.compile(
     rf"_SUCCESS|_(started|committed)_.*|{_DOCUMENT}(\.(md|txt|rst|html|pdf))?|.*property"
@@ -27,7 +28,7 @@ _NEVER_DATA = re.compile(
     r"|.*(Zone\.Identifier|_\$folder\$|\.(crc|md5|sha\d*)(sum)?)"
 )
 _NOTES = re.compile(
-    r"(?i:.*\.(txt|json|pbtxt|md|rst|pdf|ya?ml|toml|ini|cfg|config|log|py|sh|ipynb|names))"
+    r"(?i:.*\.(txt|json|pbtxt|md|rst|pdf|ya?ml|toml|ini|cfg|config|log|py|sh|ipynb|names|xml|cff|out))"
     r"|VERSION|AUTHORS|CHANGELOG|MANIFEST|Makefile"
 )
 _OTHER_DATA = re.compile(r"(?i).*\.(csv|tsv|jsonl|np[yz]|pkl|pickle|vocab|png|jpe?g)")
@@ -58,16 +59,32 @@ class Listing(NamedTuple):
         ):
             return True
         # LICENSE-MIT is a document, but license_plates-0.tfrecord may be a damaged shard.
-        if re.match(rf"{_DOCUMENT}[\W_]", name) and not re.search(r"(?i)rec|-of-\d", name):
+        if re.match(rf"{_DOCUMENT}[\W_]", name) and not re.search(_SHARD_SIGN, name):
             return foreign_kind(file.head) == (PLAIN_TEXT, "")
         return False
 
     def kept(self, files: Sequence[File]) -> list[File]:
         """Without a record file among them, notes stay, so that an error can say what they are."""
-        has_records = any(
-            self.is_data(file.head) and not _PACKED_TABLE.search(file.name) for file in files
-        )
-        return [file for file in files if not self.leaves_out(file, has_records)]
+        data = [file for file in files if self.is_data(file.head)]
+        if len(data) == len(files):
+            return data
+        kinds = {_kind_of(file) for file in data if not _PACKED_TABLE.search(file.name)}
+
+        def is_note(file: File) -> bool:
+            """Text under a name like a shard's may be a saved error page."""
+            is_like_shard = _kind_of(file) in kinds or re.search(
+                _SHARD_SIGN, os.path.basename(file.name)
+            )
+            is_text = not self.is_data(file.head) and foreign_kind(file.head) == (PLAIN_TEXT, "")
+            may_be_table = self.reads_tables and _kind_of(file)[1]
+            return bool(kinds) and is_text and not (is_like_shard or may_be_table)
+
+        return [file for file in files if not (self.leaves_out(file, bool(kinds)) or is_note(file))]
+
+
+def _kind_of(file: Location) -> tuple[bool, str]:
+    name = os.path.basename(file.name)
+    return any(map(str.isdigit, name)), re.sub(r"\d", "", os.path.splitext(name)[1])
 
 
 def is_scratch(path: str, pattern: str) -> bool:

@@ -14,6 +14,7 @@ from recordio.storage._location import HEAD_SIZE, SeekableLocation, Stamp, finge
 
 # From this size on, taking samples costs nothing beside reading the file.
 _WORTH_SAMPLING = 1 << 22
+_TAIL_SIZE = 512
 
 
 def _stamp_of(status: os.stat_result) -> Stamp:
@@ -60,7 +61,8 @@ class LocalFile(SeekableLocation):
 class FileVersion(LocalFile):
     """A file as `status` found it. Every read is of that version, or fails.
 
-    The file may grow, which is not read. Once it has a fingerprint, it may also be touched.
+    The file may be touched, and may grow, which is not read. Its fingerprint vouches for that, or
+    else its first and last bytes.
     """
 
     def __init__(self, path: str, status: os.stat_result) -> None:
@@ -68,6 +70,7 @@ class FileVersion(LocalFile):
         self._stamp = _stamp_of(status)
         self._inode: int | None = status.st_ino
         self._fingerprint: str | None = None
+        self._tail: bytes | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_inode": None}  # Another machine may have a copy of its own.
@@ -85,8 +88,11 @@ class FileVersion(LocalFile):
 
     @lazy
     def head(self) -> bytes:
-        file = self._opened()
-        return file.peek(min(self._stamp.size or HEAD_SIZE, HEAD_SIZE)) if file else b""
+        file, size = self._opened(), self._stamp.size
+        if file is None:
+            return b""
+        self._tail = file.peek(_TAIL_SIZE, size - _TAIL_SIZE) if size > HEAD_SIZE else b""
+        return file.peek(min(size or HEAD_SIZE, HEAD_SIZE))
 
     def head_of(self, opened: FileInput | ChunkInput) -> bytes:
         return vars(self).get("head") or opened.peek(HEAD_SIZE)
@@ -153,5 +159,7 @@ class FileVersion(LocalFile):
 
         if self._fingerprint is not None:
             return fingerprint_of(self._stamp.size, read_each) == self._fingerprint
-        head = vars(self).get("head", b"")
-        return has_grown and read_each([(0, len(head))]) == [head]
+        if self._tail is None or "head" not in vars(self):  # Nothing has been read of it yet.
+            return has_grown
+        ends = [(0, len(self.head)), (self._stamp.size - len(self._tail), len(self._tail))]
+        return read_each(ends) == [self.head, self._tail]

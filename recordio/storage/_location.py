@@ -37,6 +37,7 @@ class Location(abc.ABC):
         name: What errors call it.
         pattern: The glob that its base name matched, if a folder or glob brought it in.
         neighbours: The names in its folder that may tell of it, where those are known.
+        orphans: The files of its folder that only an index is left of. One file there has them.
         catalogued: How many records a data set's description lists for it.
         local_path: Its absolute path, if it is a regular file on this machine.
         is_remote: Whether each read is a request to a store, so that many should be sent at once.
@@ -45,6 +46,7 @@ class Location(abc.ABC):
     name: str
     pattern: str | None = None
     neighbours: tuple[str, ...] = ()
+    orphans: tuple[str, ...] = ()
     catalogued: int | None = None
     local_path: bytes | None = None
     is_remote = False

@@ -23,7 +23,7 @@ SHARD_NUMBER = re.compile(r"(.*?)(?<!\d)(\d{1,9})([-_]of[-_])(\d{1,9})(?!\d)(.*)
 
 def index_names(name: str) -> list[str]:
     """What the indexes of a data file may be called. Ours comes first."""
-    stems = dict.fromkeys([name, re.sub(r"\.(tfrecords?|rec)$", "", name)])
+    stems = dict.fromkeys([name, re.sub(r"\.(tfrec(ords?)?|tfr|record|rec)$", "", name)])
     return [name + INDEX_SUFFIX, *(stem + end for stem in stems for end in TEXT_INDEX_SUFFIXES)]
 
 
@@ -38,6 +38,12 @@ def mark_name(first_shard: str) -> str:
 def attach_neighbours(files: Sequence[Location], names: Collection[str] | None) -> None:
     """Set `neighbours` on files of one folder. A local one need not have been listed."""
     telling = None if names is None else {name for name in names if name.endswith(_TELLING)}
+    if names is not None and telling:
+        indexed = (
+            name.removesuffix(INDEX_SUFFIX) for name in telling if name.endswith(INDEX_SUFFIX)
+        )
+        present = {name.removesuffix(".gz") for name in names}.union(names)
+        files[0].orphans = tuple(sorted(name for name in indexed if name not in present))
     for file in files if telling is None or telling else ():
         folder, name = os.path.split(file.name)
         wanted = [*index_names(name), CATALOGUE]

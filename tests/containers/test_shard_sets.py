@@ -102,7 +102,7 @@ def test_other_ways_to_number_a_set(folder, name):
 
 def test_two_sets_in_one_folder_are_checked_apart(folder):
     for path in sorted(folder.iterdir()):
-        shutil.copy(path, f"{path}.test")
+        path.with_name(f"{path.name}.test").write_bytes(framed([example(-1)] * 10))
         path.rename(f"{path}.train")
     assert_reads(folder, 160)
     (folder / f"{SHARD}.test").unlink()
@@ -121,7 +121,20 @@ def test_a_missing_mindrecord_shard_is_named(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "copy", ["{}.bak", "{} (1)", "{}_.gstmp", "{}.gz", "{}.1", "Copy of {}", "{}~"]
+    "copy",
+    [
+        "{}.bak",
+        "{} (1)",
+        "{}_.gstmp",
+        "{}.gz",
+        "{}.1",
+        "Copy of {}",
+        "{}~",
+        "{}_old",
+        "{} 2",
+        "{}.~1~",
+        "{}.partial",
+    ],
 )
 @pytest.mark.parametrize("is_numbered", [True, False])
 def test_a_second_copy_is_named(folder, tmp_path, copy, is_numbered):
@@ -143,7 +156,7 @@ def test_different_files_may_be_numbered_like_copies(tmp_path):
 @pytest.mark.parametrize("names", [[f"train-0000{n}-of-00004" for n in range(4)], ["train"]])
 def test_two_writings_of_one_name_are_refused(folder, tmp_path, names):
     for name in names:
-        shutil.copy(folder / SHARD, folder / name)
+        (folder / name).write_bytes(framed([example(0)]))
     assert_refused(folder, "two writings", tmp_path)
     assert_reads(f"{folder}/*-of-00008")
 
@@ -214,6 +227,7 @@ def test_unfinished_and_overwritten_output_of_spark_is_left_out(folder, place):
 
 def test_notes_beside_the_shards_are_left_out(folder, tmp_path, place):
     names = "labels.txt stats.json label_map.pbtxt MD5SUMS desktop.ini __MACOSX/x"
+    names += " labels meta.xml slurm-1.out"
     (folder / "__MACOSX").mkdir()
     for name in [*names.split(), f"{SHARD}:Zone.Identifier", f"{SHARD}.crc"]:
         (folder / name).write_text("some text\n")
@@ -233,6 +247,7 @@ def test_brackets_in_the_name_of_a_folder(folder, tmp_path, place):
     (tmp_path / "run1").mkdir()
     (tmp_path / "run1/train-x").write_bytes(framed([example(0)]))
     folder.rename(tmp_path / "run[1]")
+    assert_reads(f"{place(tmp_path)}/run[1]/train@8")
     assert_reads(f"{place(tmp_path)}/run[1]/train-*")
 
 
@@ -251,3 +266,40 @@ def test_a_garbled_url_keeps_its_secrets(garble, use):
     with pytest.raises(FileNotFoundError, match="a URL must be a str") as caught:
         use(url)
     assert "SECRET" not in str(caught.value) + repr(caught.value) + run("count", url).err
+
+
+@pytest.mark.parametrize("names", [("train", "val"), ("a/train", "b/train")])
+def test_two_incomplete_sets_do_not_make_a_whole_one(tmp_path, names):
+    for number, name in enumerate(names):
+        (path := tmp_path / f"{name}-0000{number}-of-00002").parent.mkdir(exist_ok=True)
+        path.write_bytes(framed([example(number)]))
+    with pytest.raises(FileNotFoundError, match="set of 2"):
+        rio.Dataset(f"{tmp_path}/**")
+
+
+@pytest.mark.parametrize("ending", ["_old.tfrecord", " 2.tfrecord", ".tfrecord_old"])
+def test_a_second_copy_of_a_whole_set(folder, tmp_path, ending):
+    for path in sorted(folder.iterdir()):
+        shutil.copy(path, f"{path}{ending}")
+        path.rename(f"{path}.tfrecord")
+    assert_refused(folder, "second copy", tmp_path)
+
+
+def test_equal_files_with_numbers_of_their_own_are_read(tmp_path):
+    for name in ("part1", "part10", "part2"):
+        (tmp_path / name).write_bytes(framed([example(0)]))
+    assert_reads(tmp_path, 3)
+
+
+def test_an_index_whose_file_is_gone(tmp_path):
+    (folder := tmp_path / "data").mkdir()
+    for number in range(3):
+        (folder / f"p{number}.tfrec").write_bytes(framed([example(number)] * 2))
+    run("index", folder)
+    (folder / "p1.tfrec").unlink()
+    assert_refused(folder, "p1.tfrec", tmp_path)
+    assert_reads(f"{folder}/p[02].tfrec", 4)
+    run("index", folder / "p0.tfrec", "-o", folder / "p0.idx")
+    (folder / "p0.tfrec.rioidx").unlink()
+    cut(folder / "p0.tfrec", 1)
+    assert_refused(folder / "p0.tfrec", "p0.idx", tmp_path)

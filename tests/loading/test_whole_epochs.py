@@ -131,3 +131,23 @@ def test_an_iterator_outside_its_with_block_raises(tmp_path):
     assert not list(finished)
     with pytest.raises(rio.LoaderStateError, match="with block"):
         next(fresh)
+
+
+@pytest.mark.parametrize(
+    "read", [lambda paths: rio.Loader(paths, bytes, 1, prefetch=0), rio.TFRecordReader]
+)
+def test_a_touched_file_is_read_and_a_longer_one_with_the_same_start_is_not(tmp_path, read):
+    def fill(path, label, count):
+        path.write_bytes(framed([bytes(2000) + label] * count))
+
+    for name in "abc":
+        fill(tmp_path / name, b"0", 600)
+    rows = iter(read(tmp_path))
+    next(rows)
+    os.utime(tmp_path / "c", ns=(1, 1))
+    assert sum(1 for _ in rows) == 1799
+    rows = iter(read(tmp_path))
+    next(rows)
+    fill(tmp_path / "c", b"1", 700)
+    with pytest.raises(rio.CorruptRecordError, match="while in use"):
+        list(rows)

@@ -196,7 +196,7 @@ class AtomicFile(WholeOrNothing):
             flags = os.O_RDWR | os.O_CREAT | os.O_EXCL
             mode = 0o600 if older else 0o666 & ~_withheld_modes[-1]
             self._descriptor = os.open(self.hidden_path, flags, mode)
-        self._inode = -1
+        self._inode = self._size = -1
         if older:
             _inherit(self._descriptor, older)
 
@@ -220,8 +220,11 @@ class AtomicFile(WholeOrNothing):
 
     def write(self, data: bytes | memoryview) -> None:
         """Add bytes at the end, with no buffering."""
+        if self.published:
+            self.refuse_rival()
         with blaming(self._name):
             write_all(self.fileno(), data)
+        self._size += len(data)
 
     def sync(self) -> None:
         """Wait for the disk, if `fsync` was asked for."""
@@ -259,12 +262,16 @@ class AtomicFile(WholeOrNothing):
         """Raise if publishing would lose another writer's records, or another has lost these."""
         if self.published:
             with contextlib.suppress(FileNotFoundError):
-                if self.is_local and os.stat(self.path).st_ino != self._inode:
+                if self.is_local and self._as_found() != (self._inode, self._size):
                     raise _rival_error(self._name)
             return
         now = self.present() if self.guarded else None
         if now and now.size and now not in (self.older, _left_by_dropped_writers.get(self.path)):
             raise _rival_error(self.path)
+
+    def _as_found(self) -> tuple[int, int]:
+        status = os.stat(self.path)
+        return status.st_ino, status.st_size
 
     def publish(self) -> None:
         """Move the file into place, once. An open descriptor stays usable."""
@@ -275,7 +282,7 @@ class AtomicFile(WholeOrNothing):
         os.replace(self.hidden_path, self.path)
         self.published = True
         with contextlib.suppress(OSError):  # On some file systems a rename changes it.
-            self._inode = os.stat(self.path).st_ino
+            self._inode, self._size = self._as_found()
         if self._fsync:
             with blaming(self._name):
                 sync_name(self.path)

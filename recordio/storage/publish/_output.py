@@ -35,6 +35,7 @@ Target: TypeAlias = "str | os.PathLike[str] | Writable"
 
 _OWN_DESCRIPTOR = re.compile(r"/(?:dev|proc/self)/fd/([0-9]+)")
 _MOST_LINKS = 40
+_TAKEN = "Another writer is appending; close it first, or use a with block"
 
 
 class Output(WholeOrNothing):
@@ -161,7 +162,7 @@ class AppendedFile(_Direct):
         self._starting_over = False
         try:
             self._lock()
-            self.size = os.fstat(self._descriptor).st_size
+            self.size = self._end = os.fstat(self._descriptor).st_size
             if fsync:
                 sync_name(os.path.realpath(path))
         except BaseException:
@@ -172,7 +173,7 @@ class AppendedFile(_Direct):
         try:
             fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise OSError(errno.EAGAIN, "Another writer is appending", self.name) from None
+            raise OSError(errno.EAGAIN, _TAKEN, self.name) from None
         except OSError:  # This file system has no locks.
             pass
 
@@ -186,7 +187,8 @@ class AppendedFile(_Direct):
     def write(self, data: bytes | memoryview) -> None:
         if self._starting_over:
             os.ftruncate(self._descriptor, 0)
-            self._starting_over, self.size = False, 0
+            self._starting_over, self.size, self._end = False, 0, 0
+        self._end += len(data)
         super().write(data)
 
     def flush(self) -> None:
@@ -197,8 +199,8 @@ class AppendedFile(_Direct):
             is_lost = not os.path.samestat(status, os.stat(self._path))
         except FileNotFoundError:
             is_lost = not status.st_nlink  # One that was only moved has the records.
-        if is_lost:
-            reason = "The file was replaced or deleted meanwhile, and the new records with it"
+        if is_lost or status.st_size != self._end:
+            reason = "The file was changed, replaced or deleted meanwhile, so records may be lost"
             raise OSError(errno.ESTALE, f"{reason}; let only one writer use a name", self.name)
 
     def undo(self) -> None:

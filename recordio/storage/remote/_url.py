@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import errno
-import glob
 import os
 import re
 
@@ -53,7 +52,7 @@ def _refuse_garbled(path: str) -> None:
 
 def with_shard_glob(path: str) -> str:
     """Turn `name@64.gz` into the glob of `name-00000-of-00064.gz` and its set."""
-    if glob.has_magic(path) or not (match := re.fullmatch(r"(.*[^/])@(\d{1,5})(\.[^/]*)?", path)):
+    if not (match := re.fullmatch(r"(.*[^/])@(\d{1,5})(\.[^/]*)?", path)):
         return path
     return f"{match[1]}-{'[0-9]' * 5}-of-{int(match[2]):05d}{match[3] or ''}"
 

@@ -243,3 +243,15 @@ def test_convert_does_not_put_one_file_beside_older_shards(tmp_path):
     assert refused.status == 2 and "b-00000-of-00008" in refused.err and not target.exists()
     assert not run("convert", tmp_path / "b-*", target).status
     assert read(target) == NEW
+
+
+@pytest.mark.parametrize("append", [False, True])
+def test_a_writer_whose_visible_file_was_written_over_raises(tmp_path, append):
+    writer = rio.TFRecordWriter(tmp_path / "a", append=append)
+    writer.write({"id": 0})
+    writer.flush()
+    (tmp_path / "a").write_bytes(framed(map(example, NEW)))
+    writer.write({"id": 1})
+    with pytest.raises(OSError, match=r"Another writer|was changed"):
+        writer.close()
+    assert set(read(tmp_path / "a")) >= set(NEW)
