@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from recordio.example._batch import Batch, empty_batch
 from recordio.example._parser import Seeds, WaryParser
 from recordio.example._schema import Schema, SpecMapping
+from recordio.example.parse._plan import Mode
 from recordio.example.parse._wariness import Wariness
 from recordio.example.wire._block import Block
 from recordio.example.wire._packing import packed_payloads
@@ -22,7 +23,9 @@ Features: TypeAlias = "Mapping[str, Any] | Sequence[str] | type[bytes] | None"
 
 
 class Decode(Protocol):
-    def __call__(self, block: Block, sizes: Sequence[int], seeds: Seeds = None) -> list[Batch]: ...
+    def __call__(
+        self, block: Block, sizes: Sequence[int], seeds: Seeds = None, mode: Mode = "arrays"
+    ) -> list[Batch]: ...
 
 
 class Decoder(NamedTuple):
@@ -32,14 +35,11 @@ class Decoder(NamedTuple):
         features: The specs of what the batches hold.
         decode: Cuts a block into consecutive batches of the given sizes, which may be 0. It
             raises `ParseError` with a faulty row of the block as `record`.
-        decode_with_nulls: Where records may lack features: like `decode`, but such a record is
-            masked, or marked by `WithNulls`. Padded and variable-length features are ragged.
         has_python_steps: Whether it runs Python for each row, apart from what its codecs do.
     """
 
     features: Schema | type[bytes]
     decode: Decode
-    decode_with_nulls: Decode | None = None
     has_python_steps: bool = False
 
     @property
@@ -61,23 +61,19 @@ class Decoder(NamedTuple):
         )
 
     def decode_packed(self, block: Block) -> Batch:
-        """One batch for Arrow: with nulls, and with bytes and text as `PackedStrings`.
-
-        For this, a format's `decode_with_nulls`, or else its `decode`, takes `packed=True`.
-        """
-        decode: Callable[..., list[Batch]] = self.decode_with_nulls or self.decode
-        return decode(block, [len(block)], packed=True)[0]
+        """One batch for Arrow."""
+        return self.decode(block, [len(block)], mode="packed")[0]
 
 
 def example_decoder(features: SpecMapping, wariness: Wariness | None = None) -> Decoder:
     parser = WaryParser(features, wariness)
-    return Decoder(parser.features, parser._decode, parser._decode_with_nulls)
+    return Decoder(parser.features, parser._decode)
 
 
 def _whole_payloads(
-    block: Block, sizes: Sequence[int], seeds: Seeds = None, packed: bool = False
+    block: Block, sizes: Sequence[int], seeds: Seeds = None, mode: Mode = "arrays"
 ) -> list[Batch]:
-    column_of = packed_payloads if packed else payload_array
+    column_of = packed_payloads if mode == "packed" else payload_array
     bounds = itertools.pairwise(itertools.accumulate(sizes, initial=0))
     batches = [empty_batch() for _ in sizes]
     for batch, rows in zip(batches, bounds, strict=True):

@@ -17,7 +17,7 @@ from recordio.example._spec_bases import Spec
 from recordio.example.parse._column_plan import ColumnPlan, Stored
 from recordio.example.parse._finish import each_batch
 from recordio.example.parse._forms import absent, in_form
-from recordio.example.parse._plan import Plan, first_fault
+from recordio.example.parse._plan import Mode, Plan, first_fault
 from recordio.example.wire._block import Block
 
 Gather: TypeAlias = Callable[[Block, Sequence[int]], Iterable[list[Any]]]
@@ -60,25 +60,19 @@ def field_decoder(
     schema = Schema(features)
     if schema.sequence_features:
         raise SchemaError(f"{format.title} has no sequence features")
-    decoder = _FieldDecoder(format, schema)
-    return Decoder(schema, decoder.decode, functools.partial(decoder.decode, nulls=True))
+    return Decoder(schema, _FieldDecoder(format, schema))
 
 
 class _FieldDecoder:
     def __init__(self, format: RawColumns, schema: Schema) -> None:
         self._arguments = format, schema
-        self._modes = {(False, False): _Compiled(format, schema, False, False)}
+        self._modes = {"arrays": _Compiled(format, schema, "arrays")}
 
-    def decode(
-        self,
-        block: Block,
-        sizes: Sequence[int],
-        seeds: Seeds = None,
-        nulls: bool = False,
-        packed: bool = False,
+    def __call__(
+        self, block: Block, sizes: Sequence[int], seeds: Seeds = None, mode: Mode = "arrays"
     ) -> list[Batch]:
-        if (compiled := self._modes.get((nulls, packed))) is None:
-            compiled = self._modes[nulls, packed] = _Compiled(*self._arguments, nulls, packed)
+        if (compiled := self._modes.get(mode)) is None:
+            compiled = self._modes[mode] = _Compiled(*self._arguments, mode)
         drawn = seeds() if seeds and compiled.plan.wants_seeds else None
         try:
             return compiled.decode(drawn, block, sizes)
@@ -91,9 +85,9 @@ class _FieldDecoder:
 
 
 class _Compiled:
-    def __init__(self, format: RawColumns, schema: Schema, nulls: bool, packed: bool) -> None:
+    def __init__(self, format: RawColumns, schema: Schema, mode: Mode) -> None:
         fields = format.fields
-        self.plan = Plan(schema, nulls=nulls, packed=packed, converts=True, fields=fields)
+        self.plan = Plan(schema, mode=mode, converts=True, fields=fields)
         for column in self.plan.columns:
             if column.key in fields:
                 _check(column, fields[column.key])

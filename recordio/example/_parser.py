@@ -13,7 +13,7 @@ from recordio.example._batch import Batch, empty_batch
 from recordio.example._dtypes import Array, untensored
 from recordio.example._schema import Schema, SpecMapping
 from recordio.example.parse._decoder import BlockDecoder
-from recordio.example.parse._plan import Plan, first_fault
+from recordio.example.parse._plan import Mode, Plan, first_fault
 from recordio.example.parse._wariness import Wariness
 from recordio.example.wire._block import Block
 
@@ -35,11 +35,10 @@ class _Compiled:
         sequential: bool,
         single: bool,
         wariness: Wariness | None = None,
-        nulls: bool = False,
-        packed: bool = False,
+        mode: Mode = "arrays",
     ) -> None:
         converts = wariness is not None and wariness.converts
-        plan = Plan(schema, sequential, single, nulls, packed, converts)
+        plan = Plan(schema, sequential, single, mode, converts)
         for key, spec in schema.features.items():
             if wariness is None and spec._form == "padded" and spec._needs_key:  # As TensorFlow.
                 reason = "in an Example, FixedLenSequenceFeature needs allow_missing=True"
@@ -164,7 +163,7 @@ class Parser:
             Schema(features), single=False, merged=True, wariness=self._wariness
         )
         self._single: _Compiled | None = None
-        self._nullable: dict[bool, _Compiled] = {}
+        self._nullable: dict[Mode, _Compiled] = {}
 
     @property
     def features(self) -> Schema:
@@ -183,29 +182,25 @@ class Parser:
         return self._single.merged(block)
 
     def _decode(
-        self, block: Block, sizes: Sequence[int], seeds: Seeds = None, strict: bool = False
+        self,
+        block: Block,
+        sizes: Sequence[int],
+        seeds: Seeds = None,
+        mode: Mode = "arrays",
+        strict: bool = False,
     ) -> list[Batch]:
         """Decode consecutive batches of `sizes`, which share no memory.
 
         A ParseError's `record` is the first faulty row of `block`. `strict` is `BlockDecoder`'s.
         """
-        if self._batched.has_lists:
-            return list(map(_merge, self._batched.decode(block, sizes, dict, strict, seeds)))
-        return self._batched.decode(block, sizes, Batch, strict, seeds)
-
-    def _decode_with_nulls(
-        self,
-        block: Block,
-        sizes: Sequence[int],
-        seeds: Seeds = None,
-        packed: bool = False,
-        strict: bool = False,
-    ) -> list[Batch]:
-        if packed not in self._nullable:
-            self._nullable[packed] = _Compiled(
-                self.features, self._batched.has_lists, False, self._wariness, True, packed
+        compiled, has_lists = self._batched, self._batched.has_lists
+        if mode != "arrays":
+            compiled = self._nullable.get(mode) or self._nullable.setdefault(
+                mode, _Compiled(self.features, has_lists, False, self._wariness, mode)
             )
-        return self._nullable[packed].decode(block, sizes, Batch, strict, seeds)
+        elif has_lists:
+            return list(map(_merge, compiled.decode(block, sizes, dict, strict, seeds)))
+        return compiled.decode(block, sizes, Batch, strict, seeds)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.features,)

@@ -10,11 +10,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from recordio.errors import SchemaError
-from recordio.example._spec_bases import Spec
-from recordio.example._specs import FixedLenFeature, RawFeature
+from recordio.example._spec_arguments import open_shape
 from recordio.example.encode._table import Outline, Table
 from recordio.mindrecord._arguments import integer_in, new_path_of
-from recordio.mindrecord._conversion import mindrecord_schema
+from recordio.mindrecord._fields import NUMBER_TYPES, Field
 from recordio.mindrecord._header import MAX_SHARDS, Header
 from recordio.mindrecord._index import SUFFIX
 from recordio.mindrecord._leftovers import surplus_shards
@@ -22,13 +21,27 @@ from recordio.mindrecord._shards import shard_suffixes
 from recordio.mindrecord._writer import FileWriter
 
 
-def _spec_of(key: str, outline: Outline) -> Spec:
-    dtype, shape = outline.dtype, outline.shape
+def _field_of(key: str, outline: Outline) -> Field:
+    """The field that holds such values. Narrow types are widened."""
+    dtype, shape = (
+        outline.dtype,
+        [-1 if size is None else size for size in open_shape(outline.shape)],
+    )
     if not isinstance(dtype, np.dtype):
-        return FixedLenFeature([size or 1 for size in shape], dtype)
-    if shape.count(None) > 1:
+        if shape:
+            raise SchemaError("a MindRecord field holds one string, and not a list of them", key)
+        return Field(key, "string" if dtype is str else "bytes")
+    if shape.count(-1) > 1:
         raise SchemaError("its values vary in more than one dimension", key)
-    return RawFeature(shape, dtype)
+    if 0 in shape:
+        reason = f"a MindRecord array has no size of 0, found {shape}; keep such values as bytes"
+        raise SchemaError(reason, key)
+    for name in NUMBER_TYPES:
+        if (dtype.kind == "f") == name.startswith("float") and np.can_cast(dtype, name):
+            return Field(key, name, tuple(shape) or None)
+    if dtype != np.uint64:
+        raise SchemaError(f"a MindRecord cannot hold {dtype} values", key)
+    return Field(key, "int64", tuple(shape) or None)  # Writing refuses a value beyond it.
 
 
 class _ShardByShard(FileWriter):
@@ -65,7 +78,9 @@ class MindRecordBatchWriter:
         if outline.has_nulls:
             raise SchemaError("some records lack it", key)
         name = re.sub(r"[^0-9A-Za-z_]", "_", key)
-        kind = mindrecord_schema({name: _spec_of(key, outline)})[name]["type"]
+        if not name:
+            raise SchemaError("a MindRecord field needs a name", key)
+        kind = _field_of(key, outline).type
         is_number = isinstance(outline.dtype, np.dtype)
         return name, outline._replace(dtype=np.dtype(kind)) if is_number else outline
 
@@ -76,8 +91,8 @@ class MindRecordBatchWriter:
             raise SchemaError("there are no columns, and a MindRecord needs at least one")
         self._outlines = outlines
         self._writer = _ShardByShard(target, shards or 1, overwrite=True)
-        specs = {key: _spec_of(key, outline) for key, outline in outlines.items()}
-        self._writer.add_schema(mindrecord_schema(specs))
+        schema = {key: _field_of(key, outline).as_json() for key, outline in outlines.items()}
+        self._writer.add_schema(schema)
 
     def next_shard(self) -> None:
         self._writer.shard += 1

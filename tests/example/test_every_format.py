@@ -193,9 +193,9 @@ def test_a_new_codec_is_written_by_its_spec(tmp_path):
 
 
 @pytest.mark.parametrize("random", [False, True])
-@pytest.mark.parametrize("nulls", [False, True])
+@pytest.mark.parametrize("mode", ["arrays", "nulls"])
 @pytest.mark.parametrize("is_example", [False, True])
-def test_a_codec_gets_each_rows_seed_only_if_it_asks(is_example, nulls, random):
+def test_a_codec_gets_each_rows_seed_only_if_it_asks(is_example, mode, random):
     features, calls = {"data": DigitsFeature(random)}, []
     decoder = example_decoder(features) if is_example else decoder_for(features, tuple)
     block = Block.of(
@@ -207,7 +207,7 @@ def test_a_codec_gets_each_rows_seed_only_if_it_asks(is_example, nulls, random):
         calls.append(1)
         return np.array([1000, 2000, 3000], np.uint64)
 
-    batches = (decoder.decode_with_nulls if nulls else decoder.decode)(block, [1, 0, 2], seeds)
+    batches = decoder.decode(block, [1, 0, 2], seeds, mode)
     found = np.concatenate([batch["data"] for batch in batches]) - NUMBERS
     assert found.tolist() == [[random * seed] * 2 for seed in (1000, 2000, 3000)]
     assert len(calls) == random

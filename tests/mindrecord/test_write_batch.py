@@ -3,18 +3,12 @@ import pytest
 
 import recordio
 from recordio import (
-    FixedLenFeature,
-    ImageFeature,
-    OptionalFeature,
     RaggedArray,
-    RaggedFeature,
-    RawFeature,
     SparseArray,
-    SparseFeature,
-    VarLenFeature,
 )
+from recordio.example.encode._table import Outline
 from recordio.mindrecord import FileWriter
-from recordio.mindrecord._conversion import mindrecord_schema
+from recordio.mindrecord._batch_writer import MindRecordBatchWriter
 from tests.support.mindrecord import exact, random_rows, random_schema, read_rows, write_dataset
 
 LIST = {"type": "int64", "shape": [-1]}
@@ -27,7 +21,6 @@ def test_a_loaders_batches_copy_a_dataset(tmp_path, seed):
     rows = random_rows(rng, schema, 100)
     path = write_dataset(tmp_path / "old", schema, rows)
     with recordio.Loader(path, batch_size=33) as loader, FileWriter(tmp_path / "new") as writer:
-        assert mindrecord_schema(recordio.Dataset(path).features) == schema
         writer.add_schema(schema)
         for batch in loader:
             writer.write_batch(batch)
@@ -92,30 +85,33 @@ def test_a_bad_batch_writes_nothing(tmp_path, entry, column, message):
     assert read_rows(tmp_path / "data") == []
 
 
-def test_specs_become_a_schema():
-    specs = {
-        "a": FixedLenFeature((), "uint32"),
-        "b": OptionalFeature((2,), "float16"),
-        "c": VarLenFeature("bool"),
-        "d": ImageFeature((None, 4, 3)),
-    }
-    assert mindrecord_schema(specs) == {
-        "a": {"type": "int64"},
-        "b": {"type": "float32", "shape": [2]},
-        "c": {"type": "int32", "shape": [-1]},
-        "d": {"type": "int32", "shape": [-1, 4, 3]},
-    }
+@pytest.mark.parametrize(
+    ("given", "shape", "stored"),
+    [
+        ("uint32", (), "int64"),
+        ("uint64", (), "int64"),
+        ("float16", (2,), "float32"),
+        ("float64", (), "float64"),
+        ("bool", (None,), "int32"),
+        ("uint8", (None, 4, 3), "int32"),
+    ],
+)
+def test_a_converted_column_is_widened(given, shape, stored):
+    found = MindRecordBatchWriter.stored("a/b", {"a/b": Outline(np.dtype(given), shape)})
+    assert found == ("a_b", Outline(np.dtype(stored), shape))
 
 
-def test_every_spec_that_cannot_be_held_is_named():
-    specs = {
-        "a/b": FixedLenFeature((), "int64"),
-        "strings": RaggedFeature(bytes),
-        "nested": RaggedFeature("int64", partitions=[RaggedFeature.RowLengths("n")]),
-        "sparse": SparseFeature("i", "v", "int64", 3),
-        "complex": RawFeature((2,), "complex64"),
-        "image": ImageFeature(),
-    }
-    with pytest.raises(recordio.SchemaError) as caught:
-        mindrecord_schema(recordio.Schema(specs, {"steps": VarLenFeature("int64")}))
-    assert all(repr(key) in str(caught.value) for key in [*specs, "steps"])
+@pytest.mark.parametrize(
+    ("key", "outline", "message"),
+    [
+        ("", Outline(bytes), "needs a name"),
+        ("v", Outline(bytes, (None,)), "one string"),
+        ("v", Outline(np.dtype("int64"), (None, None)), "more than one dimension"),
+        ("v", Outline(np.dtype("int64"), (0,)), "no size of 0"),
+        ("v", Outline(np.dtype("complex64"), (2,)), "cannot hold complex64"),
+    ],
+)
+def test_a_column_that_cannot_be_held_is_named(key, outline, message):
+    with pytest.raises(recordio.SchemaError, match=message) as caught:
+        MindRecordBatchWriter.stored(key, {key: outline})
+    assert caught.value.key == key

@@ -182,7 +182,7 @@ class RecordSource(Source):
         decoder = self._decoder
         assert decoder is not None and isinstance(decoder.features, Schema)
         try:
-            (batch,) = (decoder.decode_with_nulls or decoder.decode)(block, [len(block)])
+            (batch,) = decoder.decode(block, [len(block)], mode="nulls")
         except ParseError as error:
             general = self.inputs.upkeep.columns()
             if general is not None and not self._varies:  # The first record was no guide.

@@ -25,7 +25,7 @@ from recordio.example.infer._summary import FeatureSummary, Place, Survey
 from recordio.example.infer._survey import KEY_LIMITS
 from recordio.example.parse._decoder import Leftover
 from recordio.example.parse._diagnose import COMPARED_KEYS, is_short_key, listed_keys
-from recordio.example.parse._plan import first_fault
+from recordio.example.parse._plan import Mode, first_fault
 from recordio.example.parse._wariness import NO_EXAMPLE, PAYLOADS, Wariness
 from recordio.example.wire._block import Block
 from recordio.example.wire._walk import feature_counts, step_counts
@@ -127,8 +127,7 @@ def inferred_decoder(survey: Survey, keys: Sequence[str] | None, files: Sequence
         for is_sequence in (False, True)
     )
     known = (context, lists) if keys is None or not schema else None
-    decode = _InferredParser(schema, known, twins_of(survey)).decode
-    return Decoder(schema, decode, functools.partial(decode, nulls=True))
+    return Decoder(schema, _InferredParser(schema, known, twins_of(survey)).decode)
 
 
 def decoder_of_any_lengths(schema: Schema) -> Decoder:
@@ -142,8 +141,8 @@ def decoder_of_any_lengths(schema: Schema) -> Decoder:
     context, lists = (
         frozenset(spec._value_key or name for name, spec in group.items()) for group in groups
     )
-    decode = _InferredParser(widened := Schema(*groups), (context, lists)).decode
-    return Decoder(widened, decode, functools.partial(decode, nulls=True))
+    widened = Schema(*groups)
+    return Decoder(widened, _InferredParser(widened, (context, lists)).decode)
 
 
 def stranger_error(survey: Survey, files: Sequence[str]) -> ParseError:
@@ -192,32 +191,25 @@ class _InferredParser:
         self._guard = None if known is None else Guard(known)
 
     def decode(
-        self,
-        block: Block,
-        sizes: Sequence[int],
-        seeds: Seeds = None,
-        nulls: bool = False,
-        packed: bool = False,
+        self, block: Block, sizes: Sequence[int], seeds: Seeds = None, mode: Mode = "arrays"
     ) -> list[Batch]:
         if self._known is not None and self._parser is not None:
             # Where the parser read everything, the guard's pass has nothing to find.
             with contextlib.suppress(Leftover, ParseError):
-                return self._parse(block, sizes, nulls, packed, strict=True)
+                return self._parse(block, sizes, mode, strict=True)
         row = len(block) if self._guard is None else self._guard.first_unexpected(block)
         if row == len(block):
-            return self._parse(block, sizes, nulls, packed)
-        parse = functools.partial(self._parse, nulls=nulls, packed=packed)
+            return self._parse(block, sizes, mode)
+        parse = functools.partial(self._parse, mode=mode)
         raise first_fault(self._refusal(block[row], row), parse, block, sizes)
 
     def _parse(
-        self, block: Block, sizes: Sequence[int], nulls: bool, packed: bool, strict: bool = False
+        self, block: Block, sizes: Sequence[int], mode: Mode, strict: bool = False
     ) -> list[Batch]:
         if self._parser is None:
             return [Batch() for _ in sizes]
         try:
-            if nulls:
-                return self._parser._decode_with_nulls(block, sizes, packed=packed, strict=strict)
-            return self._parser._decode(block, sizes, strict=strict)
+            return self._parser._decode(block, sizes, None, mode, strict)
         except ParseError as error:
             if not error._malformed and error.key is not None:
                 error.reason += f"; {SAMPLE_REMEDY}"

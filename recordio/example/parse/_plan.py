@@ -6,7 +6,7 @@ import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -20,6 +20,10 @@ from recordio.example.parse import _finish
 from recordio.example.parse._column_plan import ColumnPlan, Form, Result, Stored
 from recordio.example.wire._block import Block
 
+Mode: TypeAlias = Literal["arrays", "nulls", "packed"]
+"""What results look like. "nulls" is for tables: a record that lacks a feature is masked, or marked
+by `WithNulls`, and no row is padded. "packed" is that with bytes and text as `PackedStrings`."""
+
 _Reading: TypeAlias = "tuple[int, Callable[..., Any] | None]"
 """A result's main column, and the step that finishes it, if it needs one."""
 
@@ -27,15 +31,13 @@ _Reading: TypeAlias = "tuple[int, Callable[..., Any] | None]"
 class Plan:
     """The columns and results that a schema needs, in any format.
 
-    A result has its feature's key. But without `nulls`, a sequence feature's has
+    A result has its feature's key. But among "arrays", a sequence feature's has
     `("sequence", key)`, and its step counts have `("lengths", key)`.
 
     Args:
         sequential: The records are SequenceExamples.
         single: Results have no batch axis.
-        nulls: For tables: any value may be null, and no row is padded. The schema must be one
-            that is accepted without this.
-        packed: Bytes and text are `PackedStrings`.
+        mode: Any other than "arrays" needs a schema that "arrays" accepts.
         converts: Floats that are whole numbers may be read as integers.
         fields: What the records hold, in a format that says so.
 
@@ -48,8 +50,7 @@ class Plan:
         schema: Schema,
         sequential: bool = False,
         single: bool = False,
-        nulls: bool = False,
-        packed: bool = False,
+        mode: Mode = "arrays",
         converts: bool = False,
         fields: Mapping[str, Stored] | None = None,
     ) -> None:
@@ -58,8 +59,8 @@ class Plan:
         self.columns: list[ColumnPlan] = []
         self.results: list[Result] = []
         self.wants_seeds = any(spec._codec and spec._codec.wants_seeds for spec in schema.values())
-        self._sequential, self._single, self._nulls = sequential, single, nulls
-        self._packed, self._converts, self._fields = packed, converts, fields or {}
+        self._sequential, self._single, self._nulls = sequential, single, mode != "arrays"
+        self._packed, self._converts, self._fields = mode == "packed", converts, fields or {}
         # For each key that is read: its column, its first reader, and how that one reads it.
         self._readers: dict[tuple[str, bool], tuple[int, str, str]] = {}
         self._taken: set[int] = set()

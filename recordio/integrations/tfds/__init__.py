@@ -78,7 +78,7 @@ def _decoder(
                 raise SchemaError(f"the data set has only the features {known}", path)
         leaves = [leaf for leaf in leaves if any(_is_under(leaf, path) for path in features)]
     parser = NestedParser(leaves, decodes_images)
-    decoder = Decoder(parser.parser.features, parser.decode, None, parser.runs_python)
+    decoder = Decoder(parser.parser.features, parser.decode, parser.runs_python)
     return decoder, nested((leaf.path, leaf) for leaf in leaves)
 
 

@@ -23,6 +23,7 @@ from recordio.example._specs import (
     RawFeature,
 )
 from recordio.example.parse._finish import each_batch, row_holding, where_present
+from recordio.example.parse._plan import Mode
 from recordio.example.parse._wariness import Wariness
 from recordio.example.wire._block import Block
 from recordio.integrations.tfds._features import FeatureInfo, nested
@@ -44,7 +45,10 @@ class NestedParser:
         self.parser = WaryParser(specs, Wariness(converts=False))
         self.runs_python = any(isinstance(reader, _Encoded) for reader in self._readers)
 
-    def decode(self, block: Block, sizes: Sequence[int], seeds: Seeds = None) -> list[Batch]:
+    def decode(
+        self, block: Block, sizes: Sequence[int], seeds: Seeds = None, mode: Mode = "arrays"
+    ) -> list[Batch]:
+        assert mode == "arrays"  # Tables are read from paths, which give the stored keys.
         return each_batch(self._assemble, self.parser._decode(block, sizes, seeds), sizes)
 
     def _assemble(self, columns: Batch, *_: int) -> Batch:

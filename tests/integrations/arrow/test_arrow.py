@@ -166,7 +166,7 @@ def test_a_missing_feature_is_null(tmp_path, spec, value, row):
     assert "fixed_size" not in str(plain)
     decoder = pickle.loads(pickle.dumps(decoder_of(open_files(path, "auto", False), {"x": spec})))
     block = recordio.example.wire._block.Block.of(recordio.TFRecordReader(path))
-    (batch,) = decoder.decode_with_nulls(block, [3])
+    (batch,) = decoder.decode(block, [3], mode="nulls")
     assert record_batch(batch, plain)["x"].to_pylist() == [None, row, None]
 
 
