@@ -1,4 +1,5 @@
 import collections
+import copy
 import io
 import json
 import os
@@ -362,3 +363,13 @@ def test_a_file_that_gets_another_schema_between_epochs_is_read_by_it(tmp_path, 
     assert [batch["a"].tolist() for batch in loader] == [[1]]
     write({"b": {"type": "string"}}, {"b": "x"})
     assert [batch["b"].tolist() for batch in loader] == [["x"]]
+
+
+def test_a_shallow_copy_keeps_its_own_position(tmp_path):
+    loader = rio.Loader(write_numbered(tmp_path, [30]), ID, 10)
+    batches = iter(loader)
+    next(batches)
+    twin = copy.copy(loader)
+    twin.set_epoch(5)
+    assert next(batches)["id"][0] == 10
+    assert (loader.epoch, loader.state_dict()["step"], twin.epoch) == (0, 2, 5)
