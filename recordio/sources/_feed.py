@@ -106,7 +106,7 @@ class RecordFeed(Feed):
     def prepare(self, by_number: bool) -> None:
         _ = self.decoder
         if by_number:
-            self.source.prepare()
+            self.source.files.index.prepare()
 
     def make_batches(self, task: Task, batch_size: int, skips: bool) -> Outcome:
         return Batcher(self._load, self.decoder, self.source, batch_size, skips).run(task)

@@ -73,10 +73,6 @@ class Files(RecordSource):
                 return location.name
         return None
 
-    @property
-    def is_positional(self) -> bool:
-        return self.first_unseekable is None
-
     def seekable(self, lack: str) -> list[SeekableLocation]:
         """The locations, unless one is a pipe, of which `lack` is said."""
         seekable = []
@@ -104,12 +100,6 @@ class Files(RecordSource):
     def count_in(self, part: int) -> int:
         return int(self.index.starts[part + 1] - self.index.starts[part])
 
-    def mean_size(self) -> int:
-        return self.index.mean_size
-
-    def known_damage(self) -> list[Damage]:
-        return self.index.damage
-
     def fingerprint(self) -> str:
         return self._fingerprint
 
@@ -127,17 +117,6 @@ class Files(RecordSource):
         if locations == self.locations:
             return self
         return Files(locations, self._compression, self._format)
-
-    def confirm(self) -> None:
-        for location in self.locations:
-            location.confirm()
-
-    def prepare(self) -> None:
-        self.index.prepare()
-
-    def close(self) -> None:
-        if self._index is not None:
-            self._index.close()
 
     def fetch(self, numbers: Array) -> Loaded:
         return self.index.fetch(numbers)

@@ -55,9 +55,6 @@ class Source(abc.ABC):
     def confirm(self) -> None:  # noqa: B027
         """Raise if what was read may have come from another version of the data."""
 
-    def prepare(self) -> None:  # noqa: B027
-        """Do now what every worker that reads by number would otherwise do for itself."""
-
     def close(self) -> None:  # noqa: B027
         """Let go of what is open. The source stays usable."""
 
@@ -72,6 +69,24 @@ class RecordSource(Source):
 
     files: Files
     promised_count: int | None = None
+
+    @property
+    def is_positional(self) -> bool:
+        return self.files.first_unseekable is None
+
+    def mean_size(self) -> int:
+        return self.files.index.mean_size
+
+    def known_damage(self) -> list[Damage]:
+        return self.files.index.damage
+
+    def confirm(self) -> None:
+        for location in self.files.locations:
+            location.confirm()
+
+    def close(self) -> None:
+        if self.files.is_indexed:
+            self.files.index.close()
 
     @abc.abstractmethod
     def current(self, asks_stores: bool = True) -> RecordSource: ...

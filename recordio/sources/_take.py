@@ -42,10 +42,6 @@ class Take(RecordSource):
             self._promised = _starts(list(map(_size_of, ranges, totals)))
             self.promised_count = int(self._promised[-1])
 
-    @property
-    def is_positional(self) -> bool:
-        return self.files.is_positional
-
     @lazy
     def _numbering(self) -> tuple[Array, Array]:
         """Each range's first number and then the total, and what turns those into the files'."""
@@ -59,12 +55,6 @@ class Take(RecordSource):
     def count_in(self, part: int) -> int:
         return _size_of(self._ranges[part], self.files.count_in(part))
 
-    def mean_size(self) -> int:
-        return self.files.mean_size()
-
-    def known_damage(self) -> list[Damage]:
-        return self.files.known_damage()
-
     def fingerprint(self) -> str:
         bounds = [each[:2] for each in self._ranges]
         return hashlib.sha256(f"{self.files.fingerprint()} {bounds}".encode()).hexdigest()[:32]
@@ -72,15 +62,6 @@ class Take(RecordSource):
     def current(self, asks_stores: bool = True) -> Take:
         files = self.files.current(asks_stores)
         return self if files is self.files else Take(files, self._ranges)
-
-    def confirm(self) -> None:
-        self.files.confirm()
-
-    def prepare(self) -> None:
-        self.files.prepare()
-
-    def close(self) -> None:
-        self.files.close()
 
     def fetch(self, numbers: Array) -> Loaded:
         starts, shifts = self._numbering

@@ -211,3 +211,37 @@ def test_a_codec_gets_each_rows_seed_only_if_it_asks(is_example, mode, random):
     found = np.concatenate([batch["data"] for batch in batches]) - NUMBERS
     assert found.tolist() == [[random * seed] * 2 for seed in (1000, 2000, 3000)]
     assert len(calls) == random
+
+
+@pytest.mark.parametrize("order", [{}, {"shuffle": True}, {"shuffle": True, "shuffle_buffer": 9}])
+def test_a_loaders_seeds_follow_the_seed_the_epoch_and_the_place(tmp_path, order):
+    path = write(tmp_path, "tfrecord", data=[b"0,0"] * 60)
+
+    def loader(size=10, paths=path, **options):
+        return rio.Loader(paths, {"data": DigitsFeature(True)}, size, **order, **options)
+
+    def seeds(batches):
+        return [seed for batch in batches for seed in batch["data"][:, 0].tolist()]
+
+    ours = loader()
+    first, second = seeds(ours), seeds(ours)
+    assert len({*first, *second, *seeds(loader(seed=1))}) == 180
+    assert seeds(loader(4, threads=0)) == first
+    assert {seed for rank in range(3) for seed in seeds(loader(5, rank=rank, world_size=3))} == {
+        *first
+    }
+    resumed = loader()
+    resumed.load_state_dict(resumed.state_dict() | {"step": 2})
+    assert seeds(resumed) == first[20:]
+
+
+def test_a_skipped_row_leaves_the_others_their_seeds(tmp_path):
+    def seeds(payloads):
+        with rio.TFRecordWriter(tmp_path / "a") as writer:
+            for payload in payloads:
+                writer.write(payload)
+        loader = rio.Loader(tmp_path / "a", {"data": DigitsFeature(True)}, on_corrupt="skip")
+        return loader.peek()["data"][:, 0].tolist()
+
+    sound = {"data": b"0,0"}
+    assert seeds([sound, b"\xff", sound]) == seeds([sound] * 3)[::2]

@@ -80,7 +80,7 @@ class Runner:
             else:
                 for task in plan.tasks():
                     yield runners[0](task)
-            if plan.is_counted:  # A whole file's stream does it for itself.
+            if plan.is_counted:  # A whole part's stream does it for itself.
                 feed.source.confirm()
         except BaseException:
             self.close()
