@@ -215,10 +215,11 @@ def test_a_codec_gets_each_rows_seed_only_if_it_asks(is_example, mode, random):
 
 @pytest.mark.parametrize("order", [{}, {"shuffle": True}, {"shuffle": True, "shuffle_buffer": 9}])
 def test_a_loaders_seeds_follow_the_seed_the_epoch_and_the_place(tmp_path, order):
-    path = write(tmp_path, "tfrecord", data=[b"0,0"] * 60)
+    with rio.TFRecordWriter(path := tmp_path / "a") as writer:
+        writer.write_batch({"data": [b"0,0"] * 60})
 
-    def loader(size=10, paths=path, **options):
-        return rio.Loader(paths, {"data": DigitsFeature(True)}, size, **order, **options)
+    def loader(size=10, **options):
+        return rio.Loader(path, {"data": DigitsFeature(True)}, size, **order, **options)
 
     def seeds(batches):
         return [seed for batch in batches for seed in batch["data"][:, 0].tolist()]

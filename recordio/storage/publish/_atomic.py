@@ -179,6 +179,7 @@ class AtomicFile(WholeOrNothing):
     is_index = False
     guarded = True
     is_local = True
+    _inode = _size = -1  # Once it is published, what lies at `path` must have these.
 
     def __init__(self, path: str | os.PathLike[str], *, fsync: bool = False) -> None:
         self._name = os.fsdecode(path)
@@ -196,7 +197,6 @@ class AtomicFile(WholeOrNothing):
             flags = os.O_RDWR | os.O_CREAT | os.O_EXCL
             mode = 0o600 if older else 0o666 & ~_withheld_modes[-1]
             self._descriptor = os.open(self.hidden_path, flags, mode)
-        self._inode = self._size = -1
         if older:
             _inherit(self._descriptor, older)
 
