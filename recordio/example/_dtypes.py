@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import functools
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -97,6 +98,12 @@ def type_name(dtype: ValueType) -> str:
     if not isinstance(dtype, np.dtype):
         return dtype.__name__
     return dtype.name if dtype.isnative else dtype.str
+
+
+@functools.cache
+def integer_range(dtype: np.dtype[Any]) -> tuple[int, int]:
+    """The least and the greatest value of an integer or bool dtype."""
+    return (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
 
 
 def zero_of(dtype: ValueType) -> Any:

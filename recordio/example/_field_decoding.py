@@ -25,7 +25,7 @@ Gather: TypeAlias = Callable[[Block, Sequence[int]], Iterable[list[Any]]]
 
 A "view" is a `Block` of the values. Any other is the values in a row, with the rows' splits or the
 number that every row has. Strings are as the plan asks, and numbers in its dtype or the field's.
-A "fixed" column may instead be the finished array.
+A "fixed" column is instead the finished array, where the format's `finishes` says so.
 """
 
 
@@ -37,6 +37,7 @@ class RawColumns(Protocol):
     @property
     def fields(self) -> Mapping[str, Stored]: ...
     def unknown(self, key: str) -> SchemaError: ...
+    def finishes(self, plan: ColumnPlan) -> bool: ...
     def gatherer(self, plans: Sequence[ColumnPlan]) -> Gather: ...
 
 
@@ -93,19 +94,20 @@ class _Compiled:
                 _check(column, fields[column.key])
             elif column.required:
                 raise format.unknown(column.key)
-        self._stored = [column for column in self.plan.columns if column.key in fields]
+        stored = [column for column in self.plan.columns if column.key in fields]
+        self._raw = [each for each in enumerate(stored) if not format.finishes(each[1])]
         self._absent = [each for each in enumerate(self.plan.columns) if each[1].key not in fields]
-        self._gather = format.gatherer(self._stored)
+        self._gather = format.gatherer(stored)
 
     def decode(self, seeds: Array | None, block: Block, sizes: Sequence[int]) -> list[Batch]:
         return each_batch(functools.partial(self._finish, seeds), self._gather(block, sizes), sizes)
 
     def _finish(self, seeds: Array | None, parts: list[Any], first: int, rows: int) -> Batch:
-        for at, part in enumerate(parts):
-            if type(part) is tuple:
-                parts[at] = in_form(self._stored[at], part[0], part[1], rows)
-            elif type(part) is Block:
-                parts[at] = part, None
+        for at, plan in self._raw:
+            part = parts[at]
+            parts[at] = (
+                (part, None) if plan.form == "view" else in_form(plan, part[0], part[1], rows)
+            )
         for at, plan in self._absent:
             parts.insert(at, absent(plan, rows))
         parts.append(None if seeds is None else seeds[first : first + rows])

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from recordio.errors import SchemaError
-from recordio.example._dtypes import Array, ValueType, type_name, untensored
+from recordio.example._dtypes import Array, ValueType, integer_range, type_name, untensored
 
 ShapeLike: TypeAlias = "int | Iterable[int | None]"
 
@@ -121,7 +121,7 @@ def _default_item(item: Any, dtype: ValueType) -> Any:
         if isinstance(item, (int, float)):
             return item
     elif isinstance(item, int):
-        low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        low, high = integer_range(dtype)
         if low <= item <= high:
             return item
     raise SchemaError(f"default_value must hold {type_name(dtype)} values, found {item!r}")

@@ -65,6 +65,9 @@ class _Columns:
     def unknown(self, key: str) -> SchemaError:
         return SchemaError(f"there is no such field; the file has {self._layout.list_names()}", key)
 
+    def finishes(self, plan: ColumnPlan) -> bool:
+        return plan.form == "fixed" and kind_of(self.fields[plan.key].dtype) is plan.kind
+
     def gatherer(self, plans: Sequence[ColumnPlan]) -> Gather:
         layout = self._layout.narrowed({plan.key for plan in plans})
         decoder = ColumnDecoder(layout, map(self._column, plans))

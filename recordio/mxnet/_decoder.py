@@ -48,11 +48,17 @@ class _Columns:
             key,
         )
 
+    def finishes(self, plan: ColumnPlan) -> bool:
+        is_as_stored = plan.key == "data" or plan.dtype == np.uint64
+        return plan.form == "fixed" and not plan.shape and plan.key != "label" and is_as_stored
+
     def gatherer(self, plans: Sequence[ColumnPlan]) -> Gather:
-        return partial(_gather, plans)
+        return partial(_gather, [(plan, self.finishes(plan)) for plan in plans])
 
 
-def _gather(plans: Sequence[ColumnPlan], block: Block, sizes: Sequence[int]) -> Iterator[list[Any]]:
+def _gather(
+    plans: Sequence[tuple[ColumnPlan, bool]], block: Block, sizes: Sequence[int]
+) -> Iterator[list[Any]]:
     if sum(sizes) > len(block) or min(sizes, default=0) < 0:
         raise ValueError(f"cannot cut {len(block)} records into batches of {list(sizes)}")
     fields, start = Fields(block), 0
@@ -60,21 +66,25 @@ def _gather(plans: Sequence[ColumnPlan], block: Block, sizes: Sequence[int]) -> 
         hint = "features=bytes reads records that were not made by pack"
         raise _malformed(f"{header_fault(block[valid])}; {hint}", valid)
     for size in sizes:
-        yield [_column(plan, fields, start, start + size) for plan in plans]
+        yield [_column(plan, is_done, fields, start, start + size) for plan, is_done in plans]
         start += size
 
 
-def _column(plan: ColumnPlan, fields: Fields, start: int, stop: int) -> Any:
+def _column(plan: ColumnPlan, is_done: bool, fields: Fields, start: int, stop: int) -> Any:
     if plan.key == "label":
         if (width := fields.width) >= 0:
             return fields.label[start * width : stop * width].copy(), width
         splits = fields.splits[start : stop + 1]
         return fields.label[splits[0] : splits[-1]].copy(), splits - splits[0]
+    values: Any
     if plan.key != "data":
-        return getattr(fields, plan.key)[start:stop].copy(), 1
-    data = fields.data.cut(start, stop)
-    try:
-        return data if plan.form == "view" else (strings(data, plan.dtype is str, plan.packed), 1)
-    except ParseError as error:
-        error.record, error.key = start + (error.record or 0), plan.key
-        raise
+        values = getattr(fields, plan.key)[start:stop].copy()
+    elif plan.form == "view":
+        return fields.data.cut(start, stop)
+    else:
+        try:
+            values = strings(fields.data.cut(start, stop), plan.dtype is str, plan.packed)
+        except ParseError as error:
+            error.record, error.key = start + (error.record or 0), plan.key
+            raise
+    return values if is_done else (values, 1)

@@ -12,22 +12,24 @@ import numpy as np
 
 from recordio.errors import ParseError
 from recordio.example._arrays import RaggedArray
-from recordio.example._dtypes import Array, type_name, zero_of
+from recordio.example._dtypes import Array, integer_range, type_name, zero_of
 from recordio.example.parse._column_plan import ColumnPlan
 from recordio.example.parse._finish import check_multiples, refuse_counts, row_holding
 
 
 def in_form(plan: ColumnPlan, values: Any, bounds: Array | int, rows: int) -> Any:
     """`bounds` is the rows' splits, or the number of values that every row has."""
-    count = math.prod(plan.shape)
     if isinstance(plan.dtype, np.dtype) and values.dtype != plan.dtype:
         values = _converted(values, bounds, plan.dtype, plan.key)
-    if plan.form == "fixed" and isinstance(bounds, int) and bounds == count:
+    if not isinstance(bounds, int):
+        splits = bounds
+    elif plan.form == "fixed" and bounds == math.prod(plan.shape):
         return values.reshape(rows, *plan.shape)
-    splits = np.arange(rows + 1) * bounds if isinstance(bounds, int) else bounds
+    else:
+        splits = np.arange(rows + 1) * bounds
     if plan.form == "ragged":
         return values, splits, None, None, None, None
-    counts = np.diff(splits)
+    counts, count = splits[1:] - splits[:-1], math.prod(plan.shape)
     if plan.form == "sparse":
         owners = np.repeat(np.arange(rows), counts)
         indices = np.stack([owners, np.arange(len(values)) - splits[owners]], axis=1)
@@ -73,7 +75,7 @@ def _converted(stored: Array, bounds: Array | int, dtype: np.dtype[Any], key: st
 
 
 def _fits(stored: Array, dtype: np.dtype[Any]) -> Array:
-    least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    least, most = integer_range(dtype)
     if stored.dtype.kind == "u":
         return stored <= np.uint64(most)
     # One more than the greatest integer is a power of two, which a float holds exactly.

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from recordio.errors import SchemaError
-from recordio.example._dtypes import Array, ValueType, untensored
+from recordio.example._dtypes import Array, ValueType, integer_range, untensored
 from recordio.example.values._inputs import as_array, is_masked_array
 from recordio.example.values._narrowing import Changed, Refused, narrowed
 
@@ -169,7 +169,7 @@ def _cast_to_integers(value: Any, array: Array, dtype: np.dtype[Any]) -> Array:
         except TypeError:
             raise SchemaError(f"expected {dtype} values, found {array.dtype}") from None
         array = exact
-    low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    low, high = integer_range(dtype)
     for number in extremes:
         if not low <= number <= high:
             raise SchemaError(f"{number} does not fit {dtype}")
