@@ -14,6 +14,7 @@ from recordio.cli._reading import judged
 from recordio.cli._status import UsageError
 from recordio.cli._targets import check_target, is_stdout, local_paths, output_path, write_file
 from recordio.cli.output._json_values import json_line, to_json
+from recordio.cli.output._progress import Progress
 from recordio.cli.output._readable import readable
 from recordio.cli.output._terminal import counted, is_terminal, note, padded, say, width_of
 from recordio.containers._scan import blocks
@@ -85,21 +86,11 @@ def _print_all(records: Iterator[Shown], count: int) -> None:
 
 def _write_page(inputs: Inputs, records: Iterator[Shown], target: str, force: bool) -> None:
     from recordio.cli.commands._html import page
-    from recordio.cli.output._progress import Progress
 
     check_target(target, inputs.locations, force)
-    written = 0
-
-    def counting(progress: Progress) -> Iterator[Shown]:
-        nonlocal written
-        for record in records:
-            written += 1
-            progress.advance(1)
-            yield record
-
     more = f" and {counted(len(inputs.files) - 1, 'more file')}" if inputs.files[1:] else ""
     with as_private_as(local_paths(inputs.locations)), Progress("Drawing") as progress:
-        parts = page(inputs.locations[0].name + more, counting(progress))
+        parts = page(inputs.locations[0].name + more, progress.counting(records, lambda _: 1))
         write_file(target, (part.encode() for part in parts))
     if not is_stdout(target):
-        note(f"Wrote {counted(written, 'record')} to {target}")
+        note(f"Wrote {counted(progress.records, 'record')} to {target}")

@@ -85,16 +85,7 @@ def _write_text(inputs: Inputs, target: str, force: bool) -> None:
     if inputs.files[1:]:
         raise UsageError(f"a text index goes with one file, but {len(inputs.files)} are given")
     check_target(target, inputs.locations, force)
-    records = 0
-
-    def counting(progress: Progress) -> Iterator[bytes]:
-        nonlocal records
-        for chunk in chunks:
-            records += (lines := chunk.count(b"\n"))
-            progress.advance(lines)
-            yield chunk
-
     with Progress("Indexing") as progress:
-        write_file(target, counting(progress))
+        write_file(target, progress.counting(chunks, lambda chunk: chunk.count(b"\n")))
     if not is_stdout(target):
-        say(f"{inputs.locations[0].name}: {counted(records, 'record')}; wrote {target}")
+        say(f"{inputs.locations[0].name}: {counted(progress.records, 'record')}; wrote {target}")

@@ -126,11 +126,10 @@ def _readable_again(location: Location, target: Target, stack: contextlib.ExitSt
 def _copy(source: RecordSource, target: Target) -> int:
     total = None
     if source.options.shards:
-        total = 0
         with Progress("Counting", source.inputs.total_bytes()) as progress:
             for block in source.blocks():
-                total += len(block)
                 progress.advance(len(block), block.nbytes)
+        total = progress.records
     blocks = source.blocks()
     if target.has_side_files and (keys := own_keys(source.inputs)):
         tables = with_keys(joined(blocks), keys)
@@ -166,9 +165,7 @@ def _rewrite(source: Source, target: Target) -> tuple[int, dict[str, Outline]]:
 def _shuffled(tables: Iterable[Table], source: Source, target: Target) -> Iterator[Table]:
     def watched() -> Generator[Table, None, None]:
         with Progress("Shuffling") as progress:
-            for table in tables:
-                progress.advance(table.records)
-                yield table
+            yield from progress.counting(tables, lambda table: table.records)
 
     with contextlib.closing(watched()) as each:
         yield from shuffled(each, source.options.seed or 0, target.scratch_folder)

@@ -6,14 +6,16 @@ import contextlib
 import sys
 import threading
 import time
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, TypeVar
 
 from recordio.cli.output._terminal import byte_size, counted, is_terminal, overlays, printable
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
     from rich.live import Live
+
+Part = TypeVar("Part")
 
 # A command that ends sooner draws nothing, and does not load rich for it.
 _DELAY_SECONDS = 0.3
@@ -30,7 +32,7 @@ class Progress:
     def __init__(self, action: str, total_bytes: int | None = None) -> None:
         self._action = printable(action)
         self._total = total_bytes
-        self._records = self._bytes = 0
+        self.records = self._bytes = 0
         self._began = time.monotonic()
         self._counting = threading.Lock()
         self._drawing = threading.RLock()
@@ -40,8 +42,13 @@ class Progress:
 
     def advance(self, records: int, size: int = 0) -> None:
         with self._counting:
-            self._records += records
+            self.records += records
             self._bytes += size
+
+    def counting(self, parts: Iterable[Part], records_in: Callable[[Part], int]) -> Iterator[Part]:
+        for part in parts:
+            self.advance(records_in(part))
+            yield part
 
     def __enter__(self) -> Progress:
         if is_terminal(sys.stderr):
@@ -98,7 +105,7 @@ class Progress:
         from rich.table import Table
         from rich.text import Text
 
-        facts = [counted(self._records, "record")]
+        facts = [counted(self.records, "record")]
         if self._bytes:
             rate = int(self._bytes / (time.monotonic() - self._began))
             facts += [byte_size(self._bytes), f"{byte_size(rate)}/s"]
