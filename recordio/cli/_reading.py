@@ -11,14 +11,13 @@ from recordio._runtime._platform import usable_cores
 from recordio._runtime._threads import ordered_map
 from recordio.cli._inputs import Inputs
 from recordio.cli.output._progress import Progress
-from recordio.containers._scan import Records, between
+from recordio.containers._scan import Item, between
 from recordio.errors import CorruptRecordError, ParseError
 from recordio.example.wire._block import Block
 from recordio.sources._sift import faulty_rows
 from recordio.storage._damage import Damage
 
 Result = TypeVar("Result")
-Item = TypeVar("Item", bound="Records | Damage")
 
 Work: TypeAlias = Callable[[Block, bool], Result]
 """Takes records, and whether their file holds the format's usual payloads. It changes nothing."""
@@ -36,11 +35,11 @@ def examine(
     threads, done = _threads_for(inputs, file), 0
 
     def results(
-        items: Iterator[Records | Damage], start: int
+        items: Iterator[Item], start: int
     ) -> Generator[tuple[int, int, Result] | Damage, None, None]:
         is_usual, items = judged(inputs, items)
 
-        def run(item: Records | Damage) -> tuple[int, int, Result] | Damage:
+        def run(item: Item) -> tuple[int, int, Result] | Damage:
             if isinstance(item, Damage):
                 return item
             block, damage = item.load()
@@ -72,15 +71,11 @@ def examine(
             yield outcome if isinstance(outcome, Damage) else settle(*outcome)
 
 
-def _stream(inputs: Inputs, file: int, lazy: bool) -> Iterator[Records | Damage]:
-    return _with_refusal(lambda: inputs.source.stream(file, not lazy, lazy))
-
-
-def _with_refusal(stream: Callable[[], Iterator[Item]]) -> Iterator[Item | Damage]:
+def _stream(inputs: Inputs, file: int, lazy: bool) -> Iterator[Item]:
     """Make a file of another kind one more loss, so that the other files are still read."""
-    held: list[Item | Damage] = []  # Damage at the start, which a refusal explains better.
+    held: list[Item] = []  # Damage at the start, which a refusal explains better.
     try:
-        for number, item in enumerate(stream()):
+        for number, item in enumerate(inputs.source.stream(file, not lazy, lazy)):
             if not number and isinstance(item, Damage):
                 held = [item]
             else:

@@ -13,6 +13,7 @@ from recordio.cli.commands._report import Report, print_report, report_json
 from recordio.cli.output._json_values import json_line
 from recordio.cli.output._progress import Progress
 from recordio.cli.output._terminal import counted, note
+from recordio.containers._scan import scan
 from recordio.errors import ParseError, RecordIOError
 from recordio.example.infer._survey import KEY_LIMITS
 from recordio.example.wire._block import Block
@@ -76,7 +77,7 @@ def _shares(sample: int | None, files: int) -> list[int | None]:
 def _inspect_file(
     inputs: Inputs, progress: Progress, shares: list[int | None], file: int
 ) -> tuple[Facts, list[Damage], Compression | None]:
-    total, damage = Facts(), []
+    total, damage = Facts(), list[Damage]()
     if shares[file] == 0:
         return total, [], None
     compression = inputs.upkeep.compression(file)
@@ -89,12 +90,9 @@ def _inspect_file(
             faults = dict(malformed(inputs, block))
             return Facts.of(without(block, faults), columns, is_usual), [*faults.values()]
 
-    for result in examine(inputs, file, work, progress, shares[file]):
-        if isinstance(result, Damage):
-            damage.append(result)
-        else:
-            total.merge(result[0])
-            damage += result[1]
+    for facts, faults in scan(examine(inputs, file, work, progress, shares[file]), damage.append):
+        total.merge(facts)
+        damage += faults
     return total, damage, compression if total.records or not inputs.files[1:] else None
 
 

@@ -15,6 +15,7 @@ from recordio.cli.output._progress import Progress
 from recordio.cli.output._terminal import counted, note, say
 from recordio.containers._index import subject_of
 from recordio.containers._index_file import agrees_with, read_index
+from recordio.containers._scan import scan
 from recordio.errors import CorruptRecordError, ParseError, RecordIOError
 from recordio.example.wire._block import Block
 from recordio.storage._damage import Damage, warn_user
@@ -64,13 +65,10 @@ def _check_file(
         found = [damage for _, damage in malformed(inputs, block)] if checks else []
         return len(block) - len(found), found
 
-    records, faults = 0, []
-    for result in examine(inputs, file, check, progress):
-        if isinstance(result, Damage):
-            faults.append(result)
-        else:
-            records += result[0]
-            faults += result[1]
+    records, faults = 0, list[Damage]()
+    for intact, found in scan(examine(inputs, file, check, progress), faults.append):
+        records += intact
+        faults += found
     location = inputs.locations[file]
     if not (records or faults):
         warn_user(f"{location.name!r} holds no record")
