@@ -179,6 +179,7 @@ def _text_option(help: str, metavar: str, **limits: Any) -> Any:
 
 @command
 def convert(
+    context: typer.Context,
     sources: Annotated[
         list[str],
         typer.Argument(
@@ -247,25 +248,5 @@ def convert(
     from recordio.cli.convert import _command
     from recordio.cli.convert._source import Options
 
-    options = Options(
-        to=to,
-        shards=shards,
-        compression=compression,
-        shuffle=shuffle,
-        seed=seed,
-        keep=keep or (),
-        drop=drop or (),
-        rename=rename or (),
-        text=text or (),
-        round=round or (),
-        exact=exact,
-        delimiter=delimiter,
-        decimal=decimal,
-        encoding=encoding,
-        header_line=header_line,
-        footer_rows=footer_rows,
-        quotes=quotes,
-        class_level=class_level,
-        force=force,
-    )
-    _command.convert(sources, destination, options)
+    given = {name: value for name in Options._fields if (value := context.params[name]) is not None}
+    _command.convert(sources, destination, Options(**given))
