@@ -180,7 +180,7 @@ def _warn_of_unlisted(inputs: Inputs, folder: Folder) -> None:
     for path in filter(os.path.isfile, paths):
         with contextlib.suppress(OSError):
             if inputs.format.recognises(LocalFile(path).head):
-                note(f"warning: dataset_info.json lacks {path!r}, so it is not read", "yellow")
+                note(f"warning: dataset_info.json lacks {path!r}, so it is not read")
 
 
 def _shards_of(folder: Folder, on_incomplete: OnFault) -> list[Location]:
@@ -208,4 +208,4 @@ def _shards_of(folder: Folder, on_incomplete: OnFault) -> list[Location]:
 def warn_of_gap(error: RecordIOError) -> None:
     """An `on_incomplete` for commands that can go on."""
     reason = message_of(error).partition("; ")[0]  # The library's advice is about Python.
-    note(f"warning: {reason}, so only part of the set is read", "yellow")
+    note(f"warning: {reason}, so only part of the set is read")

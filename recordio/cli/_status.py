@@ -58,7 +58,7 @@ def exit_status(command: Callable[[], object]) -> int:
     try:
         with _unwinding_on_signals(), warnings.catch_warnings():
             warnings.simplefilter("default", UserWarning)  # They are part of the report.
-            warnings.showwarning = lambda message, *_, **__: note(f"warning: {message}", "yellow")
+            warnings.showwarning = lambda message, *_, **__: note(f"warning: {message}")
             try:
                 command()
             finally:
@@ -78,7 +78,7 @@ def exit_status(command: Callable[[], object]) -> int:
             raise
         _drop_unwritten()
         with contextlib.suppress(OSError):
-            note(f"error: {message_of(error)}", "red")
+            note(f"error: {message_of(error)}")
         return _status_of(error)
     return 0
 

@@ -41,7 +41,7 @@ def _store_beside(inputs: Inputs, force: bool) -> None:
         ):
             for each in damage:
                 is_damaged = True
-                note(f"error: {loss_text(each)}", "red")
+                note(f"error: {loss_text(each)}")
             say(summary)
     if is_damaged:
         raise Exit(FAULT)

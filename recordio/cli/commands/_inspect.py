@@ -60,7 +60,7 @@ def inspect(paths: Sequence[str], sample: int | None, as_json: bool) -> None:
     else:
         print_report(report)
     for gap in gaps:
-        note(f"error: {message_of(gap)}", "red")
+        note(f"error: {message_of(gap)}")
     _report_faults(report, facts, damage)
     if gaps:
         raise Exit(FAULT)
@@ -107,16 +107,15 @@ def _describer(inputs: Inputs) -> Callable[[Facts], Description]:
 
 def _report_faults(report: Report, facts: Facts, damage: list[Damage]) -> None:
     if facts.survey.too_many_keys:
-        note(f"warning: keys are left out, since there are more than {KEY_LIMITS}", "yellow")
+        note(f"warning: keys are left out, since there are more than {KEY_LIMITS}")
     for loss in damage[:_LISTED_LOSSES]:
-        note(f"error: {loss_text(loss)}", "red")
+        note(f"error: {loss_text(loss)}")
     if more := damage[_LISTED_LOSSES:]:
-        note(f"error: {counted(len(more), 'more damaged range')}; see `recordio verify`", "red")
+        note(f"error: {counted(len(more), 'more damaged range')}; see `recordio verify`")
     if strangers := report.description.strangers:
         note(
             f"error: found no valid {report.description.payload} in {strangers:,} of the records,"
-            " so the schema does not read those",
-            "red",
+            " so the schema does not read those"
         )
     if damage or strangers:
         raise Exit(FAULT)

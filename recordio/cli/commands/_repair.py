@@ -41,7 +41,7 @@ def repair(source: str, destination: str, force: bool, drop_malformed: bool) -> 
         blocks = salvage.blocks()
         first = list(itertools.islice(blocks, 1))
         if not first and salvage.losses:
-            note(f"error: found no intact record, so {destination!r} was not written", "red")
+            note(f"error: found no intact record, so {destination!r} was not written")
             raise Exit(FAULT)
         inputs.upkeep.copy(itertools.chain(first, blocks), target)
     origin = f" from {len(inputs.files)} files" if inputs.files[1:] else ""
@@ -52,14 +52,12 @@ def repair(source: str, destination: str, force: bool, drop_malformed: bool) -> 
     if salvage.malformed:
         note(
             f"warning: that includes {counted(salvage.malformed, 'record')} with a sound frame but"
-            f" no valid {inputs.upkeep.payload}; --drop-malformed leaves those out",
-            "yellow",
+            f" no valid {inputs.upkeep.payload}; --drop-malformed leaves those out"
         )
     if salvage.doubts:
         note(
             f"error: at {counted(salvage.doubts, 'damaged range')} the bytes do not prove what was"
-            f" a record; compare {destination!r} with what you expect, and keep the source",
-            "red",
+            f" a record; compare {destination!r} with what you expect, and keep the source"
         )
         raise Exit(FAULT)
 

@@ -176,11 +176,11 @@ class Plan:
     def _refuse(self, refusals: list[str], lacking: list[str]) -> None:
         title = self._writer.title
         for refusal in refusals[:_LISTED_REFUSALS]:
-            note(f"error: {title} cannot hold {refusal}", "red")
+            note(f"error: {title} cannot hold {refusal}")
         if more := refusals[_LISTED_REFUSALS:]:
-            note(f"error: nor can it hold {len(more):,} more columns", "red")
+            note(f"error: nor can it hold {len(more):,} more columns")
         for key in lacking:
-            note(f"error: {title} needs a column {key!r}; --rename OLD={key} names one so", "red")
+            note(f"error: {title} needs a column {key!r}; --rename OLD={key} names one so")
         note(
             "Nothing was written. --drop or --keep leave columns out, --rename names them anew, and"
             " --text keeps numbers as text."

@@ -64,8 +64,7 @@ class Notes:
 
     def show(self) -> None:
         for sentence, keys in self._keys.items():
-            line = f"{sentence}: {listed(keys)}" if keys else sentence
-            note(line, "yellow" if sentence.startswith("warning") else "")
+            note(f"{sentence}: {listed(keys)}" if keys else sentence)
 
 
 class Revised(Exception):

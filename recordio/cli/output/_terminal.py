@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, TextIO, TypeAlias
 
 if TYPE_CHECKING:
@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 Styled: TypeAlias = "str | tuple[str, str]"
 """Text, or text and a rich style such as "bold"."""
+
+_COLOURS = {"error": "red", "warning": "yellow"}
 
 overlays: list[Callable[[], AbstractContextManager[object]]] = []
 """For what is drawn below the last line: a way to take it off the screen for a moment."""
@@ -39,12 +41,12 @@ def say(*parts: Styled) -> None:
     _print(sys.stdout, parts)
 
 
-def note(text: str, style: str = "") -> None:
-    """Print one line on stderr."""
-    _print(sys.stderr, [(text, style)])
+def note(text: str) -> None:
+    """Print one line on stderr. One that starts with "error:" or "warning:" gets its colour."""
+    _print(sys.stderr, [(text, _COLOURS.get(text.partition(":")[0], ""))])
 
 
-def _print(stream: TextIO | None, parts: tuple[Styled, ...] | list[Styled]) -> None:
+def _print(stream: TextIO | None, parts: Sequence[Styled]) -> None:
     if stream is None:
         return
     pairs = [(part, "") if isinstance(part, str) else part for part in parts]
