@@ -43,17 +43,13 @@ def inspect(paths: Sequence[str], sample: int | None, as_json: bool) -> None:
         raise damage[0].error
     report = Report(
         paths=paths,
-        format=inputs.format.name,
-        title=inputs.upkeep.title,
+        inputs=inputs,
         compressions=sorted(compressions) or ["none"],
-        files=len(inputs.files),
-        size=sum(inputs.sizes) if inputs.sizes else None,
         records=facts.records,
         is_sampled=is_sampled,
         record_sizes=facts.sizes if inputs.upkeep.allows_any_payload else None,
         damaged_ranges=len(damage),
         description=describe(facts),
-        tfds=inputs.tfds,
     )
     if as_json:
         print(json_line(report_json(report), 2))

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from recordio.cli._inputs import Inputs
 from recordio.cli.commands import _tfds
 from recordio.cli.commands._facts import Description, Span
 from recordio.cli.output._json_values import to_json
@@ -16,7 +17,6 @@ from recordio.cli.output._terminal import byte_size, counted, padded, printable,
 from recordio.example._spec_bases import Spec
 from recordio.example._specs import FixedLenFeature
 from recordio.example.infer._summary import FeatureSummary
-from recordio.integrations.tfds._folder import Folder
 
 _LOOKS = {"png": "PNG", "jpeg": "JPEG", "tensor": "TensorProto"}
 _HEADINGS = ("feature", "type", "length", "present", "values")
@@ -26,17 +26,13 @@ _WIDEST_KEY = 60
 @dataclasses.dataclass
 class Report:
     paths: Sequence[str]
-    format: str
-    title: str
+    inputs: Inputs
     compressions: Sequence[str]
-    files: int
-    size: int | None
     records: int
     is_sampled: bool
     record_sizes: Span
     damaged_ranges: int
     description: Description
-    tfds: Folder | None
 
 
 def _lengths(feature: FeatureSummary) -> Span:
@@ -50,15 +46,15 @@ def _present(feature: FeatureSummary) -> int:
 
 
 def report_json(report: Report) -> Any:
-    description = report.description
+    description, inputs = report.description, report.inputs
     return to_json(
         {
-            "format": report.format,
+            "format": inputs.format.name,
             "compression": "mixed" if report.compressions[1:] else report.compressions[0],
             "records": report.records,
             "payload": description.payload,
-            "files": report.files,
-            "bytes": report.size,
+            "files": len(inputs.files),
+            "bytes": inputs.sizes and sum(inputs.sizes),
             "record_bytes": report.record_sizes,
             "sampled": report.is_sampled,
             "damaged_ranges": report.damaged_ranges,
@@ -68,7 +64,7 @@ def report_json(report: Report) -> Any:
                 for name, feature in description.features.items()
             },
             "schema": "".join(f"{line}\n" for line in schema_lines(description)),
-            "tfds": report.tfds and _tfds.as_json(report.tfds),
+            "tfds": inputs.tfds and _tfds.as_json(inputs.tfds),
         }
     )
 
@@ -138,7 +134,7 @@ def _alternative(feature: FeatureSummary, spec: Spec) -> str:
 
 
 def print_report(report: Report) -> None:
-    description, tfds = report.description, report.tfds
+    description, tfds = report.description, report.inputs.tfds
     for label, text in [*(_tfds.overview(tfds) if tfds else ()), *_overview(report)]:
         say((padded(label, 13), "bold"), text)
     if tfds:
@@ -158,7 +154,7 @@ def print_report(report: Report) -> None:
 
 
 def _source_code(report: Report) -> str:
-    if report.tfds:
+    if report.inputs.tfds:
         return "shards"
     code = repr(report.paths[0] if len(report.paths) == 1 else list(report.paths))
     # A URL may carry a password or a token.
@@ -177,12 +173,11 @@ def _print_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None
 
 
 def _overview(report: Report) -> Iterator[tuple[str, str]]:
-    yield "Format", report.title
+    inputs = report.inputs
+    yield "Format", inputs.upkeep.title
     yield "Compression", " and ".join(report.compressions)
-    yield (
-        "Files",
-        f"{report.files:,}" + ("" if report.size is None else f" ({byte_size(report.size)})"),
-    )
+    size = f" ({byte_size(sum(inputs.sizes))})" if inputs.sizes else ""
+    yield "Files", f"{len(inputs.files):,}{size}"
     records = f"{report.records:,}" + " in the sample" * report.is_sampled
     if report.record_sizes:
         records += f" ({_span(report.record_sizes, byte_size)} each)"
