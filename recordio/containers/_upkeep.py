@@ -111,6 +111,10 @@ class Upkeep(abc.ABC):
         """The side file, if there is one that may name the records other than by counting them."""
         return None
 
+    def record_keys(self, file: int) -> dict[int, bytes] | None:
+        """The key of each record by its position, if that side file gives each exactly one."""
+        return None
+
     def index_faults(self, file: int) -> Iterator[CorruptRecordError]:
         """Compare the indexes of other tools with an undamaged local file."""
         return iter(())

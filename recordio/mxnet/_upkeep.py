@@ -86,7 +86,6 @@ class RecUpkeep(Upkeep):
         return None
 
     def record_keys(self, file: int) -> dict[int, bytes] | None:
-        """The key of each record by its position, if a local .idx gives each exactly one."""
         location = self._locations[file]
         idx = idx_beside(location.name)
         if location.local_path is None or not os.path.isfile(idx) or self._disagreement(file, idx):

@@ -19,15 +19,8 @@ _KEY_COLUMN = "key"
 
 
 @runtime_checkable
-class KeyedUpkeep(Protocol):
-    """What an `Upkeep` also offers if its format's index may have keys of its own."""
-
-    def record_keys(self, file: int) -> dict[int, bytes] | None: ...
-
-
-@runtime_checkable
 class KeyedWriter(Protocol):
-    """What the batch writer of such a format also offers."""
+    """What a batch writer also offers if its format's index may have keys of its own."""
 
     def write_keyed(self, block: Block, keys: Iterable[bytes]) -> None: ...
 
@@ -39,9 +32,9 @@ def indexes_with_keys(inputs: Inputs) -> list[str]:
 
 def own_keys(inputs: Inputs) -> Keys | None:
     """All keys, if they do more than count, each record has one, and no two share one."""
-    if not isinstance(upkeep := inputs.upkeep, KeyedUpkeep) or not indexes_with_keys(inputs):
+    if not indexes_with_keys(inputs):
         return None
-    found = [keys for keys in map(upkeep.record_keys, inputs.files) if keys is not None]
+    found = [keys for keys in map(inputs.upkeep.record_keys, inputs.files) if keys is not None]
     distinct = {key for keys in found for key in keys.values()}
     is_whole = len(found) == len(inputs.files) and len(distinct) == sum(map(len, found))
     return found if is_whole else None
