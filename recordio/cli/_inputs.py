@@ -22,7 +22,7 @@ from recordio.sources._formats import LISTING, find_files
 from recordio.storage._each_file import REMOTE_THREADS
 from recordio.storage._listing import Listing
 from recordio.storage._local_file import LocalFile
-from recordio.storage._location import Location, SeekableLocation
+from recordio.storage._location import Location
 from recordio.storage.publish import HIDDEN_SUFFIX
 from recordio.storage.remote._url import is_url, public_name, without_file_scheme
 
@@ -108,10 +108,14 @@ class Inputs:
     @lazy
     def sizes(self) -> list[int] | None:
         """The size of each file, unless one is a pipe."""
-        seekable = [each for each in self.locations if isinstance(each, SeekableLocation)]
-        return (
-            [each.stamp().size for each in seekable] if len(seekable) == len(self.files) else None
-        )
+        if self.source.is_live:
+            return None
+        return [each.stamp().size for each in self.source.seekable("it has no size")]
+
+    def side_files(self) -> list[Location]:
+        """Where the format's own indexes of the local files lie, or would."""
+        names = (each.name for each in self.locations if isinstance(each, LocalFile))
+        return [LocalFile(side) for name in names for side in self.upkeep.side_files(name)]
 
     def total_bytes(self) -> int | None:
         """What the records' sizes add up to, if that is known without a request for each file."""

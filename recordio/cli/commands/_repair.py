@@ -24,7 +24,6 @@ from recordio.example.wire._block import Block
 from recordio.sources._formats import formats
 from recordio.sources._sift import without
 from recordio.storage._damage import Damage
-from recordio.storage._local_file import LocalFile
 from recordio.storage.publish import as_private_as
 from recordio.storage.remote._url import public_name
 
@@ -81,10 +80,8 @@ def _refuse_misleading_name(inputs: Inputs, name: str) -> None:
 
 
 def _check_targets(inputs: Inputs, target: str, force: bool) -> None:
-    side_files = inputs.upkeep.side_files
-    local = (each.name for each in inputs.locations if isinstance(each, LocalFile))
-    sides = [LocalFile(side) for name in local for side in side_files(name)]
-    for path in (target, *side_files(target)):
+    sides = inputs.side_files()
+    for path in (target, *inputs.upkeep.side_files(target)):
         check_target(path, [*inputs.locations, *sides], force)
         if any(os.path.realpath(path) == os.path.realpath(side.name) for side in sides):
             raise UsageError(f"{path!r} would pass for the source's index; choose another name")

@@ -28,7 +28,6 @@ from recordio.example.parse._wariness import Wariness
 from recordio.example.wire._block import Block
 from recordio.sources._decoders import decoder_of
 from recordio.sources._tables import joined
-from recordio.storage._local_file import LocalFile
 from recordio.storage._location import Location
 
 
@@ -50,10 +49,6 @@ class RecordSource(Source):
     def blocks(self, files: slice = slice(None)) -> Iterator[Block]:
         for file in self.inputs.files[files]:
             yield from blocks(self.inputs.source.stream(file, False))
-
-    def side_files(self) -> list[Location]:
-        names = (each.name for each in self.locations if isinstance(each, LocalFile))
-        return [LocalFile(side) for name in names for side in self.inputs.upkeep.side_files(name)]
 
     def report_hidden(self, records: int) -> None:
         """Say so if the files store more records than `blocks` gave."""
