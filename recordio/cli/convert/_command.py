@@ -61,14 +61,13 @@ def convert(sources: Sequence[str], destination: str, options: Options) -> None:
         else:
             again = [_readable_again(each, target, stack) for each in locations]
             source = kind(again, options, notes)
-        copies = copies and isinstance(source, RecordSource) and source.suits_a_copy()
-        if copies and isinstance(source, RecordSource):
+        if copies and isinstance(source, RecordSource) and source.suits_a_copy():
             count = _copy(source, target)
+            source.report_hidden(count)
         else:
             count, outlines = _rewrite(source, target)
-        if isinstance(source, RecordSource):
-            source.report_hidden(count)
-            if not copies:
+            if isinstance(source, RecordSource):
+                source.report_hidden(count)
                 source.report_keys()
     notes.show()
     _report(target, count, outlines)

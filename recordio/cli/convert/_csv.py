@@ -49,7 +49,6 @@ class CsvSource(Source):
         given: dict[str, object] = {}
         is_stale = False
         for file in self._files:
-            file.report(self.notes)
             for lines, rows in file.pieces(self.notes):
                 every = zip(file.names, zip(*rows, strict=True), strict=bool(rows))
                 cells = {name: each for name, each in every if name in self._columns}

@@ -200,12 +200,10 @@ class CsvFile:
             seen.add(wanted)
             self.names.append(name)
 
-    def report(self, notes: Notes) -> None:
-        for remark in self._remarks:
-            notes.warn(remark)
-
     def pieces(self, notes: Notes) -> Iterator[tuple[list[int], list[list[str]]]]:
         """Some rows, with a cell for each name, and the number of each one's line."""
+        for remark in self._remarks:
+            notes.warn(remark)
         lines: list[int] = []
         rows: list[list[str]] = []
         size, width, row = 0, len(self.names), None

@@ -74,7 +74,8 @@ class Plan:
         if profile.records and not names:
             raise SchemaError("the records have no values, or all their columns were left out")
         outlines = {name: profile.columns[key].outline for name, key in names.items()}
-        spare = {key for key in source.added if not is_named(key, source.options.keep)}
+        keep = source.options.keep
+        spare = {key for key in source.added if not is_named(key, keep)}
         needed = {name: outlines[name] for name, key in names.items() if key not in spare}
         no_place = f"{writer.title} has no place for these, so they were left out"
         self.gives_payloads = issubclass(writer, PayloadWriter) and needed in (
@@ -92,9 +93,7 @@ class Plan:
             try:
                 self._add(key, name, outlines, profile.columns[key])
             except SchemaError as error:
-                if key in source.added | set(source.extras) and not is_named(
-                    key, source.options.keep
-                ):
+                if key in spare or (key in source.extras and not is_named(key, keep)):
                     notes.add(no_place, key)
                 else:
                     refusals.append(self._refusal(key, profile.columns[key], error.reason))

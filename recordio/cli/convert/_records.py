@@ -39,12 +39,9 @@ class RecordSource(Source):
         # Fields that the format has, but that a Loader leaves out. They count once they are used.
         self._unused: set[str] = set()
         self._varies = False
-
-    @property
-    def holds_float64(self) -> bool:
         wide = Outline(np.dtype(np.float64))
         _, stored = self.inputs.format.batch_writer().stored("label", {"label": wide})
-        return stored.dtype == wide.dtype
+        self.holds_float64 = stored.dtype == wide.dtype
 
     def blocks(self, files: slice = slice(None)) -> Iterator[Block]:
         for file in self.inputs.files[files]:

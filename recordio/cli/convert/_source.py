@@ -86,6 +86,8 @@ class Source(abc.ABC):
 
     is_decimal: ClassVar[bool] = False
     """Whether its floats were written in digits, so that those are all there is to keep."""
+    holds_float64 = True
+    """Whether a decimal that is converted to this format stays a float64."""
     extras: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, locations: Sequence[Location], options: Options, notes: Notes) -> None:
@@ -95,11 +97,6 @@ class Source(abc.ABC):
         self.keys: dict[str, None] = {}
         self.added: set[str] = set()
         self.partitions = Partitions([location.name for location in locations])
-
-    @property
-    def holds_float64(self) -> bool:
-        """Whether a decimal that is converted to this format stays a float64."""
-        return True
 
     def wants(self, key: str) -> bool:
         self.keys[key] = None
