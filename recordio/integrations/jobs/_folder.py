@@ -7,7 +7,6 @@ import errno
 import functools
 import os
 from collections.abc import Awaitable, Callable, Iterable
-from typing import Protocol
 
 from recordio.storage.publish import sync_name
 from recordio.storage.publish._remote_output import ATOMIC_UPLOADS, writable_address
@@ -17,29 +16,8 @@ from recordio.storage.remote._retry import retrying
 from recordio.storage.remote._url import is_url, public_name
 
 
-class Folder(Protocol):
+def folder_at(path: str) -> _LocalFolder | _RemoteFolder:
     """Names are relative to it, and may have a slash. It pickles."""
-
-    def path_of(self, name: str) -> str: ...
-
-    def entries(self, subfolder: str = "") -> dict[str, bool]:
-        """The names in it, and whether each is a folder. A missing folder has none."""
-
-    def make(self, subfolder: str) -> None: ...
-
-    def move(self, pairs: Iterable[tuple[str, str]]) -> None:
-        """Rename files. When it raises, none is still under way."""
-
-    def remove(self, names: Iterable[str]) -> None:
-        """Delete files, if they are there."""
-
-    def remove_empty(self, subfolder: str) -> None: ...
-
-    def sync(self) -> None:
-        """Wait until the names are on the disk."""
-
-
-def folder_at(path: str) -> Folder:
     return _RemoteFolder(path) if is_url(path) else _LocalFolder(path)
 
 
@@ -52,6 +30,7 @@ class _LocalFolder:
         return os.path.join(self._path, name)
 
     def entries(self, subfolder: str = "") -> dict[str, bool]:
+        """The names in it, and whether each is a folder. A missing folder has none."""
         try:
             with os.scandir(self.path_of(subfolder)) as found:
                 return {entry.name: entry.is_dir() for entry in found}
@@ -62,10 +41,12 @@ class _LocalFolder:
         os.makedirs(self.path_of(subfolder), exist_ok=True)
 
     def move(self, pairs: Iterable[tuple[str, str]]) -> None:
+        """Rename files. When it raises, none is still under way."""
         for source, target in pairs:
             os.replace(self.path_of(source), self.path_of(target))
 
     def remove(self, names: Iterable[str]) -> None:
+        """Delete files, if they are there."""
         for name in names:
             with contextlib.suppress(FileNotFoundError):
                 os.unlink(self.path_of(name))
@@ -74,10 +55,13 @@ class _LocalFolder:
         os.rmdir(self.path_of(subfolder))
 
     def sync(self) -> None:
+        """Wait until the names are on the disk."""
         sync_name(self.path_of("."))
 
 
 class _RemoteFolder:
+    """Like `_LocalFolder`."""
+
     def __init__(self, url: str) -> None:
         self._url = url.rstrip("/")
         self._address = store, path, _ = writable_address(self._url)
