@@ -165,16 +165,12 @@ def describe_fields(facts: Facts, payload: str, widest: Any, usual: Any) -> Desc
     features, specs = {}, {}
     for key, spec in widest.items():
         feature = found.get(key) or _numbers(key, RaggedArray(np.empty(0), [0]))
-        features[key] = dataclasses.replace(feature, kinds={_type_of(spec): _ANYWHERE})
+        features[key] = dataclasses.replace(feature, kinds={type_name(spec.dtype): _ANYWHERE})
         if key in usual:
             specs[key] = usual[key] if _fits(feature, usual[key]) else spec
         elif feature.range not in (None, (0, 0)):
             specs[key] = spec
     return Description(payload, facts.opaque, features, Schema(specs))
-
-
-def _type_of(spec: Spec) -> str:
-    return spec.dtype.__name__ if isinstance(spec.dtype, type) else type_name(spec.dtype)
 
 
 def _fits(feature: FeatureSummary, spec: Spec) -> bool:
