@@ -21,6 +21,7 @@ from recordio.cli.convert._records import RecordSource
 from recordio.cli.convert._shuffle import shuffled
 from recordio.cli.convert._source import Notes, Options, Revised, Source, source_changed
 from recordio.cli.convert._target import Target
+from recordio.cli.convert._text import stored_chunks
 from recordio.cli.output._progress import Progress
 from recordio.cli.output._terminal import counted, note, say
 from recordio.containers._batch_writer import PayloadWriter
@@ -31,7 +32,6 @@ from recordio.sources._tables import joined
 from recordio.storage._location import Location, Pipe, SeekableObject
 from recordio.storage.publish import as_private_as
 
-_SPOOL_SIZE = 1 << 20
 _LISTED_COLUMNS = 12
 
 
@@ -113,11 +113,7 @@ def _readable_again(location: Location, target: Target, stack: contextlib.ExitSt
     if not isinstance(location, Pipe):
         return location
     file = stack.enter_context(tempfile.TemporaryFile(dir=target.scratch_folder))  # noqa: SIM115
-    pipe = location.open()
-    while chunk := pipe.take(_SPOOL_SIZE):
-        file.write(chunk)
-    if pipe.failure:
-        raise pipe.failure
+    file.writelines(stored_chunks(location))
     file.flush()
     return SeekableObject(file, location.name, 0)
 

@@ -29,16 +29,18 @@ def line_error(name: str, line: int, reason: str, key: str | None = None) -> Par
     return ParseError(f"line {line}{column}: {reason}", name)
 
 
-def _content(location: Location) -> Iterator[bytes]:
+def stored_chunks(location: Location) -> Iterator[bytes]:
     source = location.open()
+    while chunk := source.take(_READ_SIZE):
+        yield chunk
+    if source.failure:
+        raise source.failure
+
+
+def _content(location: Location) -> Iterator[bytes]:
+    is_packed = location.head.startswith(GZIP_MAGIC)
     try:
-        if location.head.startswith(GZIP_MAGIC):
-            yield from inflated(source, "gzip")
-            return
-        while chunk := source.take(_READ_SIZE):
-            yield chunk
-        if source.failure:
-            raise source.failure
+        yield from inflated(location.open(), "gzip") if is_packed else stored_chunks(location)
     except CorruptRecordError as error:
         error.path = location.name
         raise
