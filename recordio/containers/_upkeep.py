@@ -47,7 +47,6 @@ class Upkeep(abc.ABC):
     """Whether finding the records means reading them, so that a stored index saves time."""
 
     def __init__(self, container: Container) -> None:
-        self.title = container.title
         self._container, self._locations = container, container.locations
 
     @abc.abstractmethod

@@ -81,7 +81,7 @@ def _index_file(
 def _write_text(inputs: Inputs, target: str, force: bool) -> None:
     chunks = inputs.upkeep.text_index(0)
     if chunks is None:
-        raise UsageError(f"{inputs.upkeep.title} files have an index of their own; leave out -o")
+        raise UsageError(f"{inputs.format.title} files have an index of their own; leave out -o")
     if inputs.files[1:]:
         raise UsageError(f"a text index goes with one file, but {len(inputs.files)} are given")
     check_target(target, inputs.locations, force)

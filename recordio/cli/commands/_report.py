@@ -174,7 +174,7 @@ def _print_table(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> None
 
 def _overview(report: Report) -> Iterator[tuple[str, str]]:
     inputs = report.inputs
-    yield "Format", inputs.upkeep.title
+    yield "Format", inputs.format.title
     yield "Compression", " and ".join(report.compressions)
     size = f" ({byte_size(sum(inputs.sizes))})" if inputs.sizes else ""
     yield "Files", f"{len(inputs.files):,}{size}"

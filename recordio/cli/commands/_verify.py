@@ -101,7 +101,7 @@ def _fault_json(fault: Damage) -> dict[str, Any]:
 
 def _conclude(inputs: Inputs, records: int, faults: list[Damage]) -> None:
     upkeep = inputs.upkeep
-    files = counted(len(inputs.files), f"{upkeep.title} file")
+    files = counted(len(inputs.files), f"{inputs.format.title} file")
     if not faults:
         say(("OK", "bold green"), f": {counted(records, 'record')} in {files}")
         if not upkeep.has_checksums:
