@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from recordio.cli._inputs import Inputs, open_inputs, warn_of_gap
-from recordio.cli._reading import loss_text
 from recordio.cli._status import FAULT, Exit, UsageError
 from recordio.cli._targets import check_target, is_stdout, local_paths, output_path, write_file
 from recordio.cli.output._progress import Progress
@@ -15,7 +14,6 @@ from recordio.containers._index import subject_of
 from recordio.containers._index_cache import store_index
 from recordio.errors import CorruptRecordError, ParseError
 from recordio.example._dtypes import Array
-from recordio.storage._damage import Damage
 from recordio.storage._listing import INDEX_SUFFIX
 from recordio.storage._local_file import LocalFile
 from recordio.storage.publish import as_private_as, blaming
@@ -36,12 +34,10 @@ def _store_beside(inputs: Inputs, force: bool) -> None:
             raise UsageError(f"{location.name!r} is no local file, so no index can lie beside it")
     is_damaged = False
     with Progress("Indexing", inputs.total_bytes()) as progress:
-        for summary, damage in inputs.each_file(
-            functools.partial(_index_file, inputs, progress, force)
-        ):
-            for each in damage:
+        for summary, error in inputs.each_file(partial(_index_file, inputs, progress, force)):
+            if error is not None:
                 is_damaged = True
-                note(f"error: {loss_text(each)}")
+                note(f"error: {error}")
             say(summary)
     if is_damaged:
         raise Exit(FAULT)
@@ -49,7 +45,7 @@ def _store_beside(inputs: Inputs, force: bool) -> None:
 
 def _index_file(
     inputs: Inputs, progress: Progress, force: bool, file: int
-) -> tuple[str, list[Damage]]:
+) -> tuple[str, Exception | None]:
     location, upkeep = inputs.locations[file], inputs.upkeep
     assert isinstance(location, LocalFile)
     records = 0
@@ -71,11 +67,11 @@ def _index_file(
                 pass
         written += upkeep.rebuild_index(file, force)
     except (CorruptRecordError, ParseError) as error:
-        return f"{location.name}: not indexed, since it needs repair", [Damage(error, None)]
+        return f"{location.name}: not indexed, since it needs repair", error
     kept = [side for side in upkeep.side_files(location.name) if side not in written]
     actions = [f"wrote {' and '.join(written)}"] if written else []
     actions += [f"kept {side}, which is sound" for side in kept]
-    return f"{location.name}: {counted(records, 'record')}; {'; '.join(actions)}", []
+    return f"{location.name}: {counted(records, 'record')}; {'; '.join(actions)}", None
 
 
 def _write_text(inputs: Inputs, target: str, force: bool) -> None:
