@@ -15,9 +15,9 @@ from recordio.integrations.tfds._features import FeatureInfo, fields_of, leaves_
 from recordio.storage._listing import Listing
 from recordio.storage._location import SeekableLocation
 from recordio.storage._paths import expand_paths
+from recordio.storage._side_files import CATALOGUE
 from recordio.storage.remote._url import has_query, is_url, public_name, without_file_scheme
 
-_INFO = "dataset_info.json"
 _DEFAULT_TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
 _MAX_FILE_BYTES = 1 << 28
 _MAX_RECORDS = 1 << 48
@@ -37,7 +37,6 @@ class Folder(NamedTuple):
     name: str
     version: str
     config: str
-    description: str
     file_format: str
     splits: dict[str, Split]
     features: list[FeatureInfo]
@@ -50,14 +49,14 @@ def describe_folder(path: str | os.PathLike[str]) -> Folder | None:
         SchemaError: Its description is malformed, or `path` holds several data sets.
     """
     folder = _located(without_file_scheme(os.fsdecode(path)))
-    if folder is None or (info := _read(folder, _INFO)) is None:
+    if folder is None or (info := _read(folder, CATALOGUE)) is None:
         return None
     if (features := _read(folder, "features.json")) is None:
         return None
     name = "features.json"
     try:
         leaves = [_with_names(leaf, folder) for leaf in leaves_of(json.loads(features))]
-        name = _INFO
+        name = CATALOGUE
         return _described(folder, fields_of(json.loads(info)), leaves)
     except (KeyError, TypeError, ValueError, OverflowError, RecursionError) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else error
@@ -70,8 +69,8 @@ def open_folder(path: str | os.PathLike[str]) -> Folder:
     if folder is None:
         raise FileNotFoundError(
             errno.ENOENT,
-            f"expected a TFDS folder, which has {_INFO} and features.json; recordio.Dataset reads"
-            " shards without them",
+            f"expected a TFDS folder, which has {CATALOGUE} and features.json; recordio.Dataset"
+            " reads shards without them",
             public_name(os.fsdecode(path)),
         )
     if folder.file_format != "tfrecord":
@@ -89,7 +88,7 @@ def _located(path: str) -> str | None:
     if not os.path.isdir(path):
         return None
     for levels in ("", "*", "*/*"):
-        if found := sorted(glob.glob(os.path.join(glob.escape(path), levels, _INFO))):
+        if found := sorted(glob.glob(os.path.join(glob.escape(path), levels, CATALOGUE))):
             if len(found) > 1:
                 choices = ", ".join(repr(os.path.dirname(each)) for each in found[:20])
                 raise SchemaError(f"{path!r} holds several TFDS folders; choose one of {choices}")
@@ -138,10 +137,10 @@ def _described(path: str, info: dict[str, Any], features: list[FeatureInfo]) -> 
         words = {"DATASET": info["name"], "SPLIT": split["name"], "FILEFORMAT": file_format}
         files = (_shard_name(template, words, shard, len(counts)) for shard in range(len(counts)))
         splits[str(split["name"])] = Split(tuple(f"{path.rstrip('/')}/{f}" for f in files), counts)
-    name, version, config, description = (
-        str(info.get(field, "")) for field in ("name", "version", "configname", "description")
+    name, version, config = (
+        str(info.get(field, "")) for field in ("name", "version", "configname")
     )
-    return Folder(path, name, version, config, description, file_format, splits, features)
+    return Folder(path, name, version, config, file_format, splits, features)
 
 
 def _shard_name(template: str, words: dict[str, str], shard: int, shards: int) -> str:
