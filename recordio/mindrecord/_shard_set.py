@@ -26,13 +26,13 @@ from recordio.mindrecord._placement import Placement, write_pages
 from recordio.mindrecord._shards import local_file, open_shards, shard_paths, shard_suffixes
 from recordio.mindrecord._stream import Shard
 from recordio.storage._local_file import LocalFile
-from recordio.storage.publish import AtomicFile, blaming, publish_together
+from recordio.storage.publish import AtomicFile, Files, blaming, publish_together
 
 _MOST_HELD_OPEN = 16
 
 
-class ShardSet(abc.ABC):
-    """The `Files` of a writer's `Session`. Only a commit publishes anything.
+class ShardSet(Files):
+    """Only a commit publishes anything. `finish` does it, so that a failure is undone as well.
 
     Attributes:
         headers: Each shard, with the rows that were written so far.
@@ -89,9 +89,6 @@ class ShardSet(abc.ABC):
         index.close()
         write_index(index, LocalFile(data), header, header.shard_names[header.shard_id])
 
-    def publish(self) -> None:  # noqa: B027
-        """`finish` has done it, so that a failure there is undone as well."""
-
     def undo(self) -> None:
         for index in self._indexes:
             index.discard()
@@ -100,9 +97,6 @@ class ShardSet(abc.ABC):
         for shard in range(len(self.headers)):
             with contextlib.suppress(OSError):
                 self._close(shard)
-
-    def hidden_files(self) -> Sequence[AtomicFile]:
-        return ()
 
 
 class NewShards(ShardSet):

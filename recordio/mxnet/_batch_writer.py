@@ -95,7 +95,7 @@ class RecBatchWriter:
 
     def commit(self) -> None:
         self._outputs[-1].finish()
-        publish_together([file for output in self._outputs for file in output.files])
+        publish_together([file for output in self._outputs for file in output.hidden_files()])
 
     def discard(self) -> None:
         for output in self._outputs:

@@ -11,36 +11,28 @@ import numpy as np
 from recordio.example.wire._block import Block
 from recordio.mxnet._index_text import index_lines
 from recordio.mxnet._part_writer import PartWriter
-from recordio.storage.publish import (
-    AtomicFile,
-    Output,
-    Session,
-    Target,
-    files_of,
-    open_output,
-    publish_together,
-)
+from recordio.storage.publish import Files, Output, Session, Target, open_output
 
 
-class RecOutput:
-    """The `Files` of a writer. The .rec always goes first, so the .idx never runs ahead of it."""
+class RecOutput(Files):
+    """The .rec always goes first, so the .idx never runs ahead of it."""
 
-    def __init__(self, rec: Target, idx: Target | None) -> None:
-        self._outputs: list[Output] = [open_output(rec)]
+    def __init__(self, rec: Target, idx: Target | None = None) -> None:
+        self.outputs: list[Output] = [open_output(rec)]
+        self.name = self.outputs[0].name
         try:
             if idx is not None:
-                self._outputs.append(open_output(idx))
-                for index in files_of(self._outputs[1:]):
-                    index.is_index = True
+                self.outputs.append(index := open_output(idx))
+                if index.file:
+                    index.file.is_index = True
             if len({file.path for file in self.hidden_files()}) < len(self.hidden_files()):
-                name = self._outputs[0].name
-                raise ValueError(f"the .rec and the .idx must be two files, found {name!r} twice")
+                raise ValueError(
+                    f"the .rec and the .idx must be two files, found {self.name!r} twice"
+                )
         except BaseException:
             self.discard()
             raise
-        self.name = self._outputs[0].name
-        self.files = files_of(self._outputs)
-        self.parts = PartWriter(self._outputs[0].write)
+        self.parts = PartWriter(self.outputs[0].write)
 
     def add_indexed(self, key: bytes, payload: bytes) -> None:
         self.parts.add(payload, key)
@@ -50,44 +42,23 @@ class RecOutput:
     def add_block(self, block: Block, keys: Sequence[int]) -> None:
         offsets = np.empty(len(block), np.int64)
         self.parts.add_block(block, offsets)
-        if len(self._outputs) > 1:
+        if len(self.outputs) > 1:
             self._drain()
-            self._outputs[1].write(index_lines(keys, offsets.tolist()))
+            self.outputs[1].write(index_lines(keys, offsets.tolist()))
 
     def _drain(self) -> None:
         self.parts.drain()
         if lines := self.parts.take_lines():
-            self._outputs[1].write(lines)
+            self.outputs[1].write(lines)
 
     def flush(self) -> None:
         self._drain()
-        for output in self._outputs:
-            output.flush()
-        if all(file.is_local for file in self.files):  # An object cannot grow.
-            self.publish()
+        super().flush()
 
     def finish(self) -> None:
         self._drain()
-        for output in self._outputs:
+        for output in self.outputs:
             output.finish()
-
-    def publish(self) -> None:
-        publish_together(self.files)
-
-    def undo(self) -> None:
-        """There is no older data to spoil, since the format is never appended to."""
-
-    def release(self) -> None:
-        for output in self._outputs:
-            output.release()
-
-    def discard(self) -> None:
-        for file in self.hidden_files():
-            file.discard()
-        self.release()
-
-    def hidden_files(self) -> Sequence[AtomicFile]:
-        return [file for file in files_of(self._outputs) if not file.published]
 
 
 class RecSession(Session):

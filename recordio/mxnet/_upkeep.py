@@ -148,9 +148,8 @@ class RecUpkeep(Upkeep):
         """The keys are those of the source's .idx. Without any, they are made as by `index`."""
         has_idx = not (is_stream(target) or "://" in target)
         keys = self._keys() if has_idx else {}
-        output = RecOutput(target, idx_beside(target) if keys else None)
         keyless = 0
-        try:
+        with RecOutput(target, idx_beside(target) if keys else None) as output:
             for block in blocks:
                 for offset, payload in zip(block.extents()[:, 0].tolist(), block, strict=True):
                     if offset in keys:
@@ -158,11 +157,6 @@ class RecUpkeep(Upkeep):
                     else:
                         output.parts.add(payload)
                         keyless += 1
-            output.finish()
-            output.publish()
-        except BaseException:
-            output.discard()
-            raise
         if has_idx and not keys:
             rebuild_index(target, idx_beside(target))
         elif has_idx and keyless:

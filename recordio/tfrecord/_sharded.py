@@ -6,26 +6,23 @@ import errno
 import os
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from recordio._runtime._arguments import whole_number
 from recordio.storage._compression import compression_named
 from recordio.storage.publish import (
-    AtomicFile,
     Deflated,
     NewFile,
     Output,
     checked_level,
-    files_of,
     identity_at,
     names_beside,
     path_or_url,
-    publish_together,
 )
 from recordio.storage.remote._url import is_url, public_name
 from recordio.tfrecord._frame_writer import OVERHEAD, Frames
-from recordio.tfrecord._writer import BUFFER_SIZE, RecordFile, Writer, compression_for
+from recordio.tfrecord._writer import BUFFER_SIZE, Destination, RecordFile, Writer, compression_for
 
 if TYPE_CHECKING:
     from recordio.example._schema import SpecMapping
@@ -37,7 +34,7 @@ _ALL_BUFFERS = 1 << 24
 _LEAST_BUFFER = 1 << 12
 
 
-class _Shards:
+class _Shards(Destination):
     """The files of a set, which appear together."""
 
     def __init__(
@@ -52,7 +49,7 @@ class _Shards:
         self._suffix = suffix
         self._wrap = wrap
         self._fsync = fsync
-        self._outputs: list[Output] = []
+        self.outputs: list[Output] = []
         self._open: list[RecordFile] = []
 
     def _ending(self, shard: int) -> str:
@@ -66,10 +63,10 @@ class _Shards:
             self._anchor + ending,
             fsync=self._fsync,
             keep_open=keep_open,
-            follows=bool(self._outputs),
+            follows=bool(self.outputs),
         )
-        self._outputs.append(self._wrap(file))
-        self._open.append(RecordFile(self._outputs[-1], buffer_size))
+        self.outputs.append(self._wrap(file))
+        self._open.append(RecordFile(self.outputs[-1], buffer_size))
 
     def _refuse_other_sets(self, remedy: str) -> None:
         folder, stem = os.path.split(self._anchor)
@@ -83,13 +80,10 @@ class _Shards:
                     public_name(os.path.join(folder, name)),
                 )
 
-    def offer(self, payload: bytes) -> bool:
-        return False
-
     def flush(self) -> None:
         for file in self._open:
             file.drain()
-            file.output.flush()
+            file.outputs[0].flush()
 
     def finish(self) -> None:
         while self._open:
@@ -97,18 +91,11 @@ class _Shards:
 
     def publish(self) -> None:
         self._refuse_other_sets("and call close() again")
-        publish_together(files_of(self._outputs))
-
-    def undo(self) -> None:
-        pass
+        super().publish()
 
     def release(self) -> None:
         self._open.clear()
-        for output in self._outputs:
-            output.release()
-
-    def hidden_files(self) -> Sequence[AtomicFile]:
-        return [file for file in files_of(self._outputs) if not file.published]
+        super().release()
 
 
 class _ByCount(_Shards):
@@ -123,8 +110,7 @@ class _ByCount(_Shards):
             for shard in range(count):
                 self._start(self._ending(shard), buffer_size, keep_open=count <= _MOST_OPEN)
         except BaseException:
-            for file in self.hidden_files():
-                file.discard()
+            self.discard()
             raise
 
     def offer(self, payload: bytes) -> bool:

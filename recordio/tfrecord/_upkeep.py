@@ -64,11 +64,9 @@ class TFRecordUpkeep(Upkeep):
         return None
 
     def copy(self, blocks: Iterable[Block], target: str) -> None:
-        with open_compressed(target, self._compression_of_copy(target)) as output:
-            file = RecordFile(output)
+        with RecordFile(open_compressed(target, self._compression_of_copy(target))) as file:
             for block in blocks:
                 file.add_block(block)
-            file.drain()
 
     def _compression_of_copy(self, target: str) -> Compression:
         """By the target's suffix, or as the source if neither name tells."""

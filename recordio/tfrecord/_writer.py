@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import abc
 import contextlib
 import os
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -15,14 +16,12 @@ from recordio.example.wire._payloads import memory_of
 from recordio.storage._compression import Compression, compression_named
 from recordio.storage.publish import (
     AppendedFile,
-    AtomicFile,
     Deflated,
     Files,
     Output,
     Session,
     Target,
     checked_level,
-    files_of,
     open_output,
 )
 from recordio.tfrecord._frame_writer import OVERHEAD, Frames, FrameWriter
@@ -40,47 +39,34 @@ def compression_for(name: str, asked: Compression) -> Compression:
     return _SUFFIXES.get(name[-3:].lower(), "none") if asked == "auto" else asked
 
 
-class Destination(Files, Protocol):
-    """One file or a set of shards. The methods are those of `FrameWriter` and `Output`."""
+class Destination(Files):
+    """One file or a set of shards. The methods are those of `FrameWriter`."""
 
-    def offer(self, payload: bytes, /) -> bool: ...
-    def add(self, payload: bytes | memoryview, /) -> None: ...
-    def add_all(self, frames: Frames, /) -> None: ...
-    def flush(self) -> None: ...
+    @abc.abstractmethod
+    def offer(self, payload: bytes) -> bool: ...
+    @abc.abstractmethod
+    def add(self, payload: bytes | memoryview) -> None: ...
+    @abc.abstractmethod
+    def add_all(self, frames: Frames) -> None: ...
 
 
-class RecordFile(FrameWriter):
+class RecordFile(FrameWriter, Destination):
     """Frames on their way to one output."""
 
     def __init__(self, output: Output, buffer_size: int = BUFFER_SIZE) -> None:
         super().__init__(output.write, buffer_size)
-        self.name = output.name
-        self.output = output
+        self.name, self.outputs = output.name, [output]
 
     def add_all(self, frames: Frames) -> None:
         self.add_frames(frames, 0, len(frames))
 
     def flush(self) -> None:
         self.drain()
-        self.output.flush()
-        if self.output.file and self.output.file.is_local:  # An object cannot grow.
-            self.output.publish()
+        super().flush()
 
     def finish(self) -> None:
         self.drain()
-        self.output.finish()
-
-    def publish(self) -> None:
-        self.output.publish()
-
-    def undo(self) -> None:
-        self.output.undo()
-
-    def release(self) -> None:
-        self.output.release()
-
-    def hidden_files(self) -> Sequence[AtomicFile]:
-        return [file for file in files_of([self.output]) if not file.published]
+        self.outputs[0].finish()
 
 
 def _has_keys(record: Any) -> bool:

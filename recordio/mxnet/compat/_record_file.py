@@ -84,7 +84,7 @@ class MXRecordIO:
         self.is_open = True
 
     def _new_output(self) -> RecOutput:
-        return RecOutput(self.uri, None)
+        return RecOutput(self.uri)
 
     def _open_reader(self) -> None:
         if isinstance(self.uri, str):

@@ -11,10 +11,10 @@ from recordio.storage.publish._atomic import (
 from recordio.storage.publish._deflate import Deflated, checked_level, open_compressed
 from recordio.storage.publish._output import (
     AppendedFile,
+    Files,
     NewFile,
     Output,
     Target,
-    files_of,
     identity_at,
     names_beside,
     open_output,
@@ -22,7 +22,7 @@ from recordio.storage.publish._output import (
 )
 from recordio.storage.publish._publisher import publish_together
 from recordio.storage.publish._series import Series, shard_names
-from recordio.storage.publish._session import Files, Session
+from recordio.storage.publish._session import Session
 
 __all__ = [
     "HIDDEN_SUFFIX",
@@ -38,7 +38,6 @@ __all__ = [
     "as_private_as",
     "blaming",
     "checked_level",
-    "files_of",
     "identity_at",
     "names_beside",
     "open_compressed",

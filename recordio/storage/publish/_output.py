@@ -10,7 +10,7 @@ import io
 import os
 import re
 import stat
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any, Protocol, TypeAlias
 
 from recordio.storage.publish._atomic import (
@@ -63,7 +63,8 @@ class Output(WholeOrNothing):
 
     def publish(self) -> None:
         """Let readers see the file, if they do not already."""
-        publish_together(files_of([self]))
+        if self.file:
+            self.file.publish()
 
     def undo(self) -> None:
         """After a failed write, take back what would spoil older data. It never raises."""
@@ -75,8 +76,36 @@ class Output(WholeOrNothing):
             self.file.discard()
 
 
-def files_of(outputs: Iterable[Output]) -> list[AtomicFile]:
-    return [output.file for output in outputs if output.file]
+class Files(WholeOrNothing):
+    """What a writer fills: outputs that appear together. The methods are those of `Output`."""
+
+    name: str
+    outputs: Sequence[Output] = ()
+
+    def hidden_files(self) -> list[AtomicFile]:
+        return [each.file for each in self.outputs if each.file and not each.file.published]
+
+    def publish(self) -> None:
+        publish_together([output.file for output in self.outputs if output.file])
+
+    def flush(self) -> None:
+        """Flush, and publish what can still grow afterwards. An object in a store cannot."""
+        for output in self.outputs:
+            output.flush()
+        if all(output.file.is_local for output in self.outputs if output.file):
+            self.publish()
+
+    def undo(self) -> None:
+        for output in self.outputs:
+            output.undo()
+
+    def release(self) -> None:
+        for output in self.outputs:
+            output.release()
+
+    def discard(self) -> None:
+        for output in self.outputs:
+            output.discard()
 
 
 class NewFile(Output):

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 
 from recordio.storage._compression import compression_named
 from recordio.storage.publish._deflate import open_compressed
-from recordio.storage.publish._output import Output, files_of
-from recordio.storage.publish._publisher import publish_together
+from recordio.storage.publish._output import Files, Output
 
 
 def shard_names(target: str, shards: int | None) -> list[str]:
@@ -20,29 +19,25 @@ def shard_names(target: str, shards: int | None) -> list[str]:
     return [f"{target[:at]}-{n:05d}-of-{shards:05d}{target[at:]}" for n in range(shards)]
 
 
-class Series:
+class Series(Files):
     """Only one of the files is open at a time."""
 
     def __init__(self, paths: Sequence[str], compression: str = "none") -> None:
         self._paths = iter(paths)
         self._compression = compression_named(compression)
-        self._outputs: list[Output] = []
+        self.outputs: list[Output] = []
 
     def next(self) -> Output:
         """Finish the file at hand, and start the following one."""
-        self._finish()
-        self._outputs.append(open_compressed(next(self._paths), self._compression))
-        return self._outputs[-1]
+        self.finish()
+        self.outputs.append(open_compressed(next(self._paths), self._compression))
+        return self.outputs[-1]
 
-    def _finish(self) -> None:
-        if self._outputs:
-            self._outputs[-1].finish()
+    def finish(self) -> None:
+        if self.outputs:
+            self.outputs[-1].finish()
 
     def commit(self) -> None:
         """Finish the last file, and let all of them appear."""
-        self._finish()
-        publish_together(files_of(self._outputs))
-
-    def discard(self) -> None:
-        for output in self._outputs:
-            output.discard()
+        self.finish()
+        self.publish()

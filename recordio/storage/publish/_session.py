@@ -9,24 +9,12 @@ import shlex
 import threading
 import warnings
 import weakref
-from collections.abc import Callable, Sequence
-from typing import Protocol
+from collections.abc import Callable
 
 from recordio.storage.publish._atomic import AtomicFile, note_dropped_writer
+from recordio.storage.publish._output import Files
 
 _MOST_COMMANDS = 16
-
-
-class Files(Protocol):
-    """What a writer fills. The methods are those of `Output`."""
-
-    @property
-    def name(self) -> str: ...
-    def finish(self) -> None: ...
-    def publish(self) -> None: ...
-    def undo(self) -> None: ...
-    def release(self) -> None: ...
-    def hidden_files(self) -> Sequence[AtomicFile]: ...
 
 
 class Session:
