@@ -5,10 +5,11 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
+from recordio.containers._batch_writer import BatchWriter
 from recordio.errors import SchemaError
 from recordio.example._spec_arguments import open_shape
 from recordio.example.encode._table import Outline, Table
@@ -23,10 +24,8 @@ from recordio.mindrecord._writer import FileWriter
 
 def _field_of(key: str, outline: Outline) -> Field:
     """The field that holds such values. Narrow types are widened."""
-    dtype, shape = (
-        outline.dtype,
-        [-1 if size is None else size for size in open_shape(outline.shape)],
-    )
+    dtype = outline.dtype
+    shape = [-1 if size is None else size for size in open_shape(outline.shape)]
     if not isinstance(dtype, np.dtype):
         if shape:
             raise SchemaError("a MindRecord field holds one string, and not a list of them", key)
@@ -53,11 +52,8 @@ class _ShardByShard(FileWriter):
         return [(self.shard, rows)]
 
 
-class MindRecordBatchWriter:
-    title: ClassVar[str] = "a MindRecord"
-    suffixes: ClassVar[tuple[str, ...]] = (".mindrecord", ".mr")
-    compressions: ClassVar[tuple[str, ...]] = ("none",)
-    required: ClassVar[tuple[str, ...]] = ()
+class MindRecordBatchWriter(BatchWriter):
+    title, suffixes = "a MindRecord", (".mindrecord", ".mr")
 
     @staticmethod
     def files(target: str, shards: int | None) -> list[list[str]]:

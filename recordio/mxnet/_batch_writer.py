@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
+from recordio.containers._batch_writer import BatchWriter
 from recordio.errors import SchemaError
 from recordio.example._arrays import RaggedArray
 from recordio.example._dtypes import Array
@@ -18,18 +19,16 @@ from recordio.mxnet._index_text import idx_beside, is_stream
 from recordio.mxnet._output import RecOutput
 from recordio.mxnet._packing import as_labels, pack
 from recordio.mxnet._part_writer import check_sizes
-from recordio.storage.publish import publish_together, shard_names
+from recordio.storage.publish import shard_names
 
 _FIELDS = ("data", "label", "id", "id2")
 
 
-class RecBatchWriter:
+class RecBatchWriter(BatchWriter):
     """Unless they are given, the keys in a .idx count its shard's records, since ids may repeat."""
 
-    title: ClassVar[str] = "a .rec file"
-    suffixes: ClassVar[tuple[str, ...]] = (".rec",)
-    compressions: ClassVar[tuple[str, ...]] = ("none",)
-    required: ClassVar[tuple[str, ...]] = ("data",)
+    title, suffixes, required = "a .rec file", (".rec",), ("data",)
+    _count = 0
 
     @staticmethod
     def files(target: str, shards: int | None) -> list[list[str]]:
@@ -58,19 +57,9 @@ class RecBatchWriter:
         size = None if None in shape else math.prod(filter(None, shape))
         return name, Outline(np.dtype(np.float32), (size,) if shape else ())
 
-    def __init__(
-        self, target: str, shards: int | None, compression: str, outlines: Mapping[str, Outline]
-    ) -> None:
-        self._files = iter(self.files(target, shards))
-        self._outlines = outlines
-        self._outputs: list[RecOutput] = []
-        self._count = self._shard_start = 0
-
-    def next_shard(self) -> None:
-        if self._outputs:
-            self._outputs[-1].finish()
-        rec, *idx = next(self._files)
-        self._outputs.append(RecOutput(rec, idx[0] if idx else None))
+    def _start(self, path: str, idx: str | None = None) -> None:
+        self._shard = RecOutput(path, idx)
+        self.outputs += self._shard.outputs
         self._shard_start = self._count
 
     def write(self, table: Table) -> None:
@@ -83,23 +72,18 @@ class RecBatchWriter:
     def write_payloads(self, block: Block) -> None:
         check_sizes(block)
         first = self._count - self._shard_start
-        self._outputs[-1].add_block(block, range(first, first + len(block)))
+        self._shard.add_block(block, range(first, first + len(block)))
         self._count += len(block)
 
     def write_keyed(self, block: Block, keys: Iterable[bytes]) -> None:
         """Like `write_payloads`, with these keys in the .idx. The target must have one."""
         check_sizes(block)
         for key, payload in zip(keys, block, strict=True):
-            self._outputs[-1].add_indexed(key, payload)
+            self._shard.add_indexed(key, payload)
         self._count += len(block)
 
-    def commit(self) -> None:
-        self._outputs[-1].finish()
-        publish_together([file for output in self._outputs for file in output.hidden_files()])
-
-    def discard(self) -> None:
-        for output in self._outputs:
-            output.discard()
+    def finish(self) -> None:
+        self._shard.finish()
 
 
 def _content_key(outlines: Mapping[str, Outline]) -> str:

@@ -49,6 +49,12 @@ class Destination(Files):
     @abc.abstractmethod
     def add_all(self, frames: Frames) -> None: ...
 
+    def add_batch(self, batch: BatchEncoding) -> None:
+        # Closing stops the encoder's threads if a write fails.
+        with contextlib.closing(batch.finished(Frames, OVERHEAD)) as stream:
+            for frames in stream:
+                self.add_all(frames)
+
 
 class RecordFile(FrameWriter, Destination):
     """Frames on their way to one output."""
@@ -126,13 +132,7 @@ class Writer:
         Raises:
             SchemaError: A row cannot be written. Then none is, and the writer stays usable.
         """
-        self._session.run(self._add_batch, self._encoder.batch(columns, lengths))
-
-    def _add_batch(self, batch: BatchEncoding) -> None:
-        # Closing stops the encoder's threads if a write fails.
-        with contextlib.closing(batch.finished(Frames, OVERHEAD)) as stream:
-            for frames in stream:
-                self._destination.add_all(frames)
+        self._session.run(self._destination.add_batch, self._encoder.batch(columns, lengths))
 
     def flush(self) -> None:
         """Hand every record so far to the system. A `TFRecordWriter`'s file appears now."""

@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from recordio.cli.convert._source import Source
-from recordio.cli.convert._table_writer import TableWriter
+from recordio.containers._batch_writer import BatchWriter
 from recordio.errors import CorruptRecordError, ParseError, SchemaError
 from recordio.example.encode._table import Column, Outline, Table
 from recordio.integrations.arrow._export import record_batch
@@ -162,7 +162,7 @@ class _Writable(io.RawIOBase):
         return len(data)
 
 
-class ParquetWriter(TableWriter):
+class ParquetWriter(BatchWriter):
     title: ClassVar[str] = "a Parquet file"
     compressions: ClassVar[tuple[str, ...]] = ("snappy", "none", "gzip", "zstd")
 
@@ -170,18 +170,17 @@ class ParquetWriter(TableWriter):
         self, target: str, shards: int | None, compression: str, outlines: Mapping[str, Outline]
     ) -> None:
         super().__init__(target, shards, "none", outlines)  # Parquet compresses its own pages.
-        self._compression = compression
+        self._codec = compression
         self._schema = pa.schema([(key, _type_of(each)) for key, each in outlines.items()])
         self._open: tuple[pq.ParquetWriter, _Writable] | None = None
         self._held: list[pa.RecordBatch] = []
         self._held_bytes = 0
 
-    def next_shard(self) -> None:
-        self._close()
-        super().next_shard()
-        file = _Writable(self._output)
+    def _start(self, path: str) -> None:
+        super()._start(path)
+        file = _Writable(self.outputs[-1])
         writer = pq.ParquetWriter(
-            file, self._schema, compression=self._compression, write_page_checksum=True
+            file, self._schema, compression=self._codec, write_page_checksum=True
         )
         self._open = writer, file
 
@@ -200,14 +199,11 @@ class ParquetWriter(TableWriter):
             self._open[0].write_table(pa.Table.from_batches(self._held))
         self._held, self._held_bytes = [], 0
 
-    def _close(self) -> None:
+    def finish(self) -> None:
         self._flush()
         if self._open:
             self._open[0].close()
-
-    def commit(self) -> None:
-        self._close()
-        super().commit()
+        super().finish()
 
     def discard(self) -> None:
         if self._open:

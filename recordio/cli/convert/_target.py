@@ -18,7 +18,7 @@ from recordio.cli.convert._source import Options, source_changed
 from recordio.cli.convert._table_writer import TextWriter
 from recordio.cli.output._progress import Progress
 from recordio.cli.output._terminal import is_terminal
-from recordio.containers._batch_writer import BatchWriter, PayloadWriter, SetWriter
+from recordio.containers._batch_writer import BatchWriter, PayloadWriter
 from recordio.example.encode._table import Outline, Table
 from recordio.example.wire._block import Block
 from recordio.storage._location import Location
@@ -67,9 +67,8 @@ class Target:
         for files in self._files:
             for path in files:
                 check_target(path, sources, self._options.force)
-        if issubclass(self.writer, SetWriter):
-            for path in self.writer.surplus(self.path, self._options.shards):
-                check_target(path, sources, self._options.force)
+        for path in self.writer.surplus(self.path, self._options.shards):
+            check_target(path, sources, self._options.force)
         if not self._is_stream:
             first = shard_names(self.path, self._options.shards or 1)[0]
             _refuse_other_sets(first, self._options.shards, sources)

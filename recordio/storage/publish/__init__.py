@@ -19,9 +19,9 @@ from recordio.storage.publish._output import (
     names_beside,
     open_output,
     path_or_url,
+    shard_names,
 )
 from recordio.storage.publish._publisher import publish_together
-from recordio.storage.publish._series import Series, shard_names
 from recordio.storage.publish._session import Session
 
 __all__ = [
@@ -32,7 +32,6 @@ __all__ = [
     "Files",
     "NewFile",
     "Output",
-    "Series",
     "Session",
     "Target",
     "as_private_as",

@@ -308,17 +308,19 @@ def identity_at(path: str) -> Identity | None:
     return _remote_output.identity_at(_remote_output.writable_address(path))
 
 
+def shard_names(target: str, shards: int | None) -> list[str]:
+    """`train.csv.gz` alone, or `train-00000-of-00008.csv.gz` and so on."""
+    if shards is None:
+        return [target]
+    suffix = re.search(r"(?i)(?<=[^/])(\.[a-z]+)?(\.gz|\.zz)?$", target)
+    at = suffix.start() if suffix else len(target)
+    return [f"{target[:at]}-{n:05d}-of-{shards:05d}{target[at:]}" for n in range(shards)]
+
+
 def path_or_url(target: object) -> str:
     if not isinstance(target, (str, bytes, os.PathLike)):
         raise TypeError(f"expected a path or a binary file object, found {type(target).__name__}")
     return without_file_scheme(os.fsdecode(target))
-
-
-def local_path(target: object) -> str:
-    """The path that `target` names on this machine."""
-    if is_url(path := path_or_url(target)):
-        raise ValueError(f"cannot write to the URL {public_name(path)!r}; pass a local path")
-    return path
 
 
 def _own_descriptor(path: str) -> int | None:
