@@ -1,3 +1,6 @@
+from pathlib import Path
+
+import pyspark
 import pytest
 
 from benchmarks.local_cluster import local_cluster
@@ -12,7 +15,18 @@ def driver_folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def spark(driver_folder):
+def _unzipped_pyspark(tmp_path_factory):
+    """Spark starts Python several times a query, which would compile pyspark.zip each time."""
+    home = tmp_path_factory.mktemp("spark-home")
+    for name in ("bin", "jars"):
+        (home / name).symlink_to(Path(pyspark.__file__).with_name(name))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SPARK_HOME", str(home))
+        yield
+
+
+@pytest.fixture(scope="session")
+def spark(driver_folder, _unzipped_pyspark):
     settings = {
         "spark.driver.extraJavaOptions": QUICK_JVM,
         "spark.executor.extraJavaOptions": QUICK_JVM,
