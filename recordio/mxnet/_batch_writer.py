@@ -17,7 +17,7 @@ from recordio.example.wire._block import Block
 from recordio.mxnet._fields import pack_rows
 from recordio.mxnet._index_text import idx_beside, is_stream
 from recordio.mxnet._output import RecOutput
-from recordio.mxnet._packing import as_labels, pack
+from recordio.mxnet._packing import pack
 from recordio.mxnet._part_writer import check_sizes
 from recordio.storage.publish import shard_names
 
@@ -95,65 +95,32 @@ def _content_key(outlines: Mapping[str, Outline]) -> str:
     return "data"
 
 
-def packed_batch(columns: Mapping[str, Any], first_id: int = 0) -> Block:
-    """Put an `IRHeader` in front of each row's `data`, or raise `SchemaError`.
+def packed_batch(columns: Mapping[str, Any], first_id: int) -> Block:
+    """Put an `IRHeader` in front of each row's `data`. The columns are as `stored` promised.
 
     `label` is `[N]`, `[N, k]` or a `RaggedArray`. It and `id2` are 0 if left out, and `id` counts
     from `first_id`.
     """
-    for key in columns:
-        if key not in _FIELDS:
-            raise SchemaError("a .rec file has only 'data', 'label', 'id' and 'id2'", key)
-    if "data" not in columns:
-        raise SchemaError("it is required", "data")
-    data = _contents(columns["data"], "data")
+    try:
+        data = Block.of(row.encode() if isinstance(row, str) else row for row in columns["data"])
+    except (TypeError, UnicodeError) as error:
+        raise SchemaError(str(error), "data") from None
     count = len(data)
     ids = _ids(columns.get("id", np.arange(first_id, first_id + count)), "id", count)
     ids2 = _ids(columns.get("id2", np.zeros(count, np.uint64)), "id2", count)
-    labels = given = columns.get("label", np.zeros(count, np.float32))
-    if not isinstance(labels, RaggedArray):
-        labels = _numbers(labels, "label", "biuf")
-    if not count and not np.size(getattr(labels, "flat_values", labels)):
-        return data
+    labels = columns.get("label", np.zeros(count, np.float32))
     if isinstance(labels, RaggedArray):
-        _numbers(labels.values, "label", "biuf")
         if len(labels) != count or not labels.row_lengths().all():
             raise SchemaError(f"expected {count} rows of at least one label", "label")
         rows = zip(labels, ids.tolist(), ids2.tolist(), data, strict=True)
         return Block.of(pack((0, *header), content) for *header, content in rows)
-    if labels.shape[:1] != (count,) or not labels.size:
+    if len(labels) != count or not labels.size:
         raise SchemaError(f"expected {count} rows of labels, found {labels.shape}", "label")
-    floats = as_labels(given if isinstance(given, (list, tuple)) else labels, by_row=True)
-    table = np.require(floats.reshape(count, -1), np.float32, ["C", "A"])
+    table = np.require(labels.reshape(count, -1), np.float32, ["C", "A"])
     return pack_rows(data, table, labels.ndim == 1, ids, ids2)
 
 
-def _contents(values: Any, key: str) -> Block:
-    if np.ma.is_masked(values) or getattr(values, "dtype", np.dtype(object)).kind not in "OSU":
-        raise SchemaError("expected bytes in every row", key)
-    try:
-        return Block.of(value.encode() if isinstance(value, str) else value for value in values)
-    except (TypeError, UnicodeError) as error:
-        raise SchemaError(str(error), key) from None
-
-
-def _numbers(values: Any, key: str, kinds: str) -> Array:
-    try:
-        array = np.asarray(values)
-    except ValueError:
-        raise SchemaError("its rows differ in length", key) from None
-    if np.ma.is_masked(values) or (array.size and array.dtype.kind not in kinds):
-        expected = "numbers" if "f" in kinds else "integers"
-        found = "missing values" if np.ma.is_masked(values) else array.dtype
-        raise SchemaError(f"expected {expected}, found {found}", key)
-    return array
-
-
-def _ids(values: Any, key: str, count: int) -> Array:
-    # numpy makes floats of a list that mixes small integers with those from 2**63 on.
-    if isinstance(values, list) and all(type(v) is int and 0 <= v < 2**64 for v in values):
-        values = np.array(values, np.uint64)
-    ids = _numbers(values, key, "iu")
-    if ids.shape != (count,) or (ids < 0).any():
+def _ids(ids: Array, key: str, count: int) -> Array:
+    if ids.shape != (count,):
         raise SchemaError(f"expected {count} integers from 0 to 2**64 - 1, one for each row", key)
     return np.require(ids, np.uint64, ["C", "A"])

@@ -70,8 +70,8 @@ def as_payload(value: Any) -> bytes:
         return view.tobytes()
 
 
-def as_labels(value: Any, by_row: bool = False) -> Array:
-    """Give labels as float32, or raise `SchemaError`, which with `by_row` names the row."""
+def as_labels(value: Any) -> Array:
+    """Give labels as float32, or raise `SchemaError`."""
     array = value
     if type(value) is not np.ndarray or value.dtype.kind not in "biuf":
         try:
@@ -86,10 +86,9 @@ def as_labels(value: Any, by_row: bool = False) -> Array:
     try:
         return as_floats(value, array, _LABEL, rounds=False)
     except Changed as change:
-        row = f"row {change.index // (array.size // len(array))}: " if by_row else ""
         remedy = "keep it in the id or the content"
         remedy += ", or pass float32 labels to have it rounded" * change.is_rounding
-        raise SchemaError(f"{row}{change.cause}; {remedy}", "label") from None
+        raise SchemaError(f"{change.cause}; {remedy}", "label") from None
 
 
 def _number(item: Any) -> float:

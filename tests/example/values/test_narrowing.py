@@ -13,7 +13,6 @@ from recordio.example.values._narrowing import Changed, narrowed
 from recordio.integrations.arrow._import import columns_of
 from recordio.integrations.arrow._types import features_of
 from recordio.mxnet import NDArrayIter, pack, unpack
-from recordio.mxnet._batch_writer import packed_batch
 
 ORDINARY = [0.1, 1e-60, 2.0**24 - 0.25, 2.0**24, 2.0**24 + 2, 2.0**53, 1e20, 3.4028235e38, math.inf]
 ROUNDED = [2.0**24 + 0.5, 2.0**24 + 1, 123456789.0, 1700000001.5, 2.0**53 - 1]
@@ -45,10 +44,6 @@ def by_label(label):
     return np.ravel(unpack(pack((0, label, 0, 0), b""))[0].label)[-1]
 
 
-def by_rec_batch(labels):
-    return unpack(packed_batch({"data": [b"", b""], "label": labels})[1])[0].label
-
-
 WRITERS = {
     "float": by_example,
     "numpy scalar": lambda x: by_example(np.float64(x)),
@@ -65,7 +60,6 @@ WRITERS = {
     "label": by_label,
     "labels": lambda x: by_label([0, x]),
     "label array": lambda x: by_label(np.array([0, x])),
-    "rec batch": lambda x: by_rec_batch(np.array([0, x])),
     "iterator": lambda x: next(NDArrayIter(np.array([x]))).data[0][0],
 }
 
@@ -118,7 +112,6 @@ def test_an_integer_is_never_rounded(value):
         lambda: by_label(np.int64(value)),
         lambda: by_label([0.5, value]),
         lambda: by_label(np.array([value])),
-        lambda: by_rec_batch([0.5, value]),
         lambda: writer.write_batch({"x": np.array([value])}),
         lambda: writer.write_batch({"x": [[0.5, value]]}),
         lambda: writer.write_raw_data([{"x": [0.5, value]}]),

@@ -221,25 +221,42 @@ def test_rebuilding_counts_where_ids_repeat_and_refuses_damage(rec, idx):
 
 
 def test_batches_of_columns():
-    columns = {"data": [b"a", MAGIC], "label": [1, 2.5], "id": [2**64 - 1, 3]}
-    assert list(packed_batch(columns)) == [packed(1, 2**64 - 1, b"a"), packed(2.5, 3, MAGIC)]
-    columns = {"data": ["é"], "label": np.ones((1, 2), ">f8"), "id2": [9]}
+    columns = {"data": [b"a", MAGIC], "label": np.float32([1, 2.5])}
+    columns["id"] = np.array([2**64 - 1, 3], np.uint64)
+    assert list(packed_batch(columns, 0)) == [packed(1, 2**64 - 1, b"a"), packed(2.5, 3, MAGIC)]
+    columns = {"data": ["é"], "label": np.ones((1, 2), np.float32), "id2": np.uint64([9])}
     assert list(packed_batch(columns, 2)) == [packed([1, 1], 2, "é".encode(), 9)]
-    assert not list(packed_batch({"data": [], "label": np.empty((0, 3))}))
     columns = {"data": [b"", b""], "label": RaggedArray([1, 2, 3], [0, 1, 3])}
     assert list(packed_batch(columns, 3)) == [packed([1], 3), packed([2, 3], 4)]
     for bad in (
-        {"label": [1]},
         {"data": [1]},
-        {"data": [b""], "other": [1]},
-        {"data": [b""], "label": [1, 2]},
-        {"data": [b""], "label": ["a"]},
-        {"data": [b""], "label": np.ma.masked_all(1)},
-        {"data": [b""], "id": [-1]},
-        {"data": [b""], "id": [0.5]},
+        {"data": [b""], "label": np.float32([1, 2])},
+        {"data": [b"", b""], "label": RaggedArray([1], [0, 1, 1])},
+        {"data": [b""], "id": np.uint64([1, 2])},
     ):
         with pytest.raises(SchemaError):
-            packed_batch(bad)
+            packed_batch(bad, 0)
+
+
+@pytest.mark.parametrize(
+    ("row", "reason"),
+    [
+        ('"label": 1', "needs a column 'data'"),
+        ('"data": 1', "one bytes or text value"),
+        ('"data": "x", "other": 1', "only 'data', 'label'"),
+        ('"data": "x", "label": "a"', "a number or a list of numbers"),
+        ('"data": "x", "label": 16777217', "would round"),
+        ('"data": "x", "label": 1e39', "does not fit float32"),
+        ('"data": "x", "label": 1}\n{"data": "y"', "some records lack it"),
+        ('"data": "x", "id": -1', "does not fit uint64"),
+        ('"data": "x", "id": 0.5', "one integer"),
+    ],
+)
+def test_columns_that_a_rec_cannot_hold_are_refused(tmp_path, row, reason):
+    (source := tmp_path / "rows.jsonl").write_text(f"{{{row}}}\n")
+    status, _, errors = run("convert", source, tmp_path / "rows.rec")
+    assert status == 1 and reason in " ".join(errors.split())
+    assert not (tmp_path / "rows.rec").exists()
 
 
 def test_an_index_is_read_from_the_url_that_it_was_written_to(tmp_path):
