@@ -13,7 +13,7 @@ from typing import Any, Protocol, TypeAlias, TypeVar
 from recordio.errors import CorruptRecordError
 from recordio.storage._damage import Damage
 from recordio.storage._input import Input
-from recordio.storage._location import SeekableLocation
+from recordio.storage._location import Location, SeekableLocation
 
 Run = TypeVar("Run", bound="_Positioned")
 FindBoundary: TypeAlias = Callable[[SeekableLocation, int, int], int | None]
@@ -28,7 +28,7 @@ class _Positioned(Protocol):
 
 
 def stream_split(
-    location: SeekableLocation,
+    location: Location,
     start: int,
     stop: int,
     find_boundary: FindBoundary,
@@ -42,6 +42,7 @@ def stream_split(
     Raises:
         CorruptRecordError: The records do not end where the next range will start.
     """
+    assert isinstance(location, SeekableLocation)
     first = find_boundary(location, start, stop) if start else 0
     if first is None:
         return

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 from recordio._runtime._lazy import lazy
 from recordio.containers._container import Container
-from recordio.errors import CorruptRecordError, NotSeekableError, RecordIOError
+from recordio.containers._scan import Item
+from recordio.errors import CorruptRecordError, NotSeekableError
 from recordio.example._decoding import Decoder, Features
 from recordio.example._dtypes import Array
 from recordio.example.wire._block import Block
@@ -52,11 +53,9 @@ def _header_or_damage(location: SeekableLocation) -> Header | Damage:
         return Damage(error.with_traceback(None), location.stamp().size)
 
 
-def _items(
-    runs: Iterator[Run | Damage], salvage: bool, lazy: bool
-) -> Iterator[Run | Block | Damage]:
+def _items(runs: Iterator[Run | Damage], salvage: bool, lazy: bool) -> Iterator[Item]:
     for found in runs:
-        items: Iterator[Run | Block | Damage] = (
+        items: Iterator[Item] = (
             iter([found]) if lazy or isinstance(found, Damage) else found.blocks()
         )
         for item in items:
@@ -68,13 +67,11 @@ def _items(
 class MindRecordFiles(Container):
     name, title, index_width, holds_examples = "mindrecord", "MindRecord", 4, False
     locations: Sequence[SeekableLocation]
+    recognises = staticmethod(looks_like_mindrecord)
+    set_faults = staticmethod(set_faults)
 
     def __init__(self, locations: Sequence[Location], compression: Compression) -> None:
         super().__init__([_seekable(location) for location in locations], compression)
-
-    @staticmethod
-    def recognises(head: bytes) -> bool:
-        return looks_like_mindrecord(head)
 
     @staticmethod
     def expand(location: Location) -> list[Location]:
@@ -90,10 +87,6 @@ class MindRecordFiles(Container):
             if isinstance(header := _header_or_damage(shard), Header):
                 check_member(header, shard.name, number, opened)
         return [*shards]
-
-    @staticmethod
-    def set_faults(locations: Sequence[Location]) -> Iterator[RecordIOError]:
-        return set_faults(locations)
 
     @lazy
     def _first(self) -> tuple[Layout, str]:
@@ -136,14 +129,12 @@ class MindRecordFiles(Container):
         shard = Shard(self.locations[file], header, header.layout, file)
         return shard.runs(None if stop is None else shard.groups_between(start, stop), run_bytes)
 
-    def stream(self, file: int, salvage: bool, lazy: bool) -> Iterator[Run | Block | Damage]:
+    def stream(self, file: int, salvage: bool, lazy: bool) -> Iterator[Item]:
         # A lazy run is cut into tasks before it is read, and each cut costs a read of its own.
         runs = self._runs(file, run_bytes=16 * RUN_BYTES if lazy else RUN_BYTES)
         return _items(runs, salvage, lazy)
 
-    def stream_split(
-        self, file: int, start: int, stop: int, salvage: bool
-    ) -> Iterator[Run | Block | Damage]:
+    def stream_split(self, file: int, start: int, stop: int, salvage: bool) -> Iterator[Item]:
         return _items(self._runs(file, start, stop), salvage, False)
 
     def locate(self, file: int, salvage: bool = True) -> Iterator[Array | Damage]:

@@ -8,19 +8,20 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from recordio.containers._container import Container
+from recordio.containers._scan import Item
+from recordio.containers._splits import stream_split
 from recordio.errors import ParseError
 from recordio.example._decoding import Decoder, Features
 from recordio.example._dtypes import Array
 from recordio.example.wire._block import Block
 from recordio.mxnet._decoder import decoder_for
-from recordio.mxnet._faces import images_only
+from recordio.mxnet._faces import images_in_range, images_only
 from recordio.mxnet._fetch import Unread, fetch
 from recordio.mxnet._packing import unpack
-from recordio.mxnet._splits import stream_range
-from recordio.mxnet._stream import looks_like_rec, refuse_foreign, stream_file
+from recordio.mxnet._scanner import Scanner
+from recordio.mxnet._stream import find_boundary, looks_like_rec, refuse_foreign, stream_file
 from recordio.storage._damage import Damage
-from recordio.storage._files import OpenFiles
-from recordio.storage._input import FileInput
+from recordio.storage._input import FileInput, Input
 from recordio.storage._location import Pipe, SeekableLocation
 
 if TYPE_CHECKING:
@@ -33,10 +34,8 @@ _PREVIEWED_BLOCKS = 8
 
 class RecFiles(Container):
     name, title, overhead, holds_examples = "mxnet", "MXNet RecordIO", 8, False
-
-    @staticmethod
-    def recognises(head: bytes) -> bool:
-        return looks_like_rec(head)
+    recognises = staticmethod(looks_like_rec)
+    fetch = staticmethod(fetch)
 
     def check(self, file: int, salvage: bool) -> None:
         location = self.locations[file]
@@ -69,12 +68,14 @@ class RecFiles(Container):
             else:
                 yield item
 
-    def stream_split(
-        self, file: int, start: int, stop: int, salvage: bool
-    ) -> Iterator[Block | Damage]:
+    def stream_split(self, file: int, start: int, stop: int, salvage: bool) -> Iterator[Item]:
         location = self.locations[file]
         assert isinstance(location, SeekableLocation)
-        return stream_range(location, file, start, stop, salvage)
+
+        def scan(source: Input, position: int) -> Scanner:
+            return Scanner(source, location.name, file, salvage, False, None, position)
+
+        return images_in_range(stream_split(location, start, stop, find_boundary, scan), location)
 
     def locate(self, file: int, salvage: bool = True) -> Iterator[Array | Damage]:
         location = self.locations[file]
@@ -88,9 +89,6 @@ class RecFiles(Container):
             if stored:
                 extents[:, 1] = [stored.pop(offset, size) for offset, size in extents.tolist()]
             yield extents
-
-    def fetch(self, files: OpenFiles, wanted: Array) -> tuple[Block, list[tuple[int, Damage]]]:
-        return fetch(files, wanted)
 
     def decoder(self, features: Features, first_blocks: Iterator[Block]) -> Decoder:
         return decoder_for(features, lambda: _label_shape(first_blocks))

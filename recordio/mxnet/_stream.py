@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+import numpy as np
+
 from recordio.containers._promises import held_to_promises
 from recordio.containers._scan import scan
 from recordio.errors import CorruptRecordError
@@ -12,10 +14,14 @@ from recordio.mxnet._scanner import Scanner
 from recordio.storage._damage import Damage
 from recordio.storage._foreign import PLAIN_TEXT, foreign_kind
 from recordio.storage._input import ChunkInput, FileInput
-from recordio.storage._location import HEAD_SIZE, Location
+from recordio.storage._location import HEAD_SIZE, Location, SeekableLocation
 
 MAGIC = b"\x0a\x23\xd7\xce"
 _GLOB_HINT = "to choose files, pass a glob such as 'folder/*.rec'"
+_SEARCH_STEP = 1 << 18
+_MAGIC_WORD = int.from_bytes(MAGIC, "little")
+# From here on, the word after the magic has a flag that starts no record.
+_LATER_PART = 2 << 29
 
 
 def looks_like_rec(head: bytes) -> bool:
@@ -66,3 +72,14 @@ def stream_file(
 def intact_blocks(location: Location) -> Iterator[Block]:
     """Yield every record, and raise at the first damage."""
     return scan(stream_file(location, location.open()))
+
+
+def find_boundary(location: SeekableLocation, start: int, stop: int) -> int | None:
+    """The first aligned magic that starts a record. MXNet leaves none in a payload."""
+    for base in range(start + -start % 4, stop, _SEARCH_STEP):
+        data = location.read_at(base, min(_SEARCH_STEP, stop - base) + 7)
+        words = np.frombuffer(data, "<u4", len(data) // 4)
+        found = np.flatnonzero((words[:-1] == _MAGIC_WORD) & (words[1:] < _LATER_PART))
+        if len(found):
+            return base + 4 * int(found[0])
+    return None

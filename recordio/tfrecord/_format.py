@@ -6,15 +6,17 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from recordio.containers._container import Container
-from recordio.example._dtypes import Array
+from recordio.containers._scan import Item
+from recordio.containers._splits import stream_split
 from recordio.example.wire._block import Block
 from recordio.storage._damage import Damage
-from recordio.storage._files import OpenFiles
-from recordio.storage._location import SeekableLocation
+from recordio.storage._input import Input
 from recordio.tfrecord._fetch import Unchecked, fetch
-from recordio.tfrecord._splits import stream_range
+from recordio.tfrecord._scanner import Scanner
 from recordio.tfrecord._stream import (
+    MAX_RECORD_SIZE,
     compression_of,
+    find_boundary,
     looks_like_tfrecord,
     refuse_foreign,
     refuse_other_compression,
@@ -28,10 +30,8 @@ if TYPE_CHECKING:
 
 class TFRecordFiles(Container):
     name, title, overhead, may_be_compressed = "tfrecord", "TFRecord", 16, True
-
-    @staticmethod
-    def recognises(head: bytes) -> bool:
-        return looks_like_tfrecord(head)
+    recognises = staticmethod(looks_like_tfrecord)
+    fetch = staticmethod(fetch)
 
     def check(self, file: int, salvage: bool) -> None:
         location = self.locations[file]
@@ -57,12 +57,10 @@ class TFRecordFiles(Container):
     def stream(self, file: int, salvage: bool, lazy: bool) -> Iterator[Block | Unchecked | Damage]:
         return stream_file(self.locations[file], file, self.compression, salvage=salvage, lazy=lazy)
 
-    def stream_split(
-        self, file: int, start: int, stop: int, salvage: bool
-    ) -> Iterator[Block | Damage]:
+    def stream_split(self, file: int, start: int, stop: int, salvage: bool) -> Iterator[Item]:
         location = self.locations[file]
-        assert isinstance(location, SeekableLocation)
-        return stream_range(location, file, start, stop, salvage)
 
-    def fetch(self, files: OpenFiles, wanted: Array) -> tuple[Block, list[tuple[int, Damage]]]:
-        return fetch(files, wanted)
+        def scan(source: Input, position: int) -> Scanner:
+            return Scanner(source, location.name, file, MAX_RECORD_SIZE, salvage, False, position)
+
+        return stream_split(location, start, stop, find_boundary, scan)

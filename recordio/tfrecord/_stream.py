@@ -13,12 +13,17 @@ from recordio.storage._foreign import PLAIN_TEXT, foreign_kind
 from recordio.storage._inflate import GZIP_MAGIC, inflated, looks_like_zlib
 from recordio.storage._input import ChunkInput
 from recordio.storage._listing import GLOB_HINT
-from recordio.storage._location import HEAD_SIZE, Location
+from recordio.storage._location import HEAD_SIZE, Location, SeekableLocation
+from recordio.tfrecord._chains import unbroken_chains
 from recordio.tfrecord._fetch import Unchecked
 from recordio.tfrecord._scanner import Scanner, starts_with_header
 
 MAX_RECORD_SIZE = 2**31
 
+_REACH = 1 << 20
+"""How far a chain of headers must hold. A payload with more of framed records can mislead."""
+_SEARCH_STEP = 1 << 19
+_HEADER_SIZE = 12
 _UNKNOWN = "a file of an unknown kind"
 _DESCRIPTIONS = {"none": "not compressed", "gzip": "gzip-compressed", "zlib": "zlib-compressed"}
 
@@ -126,3 +131,16 @@ def _with_hint(damage: Damage, location: Location) -> Damage:
         if location.listed:
             damage.error.reason += f"; {GLOB_HINT}"
     return damage
+
+
+def find_boundary(location: SeekableLocation, start: int, stop: int) -> int | None:
+    """The first header from which others follow for `_REACH` bytes, or just to the file's end."""
+    size = location.stamp().size
+    for base in range(start, min(stop, size), _SEARCH_STEP):
+        starts = min(_SEARCH_STEP, stop - base)
+        data = location.read_at(base, min(starts + _REACH + _HEADER_SIZE, size - base))
+        for first, landing in unbroken_chains(data, starts, _REACH):
+            at = base + landing
+            if at == size or (at < size and starts_with_header(location.read_at(at, _HEADER_SIZE))):
+                return base + first
+    return None

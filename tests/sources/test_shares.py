@@ -19,7 +19,7 @@ from recordio.sources._formats import find_files
 from recordio.sources._shares import plan_shares
 from recordio.sources._tables import decode_with_nulls
 from recordio.storage._damage import DamageLog
-from recordio.tfrecord import _splits as tfrecord_splits
+from recordio.tfrecord import _stream as tfrecord_stream
 from tests.support.framing import frame, framed, header
 from tests.support.mindrecord import overwrite, write_dataset
 from tests.support.numbered import ID, example, write_numbered
@@ -103,8 +103,8 @@ def test_nested_frames_and_damage_are_never_misread(payloads, size, reach, on_co
     content = framed(payloads)
     content = data.draw(st.just(content) | damaged(content))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(tfrecord_splits, "REACH", reach)
-        patch.setattr(tfrecord_splits, "_SEARCH_STEP", data.draw(st.sampled_from([7, 1 << 19])))
+        patch.setattr(tfrecord_stream, "_REACH", reach)
+        patch.setattr(tfrecord_stream, "_SEARCH_STEP", data.draw(st.sampled_from([7, 1 << 19])))
         check_against_one_pass(content, max(size, len(content) // 150), on_corrupt)
 
 
