@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import os
 
 _LARGEST_WRITE = 1 << 30  # macOS refuses 2 GiB in one call.
@@ -24,3 +25,18 @@ def nameless_file() -> int:
 
     with tempfile.TemporaryFile() as file:
         return os.dup(file.fileno())
+
+
+def try_lock(descriptor: int) -> bool:
+    """Lock a file unless another has. A file system without locks lets everyone go ahead."""
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        return not isinstance(error, BlockingIOError)
+    return True
+
+
+def unlock(descriptor: int) -> None:
+    """Closing is not enough, since a forked child may share the descriptor."""
+    with contextlib.suppress(OSError):
+        fcntl.flock(descriptor, fcntl.LOCK_UN)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import hashlib
 import io
 import os
@@ -13,6 +12,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, cast
 
 from recordio._runtime._cancel import check_cancelled
+from recordio._runtime._descriptors import try_lock, unlock
 from recordio.containers._index_file import FileIndex, Subject, read_index, write_index
 from recordio.errors import CorruptRecordError
 from recordio.example._dtypes import Array
@@ -126,19 +126,12 @@ def _in_memory(subject: Subject, scan: Scan) -> FileIndex:
 def _locked(path: str) -> Iterator[None]:
     """Wait for other builders. It only saves work, so a file system without locks goes ahead."""
     with open(path, "ab") as lock:
-        while True:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            except BlockingIOError:
-                check_cancelled()
-                time.sleep(0.02)
-            except OSError:
-                break
+        while not try_lock(lock.fileno()):
+            check_cancelled()
+            time.sleep(0.02)
         try:
             yield
         finally:
             with contextlib.suppress(OSError):
                 os.unlink(path)
-            with contextlib.suppress(OSError):  # A forked child would hold it past `close`.
-                fcntl.flock(lock, fcntl.LOCK_UN)
+            unlock(lock.fileno())

@@ -6,10 +6,10 @@ import abc
 import contextlib
 import dataclasses
 import errno
-import fcntl
 import os
 from collections.abc import Collection, Mapping, Sequence
 
+from recordio._runtime._descriptors import try_lock, unlock
 from recordio.errors import CorruptRecordError
 from recordio.mindrecord._encoder import Encoder
 from recordio.mindrecord._errors import ExistingFileError, MissingFileError, MRMOpenForAppendError
@@ -171,8 +171,11 @@ class AppendedShards(ShardSet):
         opened = read_header(local_file(name))
         if os.path.basename(name) != opened.shard_names[opened.shard_id]:
             name = os.path.realpath(name)  # The index lies beside the file, and not beside a link.
-        self._lock = _lock(shard_paths(name, opened)[0])
+        first = shard_paths(name, opened)[0]
+        self._lock = os.open(first, os.O_RDWR)
         try:
+            if not try_lock(self._lock):
+                raise MRMOpenForAppendError(f"another writer is appending to {first!r}")
             shards = open_shards(name)
             paths = [os.fsdecode(file.local_path) for file, _ in shards]
             names = tuple(os.path.basename(path) for path in paths)
@@ -235,9 +238,8 @@ class AppendedShards(ShardSet):
 
     def release(self) -> None:
         super().release()
-        if self._pid == os.getpid():  # A forked child may still share the descriptor.
-            with contextlib.suppress(OSError):
-                fcntl.flock(self._lock, fcntl.LOCK_UN)
+        if self._pid == os.getpid():  # A forked child must not give up its parent's lock.
+            unlock(self._lock)
         os.close(self._lock)
 
 
@@ -246,15 +248,3 @@ def _has_other(path: str, header: Header) -> bool:
         return read_header(LocalFile(path)) != header
     except CorruptRecordError:
         return True
-
-
-def _lock(path: str) -> int:
-    descriptor = os.open(path, os.O_RDWR)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        os.close(descriptor)
-        raise MRMOpenForAppendError(f"another writer is appending to {path!r}") from None
-    except OSError:
-        pass  # Some network file systems have no locks.
-    return descriptor

@@ -5,7 +5,6 @@ from __future__ import annotations
 import abc
 import contextlib
 import errno
-import fcntl
 import io
 import os
 import re
@@ -13,6 +12,7 @@ import stat
 from collections.abc import Sequence
 from typing import Any, Protocol, TypeAlias
 
+from recordio._runtime._descriptors import try_lock, unlock
 from recordio.storage.publish._atomic import (
     AtomicFile,
     Identity,
@@ -190,21 +190,14 @@ class AppendedFile(_Direct):
         self._path = os.path.abspath(path)
         self._starting_over = False
         try:
-            self._lock()
+            if not try_lock(self._descriptor):
+                raise OSError(errno.EAGAIN, _TAKEN, path)
             self.size = self._end = os.fstat(self._descriptor).st_size
             if fsync:
                 sync_name(os.path.realpath(path))
         except BaseException:
             self.release()
             raise
-
-    def _lock(self) -> None:
-        try:
-            fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise OSError(errno.EAGAIN, _TAKEN, self.name) from None
-        except OSError:  # This file system has no locks.
-            pass
 
     def head(self, size: int) -> bytes:
         return os.pread(self._descriptor, size, 0)
@@ -239,8 +232,7 @@ class AppendedFile(_Direct):
     def _close(self) -> None:
         # A forked child shares the lock. It must neither keep it alive nor give it up.
         if self._descriptor >= 0 and self._process == os.getpid():
-            with contextlib.suppress(OSError):
-                fcntl.flock(self._descriptor, fcntl.LOCK_UN)
+            unlock(self._descriptor)
         super()._close()
 
 

@@ -7,12 +7,12 @@ and readers refuse a marked set. If a rename fails, the older files are put back
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from recordio._runtime._descriptors import try_lock, unlock
 from recordio.storage._listing import INDEX_SUFFIX
 from recordio.storage._local_file import LocalFile
 from recordio.storage._side_files import index_names, listed_starts, mark_name
@@ -126,15 +126,7 @@ def _turn_in_folder_of(files: Sequence[AtomicFile]) -> Iterator[None]:
             with contextlib.suppress(OSError):
                 folder = os.open(os.path.dirname(file.path), os.O_RDONLY)
                 stack.callback(os.close, folder)
-                while not _try_lock(folder) and time.monotonic() < deadline:
+                while not try_lock(folder) and time.monotonic() < deadline:
                     time.sleep(0.005)
-                stack.callback(fcntl.flock, folder, fcntl.LOCK_UN)  # A fork may share it.
+                stack.callback(unlock, folder)
         yield
-
-
-def _try_lock(descriptor: int) -> bool:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
