@@ -24,7 +24,7 @@ from recordio.storage.publish import Files, Output, open_compressed, shard_names
 
 
 class BatchWriter(Files):
-    """Fills one shard after another. Nothing appears before `commit`.
+    """Fills one shard after another. They appear when its `with` block ends well.
 
     The defaults suit a format that holds any column as it is, in one file for each shard.
     """
@@ -48,7 +48,7 @@ class BatchWriter(Files):
 
     @staticmethod
     def surplus(target: str, shards: int | None) -> list[str]:
-        """The data files of an older set that `commit` would delete."""
+        """The data files of an older set that publishing would delete."""
         return []
 
     @staticmethod
@@ -86,10 +86,6 @@ class BatchWriter(Files):
     def finish(self) -> None:
         """End the shard at hand."""
         self.outputs[-1].finish()
-
-    def commit(self) -> None:
-        self.finish()
-        self.publish()
 
 
 @runtime_checkable

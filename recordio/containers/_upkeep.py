@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import abc
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
+from recordio.containers._batch_writer import PayloadWriter
 from recordio.containers._container import Container
 from recordio.containers._scan import Item
 from recordio.errors import CorruptRecordError
@@ -32,7 +32,7 @@ def _feature_values(feature: Any) -> Any:
     return kind and np.fromiter(getattr(feature, kind).value, _DTYPES[kind])
 
 
-class Upkeep(abc.ABC):
+class Upkeep:
     """For the files of one `Container`. Threads may share it.
 
     The defaults suit checksummed Examples with no index of their own.
@@ -49,9 +49,17 @@ class Upkeep(abc.ABC):
     def __init__(self, container: Container) -> None:
         self._container, self._locations = container, container.locations
 
-    @abc.abstractmethod
     def copy(self, blocks: Iterable[Block], target: str) -> None:
         """Write records from `stored` unchanged, as one file with its `side_files`, or nothing."""
+        compression = self._compression_of_copy(target)
+        with self._container.batch_writer()(target, None, compression, {}) as writer:
+            assert isinstance(writer, PayloadWriter)
+            writer.next_shard()
+            for block in blocks:
+                writer.write_payloads(block)
+
+    def _compression_of_copy(self, target: str) -> Compression:
+        return "none"
 
     def compression(self, file: int) -> Compression:
         return "none"

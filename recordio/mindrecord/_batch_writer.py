@@ -100,7 +100,7 @@ class MindRecordBatchWriter(BatchWriter):
         }
         self._writer.write_batch(columns)
 
-    def commit(self) -> None:
+    def finish(self) -> None:
         self._writer.commit()
 
     def discard(self) -> None:

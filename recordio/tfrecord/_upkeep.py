@@ -5,18 +5,16 @@ from __future__ import annotations
 import itertools
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from recordio.containers._scan import Item, scan
 from recordio.containers._upkeep import Upkeep
 from recordio.errors import CorruptRecordError, NotSeekableError
-from recordio.example.wire._block import Block
 from recordio.storage._compression import Compression
 from recordio.storage._side_files import index_names
-from recordio.storage.publish import open_compressed
 from recordio.tfrecord._frame_writer import OVERHEAD
 from recordio.tfrecord._stream import compression_of, stream_file
-from recordio.tfrecord._writer import RecordFile, compression_for
+from recordio.tfrecord._writer import compression_for
 
 _LONGEST_LINE = 200
 
@@ -62,11 +60,6 @@ class TFRecordUpkeep(Upkeep):
                     )
                     return f"expected {ours} for record {record}, found {theirs}"
         return None
-
-    def copy(self, blocks: Iterable[Block], target: str) -> None:
-        with RecordFile(open_compressed(target, self._compression_of_copy(target))) as file:
-            for block in blocks:
-                file.add_block(block)
 
     def _compression_of_copy(self, target: str) -> Compression:
         """By the target's suffix, or as the source if neither name tells."""

@@ -88,7 +88,7 @@ class Target:
         each, extra = divmod(sys.maxsize if total is None else total, len(self._files))
         sizes = (each + (shard < extra) for shard in range(len(self._files)))
         count = room = 0
-        try:
+        with writer:
             with contextlib.ExitStack() as stack:
                 progress = None  # A shuffle shows its own, until it gives the first rows.
                 for part in parts:
@@ -108,10 +108,6 @@ class Target:
                 raise source_changed()
             for _ in sizes:
                 writer.next_shard()
-            writer.commit()
-        except BaseException:
-            writer.discard()
-            raise
         return count
 
 
