@@ -7,7 +7,9 @@ cimport cython
 from recordio.example.parse._absence cimport is_example
 from recordio.example.wire._bits cimport likely, unlikely
 from recordio.example.wire._block cimport Block, Record
-from recordio.example.wire._keys cimport Digest, KeyTable, Slots, digest_of, digest_of_exact, find_key
+from recordio.example.wire._keys cimport (
+    Digest, KeyTable, Slots, digest_of, digest_of_exact, find_key,
+)
 from recordio.example.wire._lists cimport Entry, read_entry
 from recordio.example.wire._wire cimport FIELD_1, FIELD_2, OK, Cursor, Field, read_field, size_of
 
