@@ -287,5 +287,6 @@ def forget_pages(column: Any, start: int, stop: int) -> None:
     low = first + sum(span for span in spans if span < 0)
     high = first + sum(span for span in spans if span > 0) + rows.itemsize
     low = max(0, low - _MOST_MAPPED) // mmap.PAGESIZE * mmap.PAGESIZE  # Faults map neighbours too.
+    high += _MOST_MAPPED if rows.strides[0] < 0 else 0  # There, the finished ones lie above.
     with contextlib.suppress(OSError):  # Locked pages stay.
         mapping.madvise(mmap.MADV_DONTNEED, low, high - low)
