@@ -286,7 +286,7 @@ def forget_pages(column: Any, start: int, stop: int) -> None:
     first = rows.ctypes.data - np.frombuffer(mapping, np.uint8).ctypes.data
     low = first + sum(span for span in spans if span < 0)
     high = first + sum(span for span in spans if span > 0) + rows.itemsize
-    low = max(0, low - _MOST_MAPPED) // mmap.PAGESIZE * mmap.PAGESIZE  # Faults map neighbours too.
-    high += _MOST_MAPPED if rows.strides[0] < 0 else 0  # There, the finished ones lie above.
+    # Faults map neighbours too, on either side.
+    low, high = max(0, low - _MOST_MAPPED) // mmap.PAGESIZE * mmap.PAGESIZE, high + _MOST_MAPPED
     with contextlib.suppress(OSError):  # Locked pages stay.
         mapping.madvise(mmap.MADV_DONTNEED, low, high - low)
