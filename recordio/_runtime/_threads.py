@@ -237,13 +237,14 @@ class Pipeline(Generic[Result]):
             job = threads.start(lambda: call) if threads.grow(_call, self._most) else None
         self._calls.append((call, job))
 
-    def results(self, leave: int = 0) -> Iterator[Result]:
-        """Give those that are ready, and wait until at most `leave` are not."""
-        while self._calls:
+    def results(self, leave: int = 0, early: bool = False) -> Iterator[Result]:
+        """Give all but the last `leave`. With `early`, also those of them that are ready."""
+        while len(self._calls) > (0 if early else leave):
             call, job = self._calls[0]
-            if job is None or not self._has_threads():
+            is_ready = job is not None and not job.pending.locked()
+            if job is None or not (is_ready or self._has_threads()):
                 yield call()
-            elif len(self._calls) > leave or not job.pending.locked():
+            elif is_ready or len(self._calls) > leave:
                 yield (job.take() or [call()]).pop()
             else:
                 return

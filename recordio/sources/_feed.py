@@ -91,11 +91,11 @@ class RecordFeed(Feed):
     def features(self) -> Any:
         return self._description[1] if self._description else self.decoder.features
 
-    @property
+    @lazy
     def runs_python(self) -> bool:
         return self.decoder.runs_python
 
-    @property
+    @lazy
     def row_bytes(self) -> int:
         return self.decoder.row_bytes
 

@@ -80,7 +80,7 @@ class Deflated(Output):
         self._size += len(data)
 
     def _deliver(self, leave: int) -> None:
-        for piece in self._pieces.results(leave):
+        for piece in self._pieces.results(leave, early=True):
             self._emit(piece)
 
     def _emit(self, data: bytes) -> None:
