@@ -92,7 +92,7 @@ class Dataset:
     def __getitem__(self, which: Any) -> Any:
         if isinstance(which, slice):
             numbers = np.arange(*which.indices(self._count()), dtype=np.int64)
-        elif not isinstance(which, (list, tuple, range)) and not np.ndim(which):
+        elif type(which) is int or not (isinstance(which, (list, tuple, range)) or np.ndim(which)):
             numbers = self._number(which)
             return only_row(self._read(self._feed, numbers, [1], skips=False)[0])
         else:
