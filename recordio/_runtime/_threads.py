@@ -71,7 +71,7 @@ class _Job:
 
 
 class Threads(Generic[Task, Result]):
-    """One thread for each runner. The owner must call `close`.
+    """One thread for each runner, which `map` starts. The owner must call `close`.
 
     The threads take turns to make a task, and each runs the one that it made, so that bytes which
     it has just read are still in its core's cache.
@@ -81,7 +81,7 @@ class Threads(Generic[Task, Result]):
         self, runners: Sequence[Callable[[Task], Result]], name: str = "recordio-worker"
     ) -> None:
         self.pid = os.getpid()
-        self._name = name
+        self._runners, self._name = runners, name
         self._turn = threading.Lock()
         self._stop = threading.Event()
         self._ended = False
@@ -89,12 +89,6 @@ class Threads(Generic[Task, Result]):
         self._unanswered: dict[_Job, bool] = {}
         self._threads: list[threading.Thread] = []
         _running.add(self)
-        try:
-            for runner in runners:
-                self._add(runner)
-        except BaseException:
-            self.close()
-            raise
 
     def _add(self, runner: Callable[[Task], Result]) -> None:
         thread = threading.Thread(target=self._work, args=(runner,), name=self._name, daemon=True)
@@ -157,6 +151,8 @@ class Threads(Generic[Task, Result]):
         """
         jobs = collections.deque(self.start(tasks.__next__) for _ in range(window))
         try:
+            for runner in self._runners:  # Only now, so that none has to be woken for its first.
+                self._add(runner)
             while self.pid == os.getpid():
                 result = jobs.popleft().take()
                 if self._stop.is_set():

@@ -120,6 +120,7 @@ class RecordFeed(Feed):
         for records in rows:
             block, faults = records.load()
             blocks.append(block)
-            damage += [(before + row, fault) for row, fault in faults]
+            for row, fault in faults:
+                damage.append((before + row, fault))
             before += len(block)
         return Block.join(blocks), damage

@@ -31,10 +31,10 @@ class Task:
     sizes: list[int]
     rows: Rows
     filler: Rows | None = None
-    damage: list[Damage] = dataclasses.field(default_factory=list)
+    seeds: Callable[[], Array] | None = None
+    damage: Sequence[Damage] = ()
     error: Exception | None = None
     keeps_last_rows: bool = False
-    seeds: Callable[[], Array] | None = None
 
 
 @dataclasses.dataclass

@@ -194,6 +194,11 @@ def _sorting_order(coordinates: list[Array], shape: tuple[int, ...]) -> Array | 
     return np.argsort(flat, kind="stable") if (flat[1:] < flat[:-1]).any() else None
 
 
+def plain_ragged(column: int, parts: Parts) -> RaggedArray:
+    """What `Ragged` gives in the commonest case, with less time under the GIL."""
+    return RaggedArray._unchecked(parts[column][0], parts[column][1].copy())
+
+
 class Ragged:
     """Builds a RaggedFeature's levels from the innermost outwards.
 

@@ -140,7 +140,10 @@ class Plan:
             for level in spec.partitions
             if isinstance(level, KeyedPartition)
         }
-        return column, _finish.Ragged(self._source(column), levels, spec, name, self._single).finish
+        source, is_flat = self._source(column), not (spec.partitions or in_lists or self._single)
+        if is_flat and not source.shared and spec.row_splits_dtype == INT64:
+            return column, partial(_finish.plain_ragged, column)
+        return column, _finish.Ragged(source, levels, spec, name, self._single).finish
 
     def _encoded(self, name: str, spec: EncodedSpec, in_lists: bool) -> _Reading:
         codec, stored, varying = spec._codec, self._fields.get(name), spec.shape.count(None)

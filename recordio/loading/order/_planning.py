@@ -81,8 +81,8 @@ class Plan:
 
     def _steps_per_task(self, mean_size: int) -> int:
         row_size = max(mean_size, self.feed.row_bytes) + _RECORD_COST
-        batch_bytes = self.settings.batch_size * row_size
-        return max(1, min(round(TASK_BYTES / batch_bytes), self.max_steps))
+        steps = round(TASK_BYTES / (self.settings.batch_size * row_size)) or 1
+        return steps if steps < self.max_steps else self.max_steps
 
     @property
     def _filler_count(self) -> int:
@@ -91,9 +91,10 @@ class Plan:
         return self.settings.batch_size + (_SPARE_FILLER if self.skips else 0)
 
     def _task(self, steps: range, sizes: list[int], rows: Rows, filler: Rows | None) -> Task:
-        may_be_short = self.skips or min(sizes, default=0) < self.settings.batch_size
+        if filler is not None and not self.skips and set(sizes) == {self.settings.batch_size}:
+            filler = None
         seeds = functools.partial(_row_seeds, self.settings, self.epoch, steps, sizes)
-        return Task(steps, sizes, rows, filler if may_be_short else None, seeds=seeds)
+        return Task(steps, sizes, rows, filler, seeds)
 
     def _tasks_by_number(self) -> Iterator[Task]:
         schedule, settings = self._schedule, self.settings
@@ -124,7 +125,7 @@ class Plan:
         """Batches as the records come. Without a count, the stream's end makes the last step."""
         size, mode, is_counted = self.settings.batch_size, self.settings.last_batch, self.is_counted
         total = self._schedule.steps(self.epoch) if is_counted else 2**62
-        due = range(self.start, total, self.stride)
+        due = range(self.start, total, stride := self.stride)
         if not due:
             return
         damage: list[Damage] = []
@@ -142,17 +143,18 @@ class Plan:
             steps = due[: self._steps_at_hand(backlog)]
             due = due[len(steps) :]
             sizes = self._schedule.sizes(self.epoch, steps) if is_counted else [size] * len(steps)
-            rows = self._taken(backlog, steps, sizes)
-            if (got := sum(map(len, rows))) < sum(sizes):
+            rows = backlog.take(sum(sizes)) if stride == 1 else self._taken(backlog, steps, sizes)
+            if backlog.ended and (got := sum(map(len, rows))) < sum(sizes):
                 due = due[:0]
                 sizes = sizes[: sum(end <= got for end in itertools.accumulate(sizes))]
                 is_kept = mode == "keep" or (mode == "pad" and not backlog.error)
                 if got > sum(sizes) and is_kept and not is_counted:
                     sizes.append(got - sum(sizes))
-            elif not due and self.stride == 1:
+            elif not due and stride == 1:
                 backlog.fill(backlog.count + 1)  # On to the checksum of a compressed stream.
             task = self._task(steps[: len(sizes)], sizes, rows, filler)
-            task.damage, damage[:] = damage[:], []
+            if damage:
+                task.damage, damage[:] = damage[:], []
             task.error = None if due else backlog.error
             task.keeps_last_rows = mode == "keep" and not is_counted
             yield task
@@ -161,16 +163,16 @@ class Plan:
         """Read enough for a task. What a live source has given does not wait for more."""
         size = self.settings.batch_size
         backlog.fill(size)
-        while not (backlog.ended or self.feed.source.is_live):
-            if backlog.count >= size * self._steps_per_task(backlog.mean_size):
-                break
+        while True:
+            most = self._steps_per_task(backlog.mean_size)
+            if backlog.count >= size * most:
+                return most
+            if backlog.ended or self.feed.source.is_live:
+                return max(backlog.count // size + backlog.ended, 1)
             backlog.read()
-        steps = backlog.count // size + backlog.ended
-        return max(min(steps, self._steps_per_task(backlog.mean_size)), 1)
 
     def _taken(self, backlog: Backlog, steps: range, sizes: list[int]) -> list[Records]:
-        if self.stride == 1:
-            return backlog.take(sum(sizes))
+        """The rows of these steps, past those of the other workers' steps between them."""
         rows = []
         for step, size in zip(steps, sizes, strict=True):
             others = range(max(step - self.stride + 1, self.start), step)
