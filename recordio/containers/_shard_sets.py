@@ -121,6 +121,8 @@ def _faults(files: Sequence[Location]) -> Iterator[RecordIOError]:
         if name := next((name for name in file.orphans if _would_find(file, name)), None):
             reason = f"This file is missing, but its index is there; delete that too; {CHOICE_HINT}"
             yield MissingShardError(errno.ENOENT, reason, file.sibling(name).name)
+    if len(listed) == len(files) and _is_one_whole_set(files):
+        return
     copies = dict(_copies(listed))
     yield from copies.values()
     shards = [
@@ -133,6 +135,16 @@ def _faults(files: Sequence[Location]) -> Iterator[RecordIOError]:
     yield from _rivals(sets, listed)
     for members in sets:
         yield from _gaps(members)
+
+
+def _is_one_whole_set(files: Sequence[Location]) -> bool:
+    """The usual case, told quickly, since a set may have many thousands of shards."""
+    first = files[0].name
+    match = SHARD_NUMBER.fullmatch(first, first.rfind("/") + 1)
+    if not match or int(match[4]) != len(files) or first.lower().endswith(_UNFINISHED):
+        return False
+    start, width, end = first[: match.start(2)], len(match[2]), first[match.end(2) :]
+    return all(f.name == start + str(n).zfill(width) + end and f.head for n, f in enumerate(files))
 
 
 def _copies(listed: dict[str, Location]) -> Iterator[tuple[str, CorruptRecordError]]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from recordio._runtime._lazy import lazy
@@ -26,10 +26,10 @@ class LocalFile(SeekableLocation):
 
     local_path: bytes
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, cwd: Callable[[], str] = os.getcwd) -> None:
         self.name = path
         # Absolute, so that it survives a change of the working directory.
-        self._path = path if path.startswith("/") else f"{os.getcwd()}/{path}"
+        self._path = path if path.startswith("/") else f"{cwd()}/{path}"
         self.local_path = os.fsencode(self._path)
 
     def open(self) -> FileInput | ChunkInput:
@@ -65,8 +65,10 @@ class FileVersion(LocalFile):
     else its first and last bytes.
     """
 
-    def __init__(self, path: str, status: os.stat_result) -> None:
-        super().__init__(path)
+    def __init__(
+        self, path: str, status: os.stat_result, cwd: Callable[[], str] = os.getcwd
+    ) -> None:
+        super().__init__(path, cwd)
         self._stamp = _stamp_of(status)
         self._inode: int | None = status.st_ino
         self._fingerprint: str | None = None

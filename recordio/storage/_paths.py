@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import errno
+import functools
 import glob
 import os
 import re
@@ -22,6 +23,7 @@ Paths: TypeAlias = "PathLike | Iterable[PathLike | Location]"
 
 # For fewer files, it is quicker to look for each possible neighbour than to list their folder.
 _WORTH_LISTING = 16
+_NAMELESS = re.compile(r"<\w+>")
 
 
 def location_of_path(path: str) -> Location:
@@ -77,7 +79,7 @@ def expand_paths(paths: Paths, listing: Listing) -> list[Location]:
         raise FileNotFoundError(errno.ENOENT, "the list of paths is empty")
     folders.introduce(locations)
     for place, location in enumerate(locations if len(items) > 1 else ()):
-        if re.fullmatch(r"<\w+>", location.name):  # Errors must tell nameless objects apart.
+        if _NAMELESS.fullmatch(location.name):  # Errors must tell such objects apart.
             location.name = f"{location.name[:-1]} {place}>"
     return locations
 
@@ -104,7 +106,7 @@ def _expand(item: Any, listing: Listing, folders: _Folders) -> list[Location]:
     path = item
     try:  # First, since a list may name many thousands.
         if stat.S_ISREG((status := os.stat(path)).st_mode):
-            return [FileVersion(path, status)]
+            return [FileVersion(path, status, folders.cwd)]
     except OSError:
         pass
     if os.path.isdir(path):
@@ -122,7 +124,7 @@ def _expand(item: Any, listing: Listing, folders: _Folders) -> list[Location]:
         absent = "no record file matches the pattern"
     name = os.path.basename(pattern)
     live = (match for match in sorted(set(matches)) if not folders.is_dead(match))
-    files: list[Location] = [*listing.kept([_listed(match, name) for match in live])]
+    files: list[Location] = [*listing.kept([_listed(match, name, folders) for match in live])]
     if not files:
         raise FileNotFoundError(errno.ENOENT, absent, path)
     return files
@@ -136,13 +138,13 @@ def _escape_folders(pattern: str) -> str:
     return glob.escape(folder) + pattern[len(folder) :] if pattern.startswith(folder) else pattern
 
 
-def _listed(path: str, pattern: str) -> FileVersion:
+def _listed(path: str, pattern: str, folders: _Folders) -> FileVersion:
     status = os.stat(path)
     if stat.S_ISDIR(status.st_mode):
         raise IsADirectoryError(errno.EISDIR, f"found a folder; {GLOB_HINT}", path)
     if not stat.S_ISREG(status.st_mode):
         raise OSError(errno.EINVAL, f"found a pipe or device; {GLOB_HINT}", path)
-    file = FileVersion(path, status)
+    file = FileVersion(path, status, folders.cwd)
     file.pattern = pattern
     return file
 
@@ -151,6 +153,7 @@ class _Folders:
     """What lies in the local folders that one call meets. Each is listed at most once."""
 
     def __init__(self) -> None:
+        self.cwd = functools.cache(os.getcwd)
         self._names: dict[str, frozenset[str]] = {}
         self._dead: dict[str, set[str]] = {}
 

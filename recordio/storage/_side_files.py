@@ -44,8 +44,12 @@ def attach_neighbours(files: Sequence[Location], names: Collection[str] | None) 
         )
         present = {name.removesuffix(".gz") for name in names}.union(names)
         files[0].orphans = tuple(sorted(name for name in indexed if name not in present))
-    for file in files if telling is None or telling else ():
-        folder, name = os.path.split(file.name)
+    starts = {name.partition(".")[0] for name in telling or ()}
+    concerns_all = telling is None or CATALOGUE in telling or "" in starts  # Marks are hidden.
+    for file in files if concerns_all or starts else ():
+        folder, slash, name = file.name.rpartition("/")
+        if not (concerns_all or name.partition(".")[0] in starts):
+            continue
         wanted = [*index_names(name), CATALOGUE]
         if shard := SHARD_NUMBER.fullmatch(name):
             start, number, of, count, end = shard.groups()
@@ -53,11 +57,7 @@ def attach_neighbours(files: Sequence[Location], names: Collection[str] | None) 
         file.neighbours = tuple(
             each
             for each in wanted
-            if (
-                os.access(f"{folder or '.'}/{each}", os.F_OK)
-                if telling is None
-                else each in telling
-            )
+            if (os.access(folder + slash + each, os.F_OK) if telling is None else each in telling)
         )
 
 

@@ -147,6 +147,12 @@ def test_a_second_copy_is_named(folder, tmp_path, copy, is_numbered):
     assert_refused(folder, name, tmp_path)
 
 
+def test_a_whole_set_of_unfinished_downloads_is_refused(folder, tmp_path):
+    for path in list(folder.iterdir()):
+        path.rename(f"{path}.part")
+    assert_refused(folder, "has not finished", tmp_path)
+
+
 def test_different_files_may_be_numbered_like_copies(tmp_path):
     for number, name in enumerate(["a.tfrecord", "a (1).tfrecord", "a.tfrecord.1"]):
         (tmp_path / name).write_bytes(framed([example(number)]))
