@@ -1,11 +1,12 @@
 """This build beside another one, such as the last release, on the reading and writing jobs.
 
-Each build runs in a process of its own, and the two take turns.
+Each build runs in several processes, since two of one build can differ by 5%. All take turns.
 """
 
 from __future__ import annotations
 
 import argparse
+import contextlib
 import functools
 import itertools
 import os
@@ -27,6 +28,7 @@ from benchmarks.workloads import WIDE, WORKLOADS, Workload
 Job = Callable[[], object]
 """What is timed. It is made on first use, by a function that prepares its input."""
 
+_PROCESSES = 3
 _ROWS = {"100 B": (76, 100_000, 256), "100 KB": (100_000, 1_500, 32)}
 _FIELDS = {"name": {"type": "string"}, "label": {"type": "int32"}, "data": {"type": "bytes"}}
 
@@ -188,9 +190,14 @@ def compare(other: Path, names: list[str], folder: Path) -> Iterator[list[str]]:
         print(name, file=process.stdin, flush=True)
         return float(process.stdout.readline())
 
-    with start(other.resolve()) as theirs, start(ROOT) as ours:
+    with contextlib.ExitStack() as stack:
+        couples = [
+            [stack.enter_context(start(root)) for root in (other.resolve(), ROOT)]
+            for _ in range(_PROCESSES)
+        ]
         for name in names:
-            pairs = [(turn(theirs, name), turn(ours, name)) for _ in range(ROUNDS)]
+            rounds = itertools.islice(itertools.cycle(couples), ROUNDS)
+            pairs = [(turn(theirs, name), turn(ours, name)) for theirs, ours in rounds]
             times = (
                 f"{1000 * statistics.median(each):.1f} ms" for each in zip(*pairs, strict=True)
             )
