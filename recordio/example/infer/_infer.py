@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import difflib
 import functools
 from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn, TypeAlias
@@ -24,7 +23,7 @@ from recordio.example.infer._guard import Guard
 from recordio.example.infer._summary import FeatureSummary, Place, Survey
 from recordio.example.infer._survey import KEY_LIMITS
 from recordio.example.parse._decoder import Leftover
-from recordio.example.parse._diagnose import COMPARED_KEYS, is_short_key, listed_keys
+from recordio.example.parse._diagnose import listed_keys, suggestion
 from recordio.example.parse._plan import Mode, first_fault
 from recordio.example.parse._wariness import NO_EXAMPLE, PAYLOADS, Wariness
 from recordio.example.wire._block import Block
@@ -172,10 +171,7 @@ def _kinds_error(feature: FeatureSummary, files: Sequence[str]) -> ParseError:
 def _refuse_unseen(key: str, seen: Iterable[str]) -> NoReturn:
     names = list(seen)
     reason = f"it is not among the keys in the sample, which are {listed_keys(names) or 'none'}"
-    candidates = [name for name in names[:COMPARED_KEYS] if is_short_key(name)]
-    if is_short_key(key) and (close := difflib.get_close_matches(key, candidates, 1)):
-        raise SchemaError(f"{reason}; did you mean {close[0]!r}?", key)
-    raise SchemaError(f"{reason}; {SAMPLE_REMEDY}", key)
+    raise SchemaError(reason + (suggestion(key, names) or f"; {SAMPLE_REMEDY}"), key)
 
 
 class _InferredParser:

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import difflib
 import itertools
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +17,7 @@ from recordio.example.wire._walk import feature_counts, has_foreign_fields, step
 
 _SHOWN_KEYS = 20
 _SHOWN_KEY_LENGTH = 80
-COMPARED_KEYS = 2000
+_COMPARED_KEYS = 2000
 
 
 class Misfit(NamedTuple):
@@ -96,19 +95,25 @@ def _missing(
     if not own:
         return f"it is required, but the record has no {noun}"
     reason = f"it is required, but the record has only the {noun} {listed_keys(own)}"
-    candidates = [key for key in itertools.islice(own, COMPARED_KEYS) if is_short_key(key)]
-    if is_short_key(plan.key) and (close := difflib.get_close_matches(plan.key, candidates, 1)):
-        reason += f"; did you mean {close[0]!r}?"
-    return reason
+    return reason + suggestion(plan.key, own)
 
 
-def is_short_key(key: str) -> bool:
+def suggestion(key: str, present: Iterable[str]) -> str:
+    """A clause that names the key most like `key`, or nothing."""
+    import difflib
+
+    candidates = [each for each in itertools.islice(present, _COMPARED_KEYS) if _is_short_key(each)]
+    close = _is_short_key(key) and difflib.get_close_matches(key, candidates, 1)
+    return f"; did you mean {close[0]!r}?" if close else ""
+
+
+def _is_short_key(key: str) -> bool:
     return len(key) <= _SHOWN_KEY_LENGTH
 
 
 def listed_keys(keys: Collection[str]) -> str:
     shown = ", ".join(
-        repr(key) if is_short_key(key) else f"{key[:_SHOWN_KEY_LENGTH]!r}..."
+        repr(key) if _is_short_key(key) else f"{key[:_SHOWN_KEY_LENGTH]!r}..."
         for key in sorted(keys)[:_SHOWN_KEYS]
     )
     return shown if len(keys) <= _SHOWN_KEYS else f"{shown} and {len(keys) - _SHOWN_KEYS} more"
