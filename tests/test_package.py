@@ -39,6 +39,19 @@ def test_reading_and_writing_load_no_other_package_than_numpy(tmp_path):
     assert output in ("['recordio']\n", "['numpy', 'recordio']\n")
 
 
+def test_reading_in_order_with_specs_loads_neither_inference_nor_hashes(tmp_path):
+    with recordio.TFRecordWriter(tmp_path / "data") as writer:
+        writer.write({"x": 1})
+    code = """
+        import sys, numpy
+        before = set(sys.modules)
+        import recordio
+        (batch,) = recordio.Loader(sys.argv[1], {"x": recordio.FixedLenFeature((), "int64")})
+        print({"recordio.example.infer", "difflib", "hashlib"} & (set(sys.modules) - before))
+    """
+    assert run_script(tmp_path, code, tmp_path / "data") == "set()\n"
+
+
 def test_an_integration_is_an_attribute_of_the_package(tmp_path):
     code = """
         import recordio

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import io
 import os
 import sys
@@ -13,6 +12,7 @@ from typing import TYPE_CHECKING, cast
 
 from recordio._runtime._cancel import check_cancelled
 from recordio._runtime._descriptors import try_lock, unlock
+from recordio._runtime._digest import hex_digest
 from recordio.containers._index_file import FileIndex, Subject, read_index, write_index
 from recordio.errors import CorruptRecordError
 from recordio.example._dtypes import Array
@@ -97,7 +97,7 @@ def _of_remote(subject: Subject, scan: Scan, rebuild: bool) -> FileIndex:
 
 
 def _cache_entry(key: str) -> LocalFile:
-    name = hashlib.sha256(os.fsencode(key)).hexdigest()[:40] + INDEX_SUFFIX
+    name = hex_digest(os.fsencode(key), 40) + INDEX_SUFFIX
     return LocalFile(os.path.join(cache_folder(), name))
 
 

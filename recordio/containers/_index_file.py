@@ -9,7 +9,6 @@ The summary has a CRC-32 of all rows. For reading in place, each row also has a 
 
 from __future__ import annotations
 
-import json
 import os
 import struct
 import zlib
@@ -84,6 +83,8 @@ def write_index(
     output: IO[bytes], subject: Subject, scan: Iterable[Array | Damage]
 ) -> dict[str, Any]:
     """Return the summary."""
+    import json
+
     output.write(MAGIC)
     records = payload_bytes = rows_crc = 0
     damage = []
@@ -175,6 +176,8 @@ def was_cut(store: SeekableLocation, file: SeekableLocation) -> bool:
 
 
 def _read_summary(store: SeekableLocation, size: int) -> Any:
+    import json
+
     if size < len(MAGIC) + _TRAILER.size or store.read_at(0, len(MAGIC)) != MAGIC:
         raise ValueError("not an index of this version")
     trailer = store.read_at(size - _TRAILER.size, _TRAILER.size).ljust(_TRAILER.size, b"\xff")

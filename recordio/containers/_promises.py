@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import os
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from typing import TypeVar
@@ -43,6 +42,8 @@ def read_catalogues(files: Sequence[Location]) -> None:
 
 def _shard_lengths(info: SeekableLocation) -> dict[tuple[str, int], list[int]]:
     """By the start of the shards' names and their count. Other tools use the file's name too."""
+    import json
+
     lengths = {}
     with contextlib.suppress(OSError, ValueError, KeyError, TypeError, RecursionError):
         content = json.loads(info.read_at(0, min(info.stamp().size, _MOST_CATALOGUE_BYTES)))

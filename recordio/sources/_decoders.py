@@ -9,8 +9,6 @@ from recordio.containers._scan import OnDamage, scan
 from recordio.errors import SchemaError
 from recordio.example._decoding import PAYLOAD_DECODER, Decoder, Features, example_decoder
 from recordio.example._spec_arguments import feature_key
-from recordio.example.infer._infer import inferred_decoder, stranger_error
-from recordio.example.infer._summary import Survey
 from recordio.sources._files import Files
 from recordio.storage._damage import Damage
 
@@ -48,6 +46,9 @@ def _by_sample(
     on_damage: OnDamage | None,
 ) -> Decoder:
     """Without `on_damage`, damage waits for the pass, which first delivers what precedes it."""
+    from recordio.example.infer._infer import inferred_decoder, stranger_error
+    from recordio.example.infer._summary import Survey
+
     if keys is not None and not (keys := [feature_key(key) for key in keys]):
         raise SchemaError("expected at least one feature, found none")
     survey, names = Survey(keys or ()), [location.name for location in files.locations]

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from recordio._runtime._digest import hex_digest
 from recordio._runtime._lazy import lazy
 from recordio.containers._container import Container
 from recordio.containers._index import Index
@@ -110,7 +110,7 @@ class Files(RecordSource):
             parts = [index.subject.fingerprint for index in self._index.files]
         else:
             parts = for_each_file(lambda at: files[at].fingerprint(files[at].stamp().size), files)
-        return hashlib.sha256(" ".join(parts).encode()).hexdigest()[:32]
+        return hex_digest(" ".join(parts).encode(), 32)
 
     def current(self, asks_stores: bool = True) -> Files:
         locations = current_versions(self.locations, asks_stores)

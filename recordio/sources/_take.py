@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import copy
-import hashlib
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from recordio._runtime._digest import hex_digest
 from recordio._runtime._lazy import lazy
 from recordio.containers._scan import Item, Loaded, between
 from recordio.errors import ParseError
@@ -57,7 +57,7 @@ class Take(RecordSource):
 
     def fingerprint(self) -> str:
         bounds = [each[:2] for each in self._ranges]
-        return hashlib.sha256(f"{self.files.fingerprint()} {bounds}".encode()).hexdigest()[:32]
+        return hex_digest(f"{self.files.fingerprint()} {bounds}".encode(), 32)
 
     def current(self, asks_stores: bool = True) -> Take:
         files = self.files.current(asks_stores)

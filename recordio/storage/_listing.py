@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -20,20 +19,21 @@ INDEX_SUFFIX = ".rioidx"
 SIDE_SUFFIXES = (*TEXT_INDEX_SUFFIXES, INDEX_SUFFIX, ".db", ".lst")
 """Of the files that formats keep beside their data."""
 
+# Compiled on first use: most programs never need these, and they would slow the import.
 _SHARD_SIGN = r"(?i)rec|-of-\d"
 _DOCUMENT = r"(?i:README|LICEN[CS]E|COPYING|NOTICE)"
-_NEVER_DATA = re.compile(
+_NEVER_DATA = (
     rf"_SUCCESS|_(started|committed)_.*|{_DOCUMENT}(\.(md|txt|rst|html|pdf))?|.*property"
     r"|(?i:desktop\.ini|Thumbs\.db|(MD5|SHA\d*)SUMS?(\.\w+)?)|Icon\r|_(common_)?metadata"
     r"|.*(Zone\.Identifier|_\$folder\$|\.(crc|md5|sha\d*)(sum)?)"
 )
-_NOTES = re.compile(
+_NOTES = (
     r"(?i:.*\.(txt|json|pbtxt|md|rst|pdf|ya?ml|toml|ini|cfg|config|log|py|sh|ipynb|names|xml|cff|out))"
     r"|VERSION|AUTHORS|CHANGELOG|MANIFEST|Makefile"
 )
-_OTHER_DATA = re.compile(r"(?i).*\.(csv|tsv|jsonl|np[yz]|pkl|pickle|vocab|png|jpe?g)")
-_PACKED_TABLE = re.compile(r"(?i)\.(csv|tsv|txt|(nd)?jsonl?)\.(gz|zz)$")
-_SCRATCH_FOLDER = re.compile(r"_temporary|__MACOSX|beam-temp-.*|_delta_log|_spark_metadata")
+_OTHER_DATA = r"(?i).*\.(csv|tsv|jsonl|np[yz]|pkl|pickle|vocab|png|jpe?g)"
+_PACKED_TABLE = r"(?i)\.(csv|tsv|txt|(nd)?jsonl?)\.(gz|zz)$"
+_SCRATCH_FOLDER = r"_temporary|__MACOSX|beam-temp-.*|_delta_log|_spark_metadata"
 _MOST_LOG_BYTES = 1 << 28
 
 
@@ -52,10 +52,11 @@ class Listing(NamedTuple):
         if self.is_data(file.head):
             return False
         name = os.path.basename(file.name)
-        if name.endswith(SIDE_SUFFIXES) or _NEVER_DATA.fullmatch(name):
+        if name.endswith(SIDE_SUFFIXES) or re.fullmatch(_NEVER_DATA, name):
             return True
         if beside_records and (
-            _NOTES.fullmatch(name) or (not self.reads_tables and _OTHER_DATA.fullmatch(name))
+            re.fullmatch(_NOTES, name)
+            or (not self.reads_tables and re.fullmatch(_OTHER_DATA, name))
         ):
             return True
         # LICENSE-MIT is a document, but license_plates-0.tfrecord may be a damaged shard.
@@ -68,7 +69,7 @@ class Listing(NamedTuple):
         data = [file for file in files if self.is_data(file.head)]
         if len(data) == len(files):
             return data
-        kinds = {_kind_of(file) for file in data if not _PACKED_TABLE.search(file.name)}
+        kinds = {_kind_of(file) for file in data if not re.search(_PACKED_TABLE, file.name)}
 
         def is_note(file: File) -> bool:
             """Text under a name like a shard's may be a saved error page."""
@@ -90,7 +91,7 @@ def _kind_of(file: Location) -> tuple[bool, str]:
 def is_scratch(path: str, pattern: str) -> bool:
     """Whether a wildcard has led into a folder where a tool keeps unfinished or second copies."""
     folders = path.split("/")[:-1]
-    return any(_SCRATCH_FOLDER.fullmatch(name) and name not in pattern for name in folders)
+    return any(re.fullmatch(_SCRATCH_FOLDER, name) and name not in pattern for name in folders)
 
 
 def uncommitted(names: Collection[str], file_at: Callable[[str], SeekableLocation]) -> set[str]:
@@ -108,6 +109,8 @@ def uncommitted(names: Collection[str], file_at: Callable[[str], SeekableLocatio
 
 
 def _removed_by(log: SeekableLocation) -> Iterable[str]:
+    import json
+
     text = log.read_at(0, min(log.stamp().size, _MOST_LOG_BYTES))
     try:
         return [str(name) for name in json.loads(text)["removed"]]

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from recordio._runtime._cancel import check_cancelled
+from recordio._runtime._digest import hex_digest
 from recordio._runtime._lazy import lazy
 from recordio.errors import TruncatedFileError
 from recordio.storage._input import ChunkInput, FileInput
@@ -124,13 +125,11 @@ class SeekableLocation(Location):
 
 
 def fingerprint_of(size: int, read_each: Callable[[list[tuple[int, int]]], list[bytes]]) -> str:
-    import hashlib
-
     ranges = [(0, size)]
     if size > _SAMPLES * _SAMPLE_SIZE:
         last = size - _SAMPLE_SIZE
         ranges = [(last * each // (_SAMPLES - 1), _SAMPLE_SIZE) for each in range(_SAMPLES)]
-    return hashlib.sha256(b"%d:%b" % (size, b"".join(read_each(ranges)))).hexdigest()[:32]
+    return hex_digest(b"%d:%b" % (size, b"".join(read_each(ranges))), 32)
 
 
 class SeekableObject(SeekableLocation):

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Collection, Sequence
 
+from recordio._runtime._digest import hex_digest
 from recordio.storage._listing import INDEX_SUFFIX, TEXT_INDEX_SUFFIXES
 from recordio.storage._location import Location, SeekableLocation
 
@@ -29,10 +30,8 @@ def index_names(name: str) -> list[str]:
 
 def mark_name(first_shard: str) -> str:
     """The file that lies beside a set while its shards are renamed."""
-    import hashlib
-
     # A digest, since the shard's name may already be as long as a name can be.
-    return f".{hashlib.sha256(os.fsencode(first_shard)).hexdigest()[:16]}{MARK_SUFFIX}"
+    return f".{hex_digest(os.fsencode(first_shard), 16)}{MARK_SUFFIX}"
 
 
 def attach_neighbours(files: Sequence[Location], names: Collection[str] | None) -> None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 import dataclasses
-import random
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -65,6 +64,8 @@ def _transformed(transform: Transform, batch: Batch) -> Any:
 
 def _seed_libraries(entropy: tuple[int, ...]) -> None:
     """Make code that draws from the global generators repeat, whichever process runs it."""
+    import random
+
     batch = Batch()
     batch._entropy = entropy
     words = batch._seeds(1).generate_state(8).tolist()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import hashlib
 import itertools
 import os
 import re
@@ -13,6 +12,7 @@ import weakref
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from typing import Any, ClassVar, NamedTuple
 
+from recordio._runtime._digest import hex_digest
 from recordio._runtime._lazy import lazy
 from recordio.storage._input import ChunkInput
 from recordio.storage._location import HEAD_SIZE, SeekableLocation, Stamp
@@ -136,7 +136,7 @@ class RemoteFile(SeekableLocation):
     def stamp(self) -> Stamp:
         size, tag = self._seen.version
         # A stamp is only ever compared, so a number that stands for the tag serves as the time.
-        moment = int(hashlib.sha256(tag.encode(errors="replace")).hexdigest()[:15], 16)
+        moment = int(hex_digest(tag.encode(errors="replace"), 15), 16)
         return Stamp(self._copy.size if size is None else size, moment)
 
     def fingerprint(self, size: int) -> str:
