@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 import os
 import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -26,6 +27,8 @@ def feature(value: Any) -> Any:
     if isinstance(value, bytes):
         return tf.train.Feature(bytes_list=tf.train.BytesList(value=[value]))
     values = value.tolist() if value.ndim else [value.item()]
+    if value.dtype.kind == "O":
+        return tf.train.Feature(bytes_list=tf.train.BytesList(value=values))
     if value.dtype.kind == "f":
         return tf.train.Feature(float_list=tf.train.FloatList(value=values))
     return tf.train.Feature(int64_list=tf.train.Int64List(value=values))
@@ -34,6 +37,15 @@ def feature(value: Any) -> Any:
 def example(row: dict[str, Any]) -> bytes:
     features = tf.train.Features(feature={key: feature(value) for key, value in row.items()})
     return tf.train.Example(features=features).SerializeToString()
+
+
+def _sequence_example(row: dict[str, Any], schema: rio.Schema) -> bytes:
+    message = tf.train.SequenceExample()
+    for key in schema.features:
+        message.context.feature[key].CopyFrom(feature(row[key]))
+    for key in schema.sequence_features:
+        message.feature_lists.feature_list[key].feature.extend(map(feature, row[key]))
+    return message.SerializeToString()
 
 
 def _in_random_key_order(row: dict[str, Any], rng: random.Random) -> bytes:
@@ -54,6 +66,8 @@ def file_of(workload: Workload, compression: str = "") -> Path:
         payloads: Iterable[bytes] = map(example, workload.rows())
         if compression:
             payloads = rio.TFRecordReader(file_of(workload))
+        elif isinstance(workload.features, rio.Schema):
+            payloads = (_sequence_example(row, workload.features) for row in workload.rows())
         elif workload.shuffles_keys:
             rng = random.Random(0)
             payloads = (_in_random_key_order(row, rng) for row in workload.rows())
@@ -64,14 +78,67 @@ def file_of(workload: Workload, compression: str = "") -> Path:
     return cached_afresh(path)
 
 
+def _is_hashed(spec: Any) -> bool:
+    return hasattr(spec.dtype, "buckets")
+
+
 def specs(features: dict[str, Any]) -> dict[str, Any]:
     def twin(spec: Any) -> Any:
-        dtype = tf.string if spec.dtype is bytes else tf.as_dtype(spec.dtype)
+        dtype = tf.string if spec.dtype is bytes or _is_hashed(spec) else tf.as_dtype(spec.dtype)
         if isinstance(spec, rio.RaggedFeature):
             return tf.io.RaggedFeature(dtype)
-        return tf.io.FixedLenFeature(spec.shape, dtype)
+        if isinstance(spec, rio.FixedLenSequenceFeature):
+            return tf.io.FixedLenSequenceFeature(spec.shape, dtype)
+        return tf.io.FixedLenFeature(spec.shape, dtype, spec.default_value)
 
     return {key: twin(spec) for key, spec in features.items()}
+
+
+def _parse_examples(features: dict[str, Any], records: Any) -> dict[str, Any]:
+    batch = tf.io.parse_example(records, specs(features))
+    for key, spec in features.items():
+        if _is_hashed(spec):
+            batch[key] = tf.strings.to_hash_bucket_fast(batch[key], spec.dtype.buckets)
+    return batch
+
+
+def _parse_sequences(schema: rio.Schema, pads_last: bool, records: Any) -> dict[str, Any]:
+    """Raw steps are decoded as padded strings, or with `pads_last` as ragged ones."""
+    raw = _raw_steps(schema)
+    strings = (
+        tf.io.RaggedFeature(tf.string)
+        if pads_last
+        else tf.io.FixedLenSequenceFeature((), tf.string)
+    )
+    others = {key: spec for key, spec in schema.sequence_features.items() if key not in raw}
+    context, lists, lengths = tf.io.parse_sequence_example(
+        records, specs(schema.features), specs(others) | dict.fromkeys(raw, strings)
+    )
+    for key, spec in raw.items():
+        if pads_last:
+            lengths[key] = tf.cast(lists[key].row_lengths(), tf.int64)
+            steps = tf.io.decode_raw(lists[key].flat_values, spec.dtype)
+            lists[key] = lists[key].with_values(steps).to_tensor()
+        else:
+            size = math.prod(spec.shape) * spec.dtype.itemsize
+            lists[key] = tf.io.decode_raw(lists[key], spec.dtype, fixed_length=size)
+    return context | lists | _named_lengths(lengths)
+
+
+def _raw_steps(schema: rio.Schema) -> dict[str, Any]:
+    lists = schema.sequence_features
+    return {key: spec for key, spec in lists.items() if isinstance(spec, rio.RawFeature)}
+
+
+def _named_lengths(lengths: dict[str, Any]) -> dict[str, Any]:
+    return {f"lengths of {key}": counts for key, counts in lengths.items()}
+
+
+def _ways_to_parse(features: Any) -> list[Callable[[Any], dict[str, Any]]]:
+    if not isinstance(features, rio.Schema):
+        return [functools.partial(_parse_examples, features)]
+    choices = (False, True) if _raw_steps(features) else (False,)
+    return [functools.partial(_parse_sequences, features, pads_last) for pads_last in choices]
 
 
 def parse_function(features: dict[str, Any]) -> Callable[[Any], dict[str, Any]]:
@@ -93,8 +160,9 @@ def as_numpy(batch: dict[str, Any]) -> dict[str, Any]:
 
 def assert_equal(ours: Iterable[dict[str, Any]], theirs: Iterable[dict[str, Any]]) -> None:
     for our_batch, their_batch in zip(ours, theirs, strict=True):
-        assert our_batch.keys() == their_batch.keys()
-        for key, value in our_batch.items():
+        arrays = {**our_batch, **_named_lengths(getattr(our_batch, "lengths", {}))}
+        assert arrays.keys() == their_batch.keys()
+        for key, value in arrays.items():
             pairs = [(value, their_batch[key])]
             if isinstance(value, rio.RaggedArray):
                 pairs = list(zip((value.values, value.row_splits), their_batch[key], strict=True))
@@ -104,16 +172,16 @@ def assert_equal(ours: Iterable[dict[str, Any]], theirs: Iterable[dict[str, Any]
 
 def best_pipeline(
     paths: Sequence[Path],
-    features: dict[str, Any],
+    features: Any,
     batch_size: int,
     compression: str = "",
     shuffle_buffer: int = 0,
     limit: int = -1,
 ) -> Callable[[], Iterator[dict[str, Any]]]:
-    """The fastest of four: the default or an 8 MiB buffer, and a serial or a parallel map."""
-    parse = functools.partial(tf.io.parse_example, features=specs(features))
+    """The best of each way to parse, a default or 8 MiB buffer, and a serial or parallel map."""
     pipelines = {}
-    for buffer_size, parallel in itertools.product((None, 8 << 20), (False, True)):
+    choices = itertools.product(_ways_to_parse(features), (None, 8 << 20), (False, True))
+    for number, (parse, buffer_size, parallel) in enumerate(choices):
         records = tf.data.TFRecordDataset(list(map(str, paths)), compression, buffer_size)
         records = records.take(limit) if limit >= 0 else records
         records = records.shuffle(shuffle_buffer) if shuffle_buffer else records
@@ -122,7 +190,7 @@ def best_pipeline(
             batches = batches.map(parse, tf.data.AUTOTUNE).prefetch(tf.data.AUTOTUNE)
         else:
             batches = batches.map(parse)
-        pipelines[f"{buffer_size} {parallel}"] = functools.partial(map, as_numpy, batches)
+        pipelines[str(number)] = functools.partial(map, as_numpy, batches)
     seconds = race({name: lambda run=run: drain(run()) for name, run in pipelines.items()}, 2)
     return pipelines[min(seconds, key=seconds.__getitem__)]
 
