@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from recordio.example._dtypes import Array, Kind, ValueType
+from recordio.example._lookups import Lookup
 
 Form: TypeAlias = Literal["fixed", "masked", "raw", "view", "ragged", "sparse", "padded"]
 Parts: TypeAlias = list[Any]
@@ -21,6 +22,11 @@ class ColumnPlan(NamedTuple):
     - padded: an array `[B, longest, *shape]`; from a feature list, that and the step counts.
     - ragged, sparse: the values, the records' splits, the steps' splits, the indices, the dense
       shape and the marks. Only a feature list has the third, and only the sparse form the next two.
+
+    In a feature list, each step of these two forms is one bytes value:
+
+    - raw: an array `[B, longest, *shape]` that is padded with zeros, and the step counts.
+    - view: a `Block` of all the records' steps, the step counts, and the marks.
     """
 
     key: str
@@ -40,6 +46,8 @@ class ColumnPlan(NamedTuple):
     packed: bool = False
     # Whether an integer column also takes floats that are whole numbers.
     takes_floats: bool = False
+    # It takes bytes or int64 lists, and gives their ids. `dtype` is then int64, as `fill` is.
+    lookup: Lookup | None = None
 
 
 class Stored(NamedTuple):

@@ -3,6 +3,7 @@
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 
 from recordio.example.wire._buffer cimport Buffer
+from recordio.example.wire._ids cimport Ids
 from recordio.example.wire._keys cimport Key, Slots
 from recordio.example.wire._lists cimport Kind, Progress, Sink
 from recordio.example.parse._narrow cimport Range
@@ -19,6 +20,9 @@ cdef enum Form:
     RAGGED
     SPARSE  # With coordinates.
     PADDED  # In steps of equal size, and padded to the longest record.
+    # A feature list with one bytes value in each step.
+    RAW_STEPS
+    VIEW_STEPS
 
 
 cdef struct Output:
@@ -40,6 +44,7 @@ cdef struct Fault:
     Py_ssize_t step  # -1 outside a feature list.
     int64_t integer  # The value that is out of range.
     float real
+    Cursor word     # The string that has no id.
 
 
 cdef struct Pattern:
@@ -73,6 +78,8 @@ cdef struct Column:
     bint has_twin     # Its key is known to name both a feature and a feature list.
     bint takes_floats  # Whole numbers in a float list may stand for integers.
     size_t count      # Values in a record, or in a step if PADDED.
+    size_t raw_size   # The bytes in each value, if RAW or RAW_STEPS.
+    const Ids* ids    # NULL unless it gives ids. `kind` is then the one that it last met.
     Range allowed
     const uint8_t* fill  # A record's default, or one item of padding. NULL stands for zeros.
     Output* output

@@ -7,14 +7,15 @@ from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy, memset
 
 from recordio.example.wire._bits cimport likely, unlikely
+from recordio.example.wire._ids cimport ids_of_integers, ids_of_strings
 from recordio.example.wire._lists cimport (
-    FLOAT_LIST, INT64_LIST, NO_KIND, Reading, Sink, make_room, next_message, read_entry_feature,
-    read_feature,
+    BYTES_LIST, FLOAT_LIST, INT64_LIST, NO_KIND, Reading, Sink, make_room, next_message,
+    read_entry_feature, read_feature,
 )
 from recordio.example.parse._narrow cimport convert_floats, convert_ints
 from recordio.example.wire._wire cimport (
-    FIELD_1, FIELD_2, MISSING, NO_MEMORY, OK, OUT_OF_RANGE, WRONG_COUNT, WRONG_KIND, WRONG_SIZE,
-    Cursor, Status, size_of,
+    FIELD_1, FIELD_2, MISSING, NO_MEMORY, OK, OUT_OF_RANGE, UNKNOWN_WORD, WRONG_COUNT, WRONG_KIND,
+    WRONG_SIZE, Cursor, Status, size_of,
 )
 
 
@@ -94,11 +95,25 @@ cdef inline Status judge(const Column* column, Kind kind, size_t count) noexcept
         if likely(count == column.count):
             return OK
         return MISSING if column.form == MASKED and count == 0 else WRONG_COUNT
-    if column.form != PADDED or count == column.count:
+    if column.form < PADDED or count == column.count:
         return OK
     if column.in_lists or column.count == 0 or count % column.count:
         return WRONG_COUNT
     return OK
+
+
+cdef Status look_up(Column* column, const Sink* staged, int64_t* out) noexcept nogil:
+    cdef size_t found
+    column.fault.kind = column.kind
+    if column.kind == BYTES_LIST:
+        found = ids_of_strings(column.ids, <const Cursor*>staged.data, staged.count, True, out)
+        if found < staged.count:
+            column.fault.word = (<const Cursor*>staged.data)[found]
+    else:
+        found = ids_of_integers(column.ids, <const int64_t*>staged.data, staged.count, True, out)
+        if found < staged.count:
+            column.fault.integer = (<const int64_t*>staged.data)[found]
+    return OK if found == staged.count else UNKNOWN_WORD
 
 
 cdef Status unstage(Column* column, const Sink* staged) noexcept nogil:
@@ -112,12 +127,15 @@ cdef Status unstage(Column* column, const Sink* staged) noexcept nogil:
         return NO_MEMORY
     cdef uint8_t* out = sink.data + sink.count * size
     sink.count += staged.count
-    if column.form == RAW:
+    if column.ids != NULL:
+        return look_up(column, staged, <int64_t*>out)
+    if column.kind == BYTES_LIST:
         value = (<const Cursor*>staged.data)[0]
-        if size_of(value) != size:
+        if size_of(value) != column.raw_size:
             column.fault.count = size_of(value)
             return WRONG_SIZE
-        memcpy(out, value.at, size)
+        # Steps are copied once the batch's longest record is known.
+        memcpy(out, value.at if column.form == RAW else staged.data, size)
     elif column.kind == FLOAT_LIST:
         fitting = convert_floats(<const float*>staged.data, staged.count, out, size)
         if fitting < staged.count:
@@ -131,6 +149,22 @@ cdef Status unstage(Column* column, const Sink* staged) noexcept nogil:
     return OK
 
 
+cdef Status read_again(const Column* column, Cursor message, Reading* reading) noexcept nogil:
+    if column.in_lists:
+        return read_feature(message, reading)
+    return read_entry_feature(message, reading)
+
+
+cdef Status read_as(Kind kind, Column* column, Cursor message, Workspace* work) noexcept nogil:
+    """Read an entry or a step again, which has the other kind that a lookup takes."""
+    column.kind = kind
+    cdef Reading reading = start_reading(column, work)
+    cdef Status status = read_again(column, message, &reading)
+    if status == OK:
+        status = judge(column, kind, reading.sink.count)
+    return unstage(column, reading.sink) if status == OK else status
+
+
 cdef Status read_whole_floats(Column* column, Cursor message, Workspace* work) noexcept nogil:
     """Read an entry or a step again, which has floats for a column of integers."""
     cdef Sink* floats = &work.scratch[<int>FLOAT_LIST]
@@ -140,10 +174,7 @@ cdef Status read_whole_floats(Column* column, Cursor message, Workspace* work) n
     cdef size_t i
     cdef float value, limit = 9223372036854775808.0
     floats.count = integers.count = 0
-    if column.in_lists:
-        status = read_feature(message, &reading)
-    else:
-        status = read_entry_feature(message, &reading)
+    status = read_again(column, message, &reading)
     if status == OK:
         status = judge(column, INT64_LIST, floats.count)
     if status != OK:
@@ -170,6 +201,8 @@ cdef inline Status finish_reading(
         if reading.kind == FLOAT_LIST and column.takes_floats:
             reading.sink.count = reading.start
             return read_whole_floats(column, message, work)
+        if status == WRONG_KIND and reading.kind != FLOAT_LIST and column.ids != NULL:
+            return read_as(reading.kind, column, message, work)
         return status
     return unstage(column, reading.sink) if column.staged else OK
 

@@ -11,13 +11,13 @@ from recordio.example.parse._columns cimport (
 )
 from recordio.example.wire._keys cimport KeyTable
 from recordio.example.parse._layout cimport MAX_PADDING, lay_out
-from recordio.example.wire._lists cimport FLOAT_LIST, Progress
+from recordio.example.wire._lists cimport BYTES_LIST, FLOAT_LIST, Progress
 from recordio.example.parse._results cimport Builder, Rows
 from recordio.example.parse._scan cimport scan_records
 from recordio.example.wire._strings cimport StringMaker
 from recordio.example.wire._wire cimport (
-    MISPLACED, MISSING, NO_MEMORY, OK, OTHER_MESSAGE, OUT_OF_RANGE, TOO_MUCH_PADDING, WRONG_COUNT,
-    WRONG_KIND, WRONG_SIZE, Status, explain,
+    MISPLACED, MISSING, NO_MEMORY, OK, OTHER_MESSAGE, OUT_OF_RANGE, TOO_MUCH_PADDING, UNKNOWN_WORD,
+    WRONG_COUNT, WRONG_KIND, WRONG_SIZE, Status, explain, size_of,
 )
 
 from recordio.errors import ParseError, _malformed
@@ -273,13 +273,18 @@ cdef class BlockDecoder:
                 record=row,
                 key=plan.key,
             )
+        cdef Fault fault = scan.faulty.fault
+        if status == UNKNOWN_WORD:
+            word = <object>fault.integer
+            if fault.kind == BYTES_LIST:
+                word = fault.word.at[:size_of(fault.word)]
+            return plan.lookup._unknown(word, row, plan.key, fault.step)
         if status not in MISFITS:
             reason = f"the payload is not a valid Example: {explain(status)}"
             return _malformed(reason, row, plan.key)
 
         from recordio.example.parse._diagnose import Misfit, diagnose
 
-        cdef Fault fault = scan.faulty.fault
         value = <object>fault.real if scan.faulty.kind == FLOAT_LIST else <object>fault.integer
         misfit = Misfit(MISFITS[status], <int>fault.kind, fault.count, fault.step, value)
         return diagnose(plan, misfit, block[row], row)

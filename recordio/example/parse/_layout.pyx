@@ -4,8 +4,8 @@ from libc.stdint cimport int64_t, uint8_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memset
 
-from recordio.example.parse._columns cimport PADDED, SPARSE, Output
-from recordio.example.wire._wire cimport NO_MEMORY, OK, TOO_MUCH_PADDING
+from recordio.example.parse._columns cimport PADDED, RAW_STEPS, SPARSE, Output
+from recordio.example.wire._wire cimport NO_MEMORY, OK, TOO_MUCH_PADDING, Cursor
 
 
 cdef size_t widest(const int64_t* splits, size_t count, size_t* where) noexcept nogil:
@@ -29,22 +29,34 @@ cdef void repeat_item(uint8_t* out, size_t size, const Column* column) noexcept 
         done *= 2
 
 
+cdef void join_steps(uint8_t* out, const Output* output, size_t row, size_t size) noexcept nogil:
+    cdef int64_t step
+    for step in range(output.splits[row], output.splits[row + 1]):
+        memcpy(out, (<const Cursor*>output.values.data)[step].at, size)
+        out += size
+
+
 cdef Status pad(Column* column, size_t rows) noexcept nogil:
     cdef Output* output = column.output
     # The splits count steps in a feature list, and values elsewhere.
     cdef size_t unit = column.item_size * (column.count if column.in_lists else 1)
+    if column.form == RAW_STEPS:
+        unit = column.raw_size
     cdef size_t row, size, row_size = output.longest_row * unit
     cdef double padding = (<double>rows * output.longest_row - output.splits[rows]) * unit
-    if padding == 0:
+    if padding == 0 and column.form == PADDED:
         return OK
     if padding > <double>MAX_PADDING:
         return TOO_MUCH_PADDING
-    cdef uint8_t* padded = <uint8_t*>malloc(rows * row_size)
+    cdef uint8_t* padded = <uint8_t*>malloc(rows * row_size + 1)
     if padded == NULL:
         return NO_MEMORY
     for row in range(rows):
         size = (output.splits[row + 1] - output.splits[row]) * unit
-        memcpy(padded + row * row_size, output.values.data + output.splits[row] * unit, size)
+        if column.form == RAW_STEPS:
+            join_steps(padded + row * row_size, output, row, unit)
+        else:
+            memcpy(padded + row * row_size, output.values.data + output.splits[row] * unit, size)
         repeat_item(padded + row * row_size + size, row_size - size, column)
     free(output.values.data)
     output.values.data = padded
@@ -87,10 +99,10 @@ cdef Status lay_out(Column* column, size_t rows, bint single, size_t* longest) n
     """Finish a column's batch. `longest` becomes the row that has the most values or steps."""
     cdef Output* output = column.output
     cdef size_t step, axes = 1 + column.in_lists + (not single)
-    if column.form != PADDED and column.form != SPARSE:
+    if column.form not in (PADDED, RAW_STEPS, SPARSE):
         return OK
     output.longest_row = widest(output.splits, rows, longest)
-    if column.form == PADDED:
+    if column.form != SPARSE:
         return pad(column, rows)
     output.indices = <int64_t*>malloc(output.values.count * axes * sizeof(int64_t) + 1)
     if output.indices == NULL:

@@ -8,8 +8,9 @@ from libc.string cimport memcpy
 from recordio.example.wire._block cimport Record
 from recordio.example.wire._buffer cimport release, resize
 from recordio.example.parse._columns cimport (
-    FIXED, MASKED, PADDED, RAGGED, RAW, SPARSE, VIEW, Form, is_fixed,
+    FIXED, MASKED, PADDED, RAGGED, RAW, RAW_STEPS, SPARSE, VIEW, VIEW_STEPS, Form, is_fixed,
 )
+from recordio.example.wire._ids cimport IdTable
 from recordio.example.wire._lists cimport BYTES_LIST, INT64_LIST, Kind, item_size_of
 from recordio.example.wire._memory cimport adopt, new_array
 from recordio.example.parse._narrow cimport Range
@@ -35,6 +36,7 @@ cdef dict FORMS = {
     "sparse": SPARSE,
     "padded": PADDED,
 }
+cdef dict LIST_FORMS = {**FORMS, "raw": RAW_STEPS, "view": VIEW_STEPS}
 
 
 cdef Range range_of(dtype) except *:
@@ -62,18 +64,30 @@ cdef Py_ssize_t row_of(const Column* column, const Output* output, Py_ssize_t in
     return last_at_most(output.splits, index)
 
 
-cdef Block view_of(const Cursor* values, Rows rows, Block block):
-    cdef Block view = Block.allocate(rows.count)
+cdef Block view_of(const Output* output, Rows rows, Block block):
+    """The one value of each record, or of each of its steps."""
+    cdef const Cursor* values = <const Cursor*>output.values.data
+    cdef const int64_t* splits = output.splits
+    cdef Block view = Block.allocate(splits[rows.count] if splits else rows.count)
     cdef Record* record
-    cdef Py_ssize_t row
+    cdef Py_ssize_t row, i = 0
     for row in range(rows.count):
-        record = view.records + row
-        record[0] = block.records[rows.first + row]
-        record.data = values[row].at
-        record.size = size_of(values[row])
+        while i < (splits[row + 1] if splits else row + 1):
+            record = view.records + i
+            record[0] = block.records[rows.first + row]
+            record.data = values[i].at
+            record.size = size_of(values[i])
+            i += 1
     view.owner = block
     view.padding = block.padding
     return view
+
+
+cdef cnp.ndarray step_counts(Output* output, Rows rows):
+    cdef cnp.npy_intp row, count = rows.count
+    for row in range(count):
+        output.splits[row] = output.splits[row + 1] - output.splits[row]
+    return adopt(<void**>&output.splits, INT64, not rows.single, &count)
 
 
 @cython.final
@@ -92,20 +106,26 @@ cdef class Builder:
         for axis, size in enumerate(plan.shape):
             self.shape[axis] = size
 
-        column.form = <Form>FORMS[plan.form]
+        column.form = <Form>(LIST_FORMS if plan.in_lists else FORMS)[plan.form]
         column.kind = <Kind><int>plan.kind
         column.in_lists = plan.in_lists
         column.required = plan.required
         column.empty_if_no_kind = plan.empty_if_no_kind
-        column.marks_absent = plan.marks_absent and column.form in (VIEW, RAGGED)
-        column.takes_floats = plan.takes_floats
+        column.marks_absent = plan.marks_absent and column.form in (VIEW, VIEW_STEPS, RAGGED)
+        column.takes_floats = plan.takes_floats and plan.lookup is None
         column.count = math.prod(plan.shape)
         column.item_size = item_size_of(column.kind)
         column.fault.step = -1
-        if column.form == RAW:
+        if plan.lookup is not None:
+            column.ids = &(<IdTable?>plan.lookup._table).ids
             column.staged = True
-            column.item_size = column.count * self.dtype.itemsize
+            column.item_size = sizeof(int64_t)
+        elif plan.form == "raw":
+            column.staged = True
+            column.raw_size = column.count * self.dtype.itemsize
             column.count = 1
+            if column.form == RAW:
+                column.item_size = column.raw_size
         elif column.kind != BYTES_LIST:
             column.staged = self.dtype != (np.int64 if column.kind == INT64_LIST else np.float32)
             column.item_size = self.dtype.itemsize
@@ -161,16 +181,19 @@ cdef class Builder:
         """Make what `ColumnPlan` promises for the column's form."""
         cdef cnp.npy_intp shape[MAX_AXES]
         cdef Form form = self.column.form
-        cdef Py_ssize_t row, steps = -1
-        if form == VIEW or form == RAGGED or form == SPARSE:
+        cdef Py_ssize_t steps = -1
+        if form in (VIEW, VIEW_STEPS, RAGGED, SPARSE):
             shape[0] = rows.count
             marks = None
             if self.column.marks_absent:
                 marks = adopt(<void**>&output.mask, BOOL, 1, shape)
             if form == VIEW:
-                return view_of(<const Cursor*>output.values.data, rows, block), marks
+                return view_of(output, rows, block), marks
+            if form == VIEW_STEPS:
+                view = view_of(output, rows, block)
+                return view, step_counts(output, rows), marks
             return self.lists(output, rows, strings, marks)
-        if form == PADDED:
+        if not is_fixed(form):
             steps = output.longest_row
             if steps and not self.column.in_lists:
                 steps //= self.column.count
@@ -178,11 +201,7 @@ cdef class Builder:
         values = lent if self.lends else self.values(output, rows, ndim, shape, strings)
         if form == MASKED:
             return values, adopt(<void**>&output.mask, BOOL, ndim, shape)
-        if not self.column.in_lists:
-            return values
-        for row in range(rows.count):
-            output.splits[row] = output.splits[row + 1] - output.splits[row]
-        return values, adopt(<void**>&output.splits, INT64, not rows.single, shape)
+        return (values, step_counts(output, rows)) if self.column.in_lists else values
 
     cdef object values(
         self, Output* output, Rows rows, int ndim, const cnp.npy_intp* shape, StringMaker strings

@@ -82,6 +82,7 @@ make_patterns()
 cdef void set_shortcut(Column* column) noexcept:
     """Say which of a column's values the loop may store by itself."""
     cdef bint scalar = is_fixed(column.form) and column.form != RAW and column.count == 1
+    scalar &= column.ids == NULL
     column.shortcut.patterns = PATTERNS[0]
     column.shortcut.any_size = scalar and not column.staged
     if scalar and column.kind == FLOAT_LIST and not column.staged:
