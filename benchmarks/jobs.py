@@ -5,18 +5,20 @@ from __future__ import annotations
 import argparse
 import functools
 import re
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import recordio as rio
+from benchmarks import serial_share
 from benchmarks.harness import cached_afresh, describe_machine, drain, race, rate, table, times
 from benchmarks.workloads import CLICKS, FRAMES, LISTS, STEPS, WORDS, WORKLOADS, Workload
 
 
 class Job(NamedTuple):
     workload: Workload
-    floor: float
-    goal: float
+    floor: float = 0
+    goal: float = 0
     respecify: Callable[[Any], Any] = lambda features: features
     """Gives the specs that the job reads with, from the workload's own."""
 
@@ -50,6 +52,16 @@ JOBS = {
 }
 
 
+def _ready(job: Job) -> Job:
+    """TensorFlow is imported only if it has to write the file."""
+    if not job.workload.path().exists():
+        from benchmarks.with_tensorflow import file_of
+
+        file_of(job.workload)
+    cached_afresh(job.workload.path())
+    return job
+
+
 def beside_tensorflow(jobs: dict[str, Job], threads: int | None) -> None:
     from benchmarks import with_tensorflow as peer
 
@@ -69,11 +81,6 @@ def beside_tensorflow(jobs: dict[str, Job], threads: int | None) -> None:
 def alone(jobs: dict[str, Job], threads: int | None) -> None:
     def rows() -> Iterator[list[str]]:
         for name, job in jobs.items():
-            if not job.workload.path().exists():
-                from benchmarks.with_tensorflow import file_of
-
-                file_of(job.workload)
-            cached_afresh(job.workload.path())
             ours = job.loader(threads)
             seconds = race({name: lambda ours=ours: drain(ours())})[name]
             yield [name, rate(job.workload.count, seconds), f"{1000 * seconds:.1f} ms"]
@@ -82,14 +89,32 @@ def alone(jobs: dict[str, Job], threads: int | None) -> None:
     table("Whole jobs", ["Job", "recordio", "An epoch"], rows())
 
 
+def serial_shares(jobs: dict[str, Job], threads: int | None) -> None:
+    def row(name: str, job: Job) -> list[str]:
+        share = serial_share.serial_share(job.loader(threads))
+        return [name, f"{share.gil:.1%}", f"{share.lock:.1%}", str(share)]
+
+    serial_share.check()
+    header = ["Job", "Under the GIL", "Under the planning lock alone", "Serial share"]
+    table("Serial shares", header, map(row, jobs, jobs.values()))
+
+
 def main() -> None:
     arguments = argparse.ArgumentParser(description=__doc__)
     arguments.add_argument("--only", default="", help="a regular expression for the jobs' names")
     arguments.add_argument("--alone", action="store_true", help="do not time TensorFlow")
+    arguments.add_argument("--serial", action="store_true", help="only measure serial shares")
     arguments.add_argument("--threads", type=int, help="the loader's argument")
     options = arguments.parse_args()
-    jobs = {name: job for name, job in JOBS.items() if re.search(options.only, name)}
-    (alone if options.alone else beside_tensorflow)(jobs, options.threads)
+
+    def chosen(jobs: dict[str, Job]) -> dict[str, Job]:
+        return {name: _ready(job) for name, job in jobs.items() if re.search(options.only, name)}
+
+    if not options.serial:
+        (alone if options.alone else beside_tensorflow)(chosen(JOBS), options.threads)
+    if options.serial or (sys.platform == "linux" and not options.alone):
+        older = {name: Job(workload) for name, workload in WORKLOADS.items()}
+        serial_shares(chosen(older | JOBS), options.threads)
 
 
 if __name__ == "__main__":
