@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
 from collections.abc import Callable
 from typing import Any
@@ -13,13 +14,12 @@ from recordio.errors import ParseError, SchemaError
 from recordio.example._dtypes import Array, pixel_type
 from recordio.example._spec_arguments import shape_fits
 from recordio.example._spec_bases import Codec, Output
-from recordio.example.codecs._image_formats import (
-    MAX_PIXELS,
-    ImageFile,
-    RarerImage,
-    deep_png,
-    open_image,
-)
+from recordio.example.codecs import _linked
+from recordio.example.codecs._boxes import centred_boxes, random_boxes
+from recordio.example.codecs._fits import CenterCrop, Fit, RandomResizedCrop, check_fit
+from recordio.example.codecs._headers import MAX_PIXELS, stated_shapes
+from recordio.example.codecs._image_formats import ImageFile, Jpeg, RarerImage, deep_png, open_image
+from recordio.example.codecs._pixels import Painter, reduction_for, resize_into
 from recordio.example.values._cast import one_value, stored_bytes
 from recordio.example.wire._block import Block
 
@@ -45,33 +45,95 @@ def decode_image(data: Any, channels: int | None = None, dtype: Any = None) -> A
 
 
 class ImageCodec(Codec):
-    runs_python = True
+    """`Painter` decodes the usual files of a batch. The rest, and every error, come from here."""
 
-    def __init__(self, shape: tuple[int | None, ...], chosen: np.dtype[Any] | None) -> None:
-        self._shape, self._chosen = shape, chosen
+    def __init__(
+        self,
+        shape: tuple[int | None, ...],
+        chosen: np.dtype[Any] | None,
+        fit: Fit | None = None,
+        labels: bool = False,
+    ) -> None:
+        if fit is not None:
+            check_fit(fit, shape)
+        self._shape, self._chosen, self._fit, self._labels = shape, chosen, fit, labels
+        self._stored_shape = shape if fit is None else (None, None, shape[2])
         self._dtype = np.dtype(np.uint8) if chosen is None else chosen
         self.output = Output(shape, self._dtype)
+        self.runs_python = None in shape  # Each row is then an array of its own.
+        self.wants_seeds = isinstance(fit, RandomResizedCrop)
 
     def decode(self, values: Block, seeds: Array | None = None) -> Array:
-        shape = tuple(size for size in self._shape if size is not None)
-        is_open, count = len(shape) < 3, len(values)
-        batch = np.empty(count, object) if is_open else np.empty((count, *shape), self._dtype)
-        for row, data in enumerate(values):
+        return self.decode_beside(values, seeds, values)
+
+    def decode_beside(self, values: Block, seeds: Array | None, leaders: Block) -> Array:
+        """Keep the same share of each image as the fit would keep of its leader."""
+        batch = self._new_batch(values)
+        if not len(values):
+            return batch
+        boxes = None if self._fit is None else self._boxes(_sizes(leaders), seeds)
+        painter = Painter(_linked.libjpeg(), values, batch, boxes, self._labels)
+        row = -1
+        while (row := painter.paint_from(row + 1)) < len(values):
             try:
-                image = open_image(data)
-                # Decode first: damage to the header must count as damage, and not as a wrong size.
-                pixels = _decode(image, self._shape[2], self._chosen)
-                self._check_size(image)
+                image = open_image(values[row])
+                pixels = self._whole(image) if boxes is None else self._fitted(image, boxes[row])
             except ParseError as error:
                 error.record = row
                 raise
-            batch[row] = _owned(pixels) if is_open else pixels
+            batch[row] = _owned(pixels) if batch.ndim == 1 else pixels
         return batch
+
+    def _new_batch(self, values: Block) -> Array:
+        known = [size for size in self._shape if size is not None]
+        if len(known) == 3:
+            return np.empty((len(values), *known), self._dtype)
+        batch = np.empty(len(values), object)
+        for row, stated in enumerate(stated_shapes(values).tolist()):
+            if stated[0] and shape_fits((*stated[:2], 0), (*self._stored_shape[:2], None)):
+                shape = [size or own for size, own in zip(self._shape, stated, strict=True)]
+                batch[row] = np.empty(shape, self._dtype)
+        return batch
+
+    def _boxes(self, sizes: Array, seeds: Array | None) -> Array:
+        fit, (height, width, _) = self._fit, self._shape
+        if isinstance(fit, RandomResizedCrop):
+            assert seeds is not None
+            return random_boxes(sizes, seeds, fit.scale, fit.ratio, fit.flip)
+        if isinstance(fit, CenterCrop):
+            assert height and width
+            return centred_boxes(sizes, width / height, fit.fraction)
+        return centred_boxes(sizes, 0, 1)
+
+    def _pixels(self, image: ImageFile) -> Array:
+        return (_labels if self._labels else _decode)(image, self._shape[2], self._chosen)
+
+    def _whole(self, image: ImageFile) -> Array:
+        # Decode first: damage to the header must count as damage, and not as a wrong size.
+        pixels = self._pixels(image)
+        self._check_size(image)
+        return pixels
+
+    def _fitted(self, image: ImageFile, box: Array) -> Array:
+        size, reduction = (image.height, image.width), 1
+        height, width, channels = (wanted or 0 for wanted in self._shape)
+        is_photograph = not self._labels and self._dtype == np.uint8
+        if isinstance(image, Jpeg) and image.is_reducible and is_photograph:
+            channels, reduction = (
+                channels or image.channels,
+                reduction_for(size, box, (height, width)),
+            )
+            pixels = _with_channels(image.pixels(channels, False, reduction), channels)
+        else:
+            pixels = self._pixels(image)
+        target = np.empty((height, width, pixels.shape[2]), self._dtype)
+        resize_into(np.ascontiguousarray(pixels), size, reduction, box, target, self._labels)
+        return target
 
     def encode(self, value: Any) -> bytes:
         """Pass on an image file that fits, or make a PNG of an array."""
         if (data := stored_bytes(value)) is None:
-            return _encode_png(_as_pixels(value, self._shape, self._dtype))
+            return _encode_png(_as_pixels(value, self._stored_shape, self._dtype, self._labels))
         try:
             self._check_size(image := open_image(data))
             if isinstance(image, RarerImage):  # Only decoding tells whether it is whole.
@@ -96,8 +158,20 @@ class ImageCodec(Codec):
 
     def _check_size(self, image: ImageFile) -> None:
         shape = (image.height, image.width, self._shape[2] or image.channels)
-        if not shape_fits(shape, self._shape):
-            raise ParseError(f"expected an image of shape {self._shape}, found {shape}")
+        if not shape_fits(shape, self._stored_shape):
+            remedy = "" if None in self._shape[:2] else "; to resize it, give the spec a `fit`"
+            raise ParseError(f"expected an image of shape {self._shape}, found {shape}{remedy}")
+
+
+def _sizes(files: Block) -> Array:
+    """Each image's height and width. A bad one has 1 and 1, and decoding it will say why."""
+    sizes = stated_shapes(files)[:, :2]
+    for row in np.flatnonzero(sizes[:, 0] == 0).tolist():
+        sizes[row] = 1
+        with contextlib.suppress(ParseError):
+            image = open_image(files[row])
+            sizes[row] = image.height, image.width
+    return sizes
 
 
 def _decode(image: ImageFile, channels: int | None, dtype: np.dtype[Any] | None) -> Array:
@@ -111,6 +185,16 @@ def _decode(image: ImageFile, channels: int | None, dtype: np.dtype[Any] | None)
     if pixels.dtype == np.uint16:
         return pixels if wide else (pixels >> 8).astype(np.uint8)
     return pixels.astype(np.uint16) * np.uint16(257) if wide else pixels
+
+
+def _labels(image: ImageFile, channels: int | None, dtype: np.dtype[Any] | None) -> Array:
+    """Like `_decode`, but no number is changed."""
+    numbers, dtype = image.labels(), np.dtype(np.uint8) if dtype is None else dtype
+    if numbers.itemsize > dtype.itemsize:
+        raise ParseError("expected labels of 8 bits, found a PNG of 16; pass dtype='uint16'")
+    if channels == 1 and numbers.shape[2] >= 3 and (numbers[..., 1:3] != numbers[..., :1]).any():
+        raise ParseError("expected one label for each pixel, found colours; ask for 3 channels")
+    return _with_channels(numbers, channels or numbers.shape[2]).astype(dtype, copy=False)
 
 
 def _with_channels(pixels: Array, channels: int) -> Array:
@@ -134,9 +218,12 @@ def _owned(pixels: Array) -> Array:
     return pixels if pixels.flags.writeable and pixels.flags.c_contiguous else pixels.copy()
 
 
-def _as_pixels(value: Any, wanted: tuple[int | None, ...], dtype: np.dtype[Any]) -> Array:
+def _as_pixels(
+    value: Any, wanted: tuple[int | None, ...], dtype: np.dtype[Any], labels: bool
+) -> Array:
     # The array of a Pillow image in another mode holds palette indices or other colours.
-    if hasattr(value, "getbands") and value.mode not in ("L", "LA", "RGB", "RGBA", "I;16"):
+    modes = ("L", "LA", "RGB", "RGBA", "I;16", *(["P"] if labels else []))
+    if hasattr(value, "getbands") and value.mode not in modes:
         raise SchemaError(f"convert the image to L, RGB or RGBA first, found mode {value.mode!r}")
     try:
         pixels = np.asarray(value)

@@ -16,9 +16,8 @@ import numpy as np
 from recordio._runtime._platform import import_extra
 from recordio.errors import ParseError, _malformed
 from recordio.example._dtypes import Array
-
-MAX_PIXELS = 2**27
-MAX_JPEG_SCANS = 1000
+from recordio.example.codecs import _linked
+from recordio.example.codecs._headers import MAX_JPEG_SCANS, MAX_PIXELS, Flaw, jpeg_header
 
 _PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _GREY, _RGB, _PALETTE, _GREY_ALPHA, _RGBA = 0, 2, 3, 4, 6
@@ -35,9 +34,6 @@ _ADAM7 = (
     (1, 0, 2, 2),
     (0, 1, 1, 2),
 )
-_JPEG_MARKER = re.compile(rb"\xff([^\0\x01\xd0-\xd8\xff])").search  # Those that end or have a size.
-_JPEG_FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
-_ADOBE, _SCAN, _END = 0xEE, 0xDA, 0xD9
 _RARER = re.compile(
     rb"(?s)(?P<Bmp>BM.{12}[\x0c-\x7c]\0\0\0)|(?P<Gif>GIF8[79]a)|(?P<WebP>RIFF....WEBP)"
 ).match
@@ -65,13 +61,20 @@ def _invalid(kind: str, reason: object) -> ParseError:
     return _malformed(f"not a valid {kind} image: {reason}")
 
 
-def _run_codec(file: ImageFile, data: bytes, mode: str, codec: str, *arguments: Any) -> Array:
+def _run_codec(
+    file: ImageFile, data: bytes, mode: str, codec: str, *arguments: Any, reduction: int = 1
+) -> Array:
     pillow = import_extra("PIL.Image", "image")
+    height, width = _reduced_size(file, reduction)
     try:
-        image = pillow.frombytes(mode, (file.width, file.height), data, codec, *arguments)
+        image = pillow.frombytes(mode, (width, height), data, codec, *arguments)
     except (OSError, ValueError) as error:
         raise _invalid(file.kind, error) from None
-    return np.asarray(image).reshape(file.height, file.width, -1)
+    return np.asarray(image).reshape(height, width, -1)
+
+
+def _reduced_size(file: ImageFile, reduction: int) -> tuple[int, int]:
+    return -(-file.height // reduction), -(-file.width // reduction)
 
 
 class Png:
@@ -147,6 +150,10 @@ class Png:
         alpha = opaque * pixels.dtype.type(np.iinfo(pixels.dtype).max)
         return np.concatenate([pixels, alpha], axis=2)
 
+    def labels(self) -> Array:
+        """The numbers as they are stored: neither scaled, nor looked up in a palette."""
+        return self._samples(low_bytes=True)
+
     def _look_up(self, indices: Array) -> Array:
         colours = np.frombuffer(self._palette, np.uint8).reshape(-1, 3)
         if indices.max() >= len(colours):
@@ -205,49 +212,40 @@ class Jpeg:
 
     def __init__(self, data: bytes) -> None:
         self._data = data
-        self._is_inverted = False
-        frame, header, first_scan = self._read_segments()
-        if len(header) < 6 or header[0] != 8 or header[5] not in (1, 3, 4):
-            raise _invalid("JPEG", "its header is damaged, or names an unsupported pixel format")
-        self.height, self.width = struct.unpack_from(">HH", header, 1)
-        self.channels = min(header[5], 3)
-        self._is_cmyk = header[5] == 4
-        _check_pixels(self.height, self.width)
-        if data.rfind(b"\xff\xd9", first_scan) < 0:
-            raise _invalid("JPEG", "it is truncated")
-        # Huffman coding needs a bit for each 8 x 8 block, and libjpeg would invent the rest.
-        if self.height * self.width > max(2**20, 1024 * len(data)):
-            raise _invalid("JPEG", f"it is too short for {self.height} x {self.width} pixels")
-        # Each scan of a few bytes costs a pass over the whole image.
-        is_progressive = frame & 3 == 2
-        if is_progressive and data.count(b"\xff\xda", first_scan) >= MAX_JPEG_SCANS:
-            raise _invalid("JPEG", f"it has more than {MAX_JPEG_SCANS} scans")
+        flaw, self.height, self.width, inks, self._is_inverted, self.is_reducible = jpeg_header(
+            data
+        )
+        self.channels, self._is_cmyk = min(inks, 3), inks == 4
+        if flaw == Flaw.WRONG_SIZE:
+            _check_pixels(self.height, self.width)
+        if flaw:
+            reasons = {
+                Flaw.TRUNCATED: "it is truncated",
+                Flaw.UNSUPPORTED: "its header is damaged, or names an unsupported pixel format",
+                Flaw.TOO_SHORT: f"it is too short for {self.height} x {self.width} pixels",
+                Flaw.TOO_MANY_SCANS: f"it has more than {MAX_JPEG_SCANS} scans",
+            }
+            raise _invalid("JPEG", reasons[flaw])
 
-    def _read_segments(self) -> tuple[int, bytes, int]:
-        """The frame's marker and header, and where the first scan starts.
-
-        This steps as libjpeg does. Pillow's parser fails on metadata that no pixel depends on.
-        """
-        data, at, frame, header = self._data, 2, 0, b""
-        while (found := _JPEG_MARKER(data, at)) and (marker := found[1][0]) != _END:
-            start = found.end() + 2
-            at = max(start, found.end() + int.from_bytes(data[found.end() : start], "big"))
-            if marker == _SCAN:
-                return frame, header, at
-            if marker in _JPEG_FRAMES and not frame:
-                frame, header = marker, data[start:at]
-            elif marker == _ADOBE and at - start >= 12 and data.startswith(b"Adobe", start):
-                self._is_inverted = True
-        raise _invalid("JPEG", "it is truncated")
-
-    def pixels(self, channels: int, wide: bool) -> Array:
-        """Decode to uint8 `[height, width, 1 or 3]`."""
+    def pixels(self, channels: int, wide: bool, reduction: int = 1) -> Array:
+        """Decode to uint8 `[height, width, 1 or 3]`, with sides `reduction` times shorter."""
         if not self._is_cmyk:
-            mode = "L" if 1 in (channels, self.channels) else "RGB"
-            return _run_codec(self, self._data, mode, "jpeg", mode, "")
-        inks = _run_codec(self, self._data, "CMYK", "jpeg", "CMYK", "")
+            return self._samples("L" if 1 in (channels, self.channels) else "RGB", reduction)
+        inks = self._samples("CMYK", reduction)
         light = inks if self._is_inverted else ~inks
         return (light[..., :3].astype(np.uint16) * light[..., 3:] // 255).astype(np.uint8)
+
+    def labels(self) -> Array:
+        return self.pixels(self.channels, wide=False)
+
+    def _samples(self, mode: str, reduction: int) -> Array:
+        if (library := _linked.libjpeg()) is None:
+            arguments = mode, "", reduction
+            return _run_codec(self, self._data, mode, "jpeg", *arguments, reduction=reduction)
+        samples = np.empty((*_reduced_size(self, reduction), len(mode)), np.uint8)
+        if (reason := library.decode(self._data, reduction, samples)) is not None:
+            raise _invalid("JPEG", reason)
+        return samples
 
 
 class _WholeFile(io.BytesIO):
@@ -290,15 +288,24 @@ class RarerImage:
         if self._is_bgra:
             _, _, start, (_, *layout) = self._image.tile[0]
             return _run_codec(self, self._data[start:], "RGBA", "raw", "BGRA", *layout)
-        mode = "RGBA" if self.kind == "GIF" else _MODES[self.channels]
+        pixels = self._converted("RGBA" if self.kind == "GIF" else _MODES[self.channels])
+        # TensorFlow leaves a GIF black where it is transparent.
+        return pixels * (pixels[..., 3:] > 0) if self.kind == "GIF" else pixels
+
+    def labels(self) -> Array:
+        if self._image.mode == "1":
+            return self._converted("L") // np.uint8(255)
+        if self._image.mode in ("P", "L"):
+            return self._converted(self._image.mode)
+        return self.pixels(self.channels, wide=False)
+
+    def _converted(self, mode: str) -> Array:
         try:
-            pixels = np.asarray(self._image.convert(mode)).reshape(self.height, self.width, -1)
+            return np.asarray(self._image.convert(mode)).reshape(self.height, self.width, -1)
         except MemoryError:
             raise
         except Exception as error:
             raise _invalid(self.kind, error) from None
-        # TensorFlow leaves a GIF black where it is transparent.
-        return pixels * (pixels[..., 3:] > 0) if self.kind == "GIF" else pixels
 
 
 def deep_png(pixels: Array, level: int = 6) -> bytes:

@@ -12,8 +12,9 @@ import numpy as np
 from recordio._runtime._platform import import_extra
 from recordio.errors import SchemaError, _malformed
 from recordio.example._dtypes import Array
+from recordio.example.codecs._headers import MAX_PIXELS
 from recordio.example.codecs._image import decode_image
-from recordio.example.codecs._image_formats import MAX_PIXELS, Png, deep_png
+from recordio.example.codecs._image_formats import Png, deep_png
 from recordio.mxnet._packing import IRHeader, pack, unpack
 
 # OpenCV's IMREAD flags.
