@@ -22,6 +22,8 @@ _NAMES_BY_MODULE = {
     "example._arrays": ("RaggedArray", "SparseArray"),
     "example._batch": ("Batch",),
     "example.encode._encode": ("encode_example", "encode_sequence_example"),
+    "example._lookups": ("Hashed", "Vocabulary"),
+    "example.codecs._fits": ("CenterCrop", "RandomResizedCrop"),
     "example.codecs._image": ("decode_image",),
     "example.infer._inspect": ("decode_example",),
     "example._parser": (

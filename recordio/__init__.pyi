@@ -13,6 +13,8 @@ from recordio.errors import WorkerError as WorkerError
 from recordio.example._arrays import RaggedArray as RaggedArray
 from recordio.example._arrays import SparseArray as SparseArray
 from recordio.example._batch import Batch as Batch
+from recordio.example._lookups import Hashed as Hashed
+from recordio.example._lookups import Vocabulary as Vocabulary
 from recordio.example._parser import Parser as Parser
 from recordio.example._parser import parse_example as parse_example
 from recordio.example._parser import parse_sequence_example as parse_sequence_example
@@ -28,6 +30,8 @@ from recordio.example._specs import RawFeature as RawFeature
 from recordio.example._specs import SparseFeature as SparseFeature
 from recordio.example._specs import TensorFeature as TensorFeature
 from recordio.example._specs import VarLenFeature as VarLenFeature
+from recordio.example.codecs._fits import CenterCrop as CenterCrop
+from recordio.example.codecs._fits import RandomResizedCrop as RandomResizedCrop
 from recordio.example.codecs._image import decode_image as decode_image
 from recordio.example.codecs._raw import decode_raw as decode_raw
 from recordio.example.codecs._tensor import parse_tensor as parse_tensor

@@ -46,6 +46,8 @@ def any_type(dtype: object) -> ValueType:
         dtype = getattr(dtype, "name", dtype)
     if isinstance(dtype, str) and dtype in _TEXT_NAMES:
         return _TEXT_NAMES[dtype]
+    if hasattr(dtype, "_ids"):
+        raise SchemaError(f"{type(dtype).__name__} is a dtype only for a spec that reads lists")
     if dtype is None:  # numpy would read it as float64.
         raise SchemaError("dtype is required, found None")
     try:

@@ -16,8 +16,9 @@ from recordio.example._schema import Schema
 from recordio.example._spec_bases import Spec
 from recordio.example.parse._column_plan import ColumnPlan, Stored
 from recordio.example.parse._finish import each_batch
+from recordio.example.parse._first_fault import first_fault
 from recordio.example.parse._forms import absent, in_form
-from recordio.example.parse._plan import Mode, Plan, first_fault
+from recordio.example.parse._plan import Mode, Plan
 from recordio.example.wire._block import Block
 
 Gather: TypeAlias = Callable[[Block, Sequence[int]], Iterable[list[Any]]]
@@ -95,9 +96,9 @@ class _Compiled:
             elif column.required:
                 raise format.unknown(column.key)
         stored = [column for column in self.plan.columns if column.key in fields]
-        self._raw = [each for each in enumerate(stored) if not format.finishes(each[1])]
+        self._raw = [(at, c) for at, c in enumerate(stored) if c.lookup or not format.finishes(c)]
         self._absent = [each for each in enumerate(self.plan.columns) if each[1].key not in fields]
-        self._gather = format.gatherer(stored)
+        self._gather = format.gatherer([_gathered(c, fields[c.key]) for c in stored])
 
     def decode(self, seeds: Array | None, block: Block, sizes: Sequence[int]) -> list[Batch]:
         return each_batch(functools.partial(self._finish, seeds), self._gather(block, sizes), sizes)
@@ -105,9 +106,11 @@ class _Compiled:
     def _finish(self, seeds: Array | None, parts: list[Any], first: int, rows: int) -> Batch:
         for at, plan in self._raw:
             part = parts[at]
-            parts[at] = (
-                (part, None) if plan.form == "view" else in_form(plan, part[0], part[1], rows)
-            )
+            if plan.form == "view":
+                parts[at] = part, None
+            else:
+                values, bounds = (part, 1) if type(part) is Block else part
+                parts[at] = in_form(plan, values, bounds, rows)
         for at, plan in self._absent:
             parts.insert(at, absent(plan, rows))
         parts.append(None if seeds is None else seeds[first : first + rows])
@@ -117,13 +120,25 @@ class _Compiled:
         return batch
 
 
+def _gathered(plan: ColumnPlan, field: Stored) -> ColumnPlan:
+    """A lookup is given the values as they are stored."""
+    if plan.lookup is None:
+        return plan
+    if (kind := kind_of(field.dtype)) is Kind.BYTES:
+        return ColumnPlan(plan.key, False, "view", kind, bytes)
+    return ColumnPlan(plan.key, False, "ragged", kind, field.dtype)
+
+
 def _check(plan: ColumnPlan, field: Stored) -> None:
     """Refuse now what would fail in every record."""
     found, kind = type_name(field.dtype), kind_of(field.dtype)
     if field.shape:
         found += f" of shape {[size or -1 for size in field.shape]}"
-    if kind is not plan.kind and not (plan.takes_floats and kind is Kind.FLOAT):
+    other = Kind.INT64 if plan.lookup else Kind.FLOAT if plan.takes_floats else None
+    if kind not in (plan.kind, other):
         asked = "one bytes value" if plan.form == "view" else type_name(plan.dtype)
+        if plan.lookup:
+            asked = f"{type(plan.lookup).__name__} ids, which come from strings and integers"
         raise SchemaError(f"it is {found} in the file, and cannot be read as {asked}", plan.key)
     count, unit = math.prod(plan.shape), math.prod(filter(None, field.shape))
     if plan.form in ("fixed", "masked") and (

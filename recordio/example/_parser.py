@@ -12,8 +12,9 @@ from recordio.errors import ParseError, SchemaError
 from recordio.example._batch import Batch, empty_batch
 from recordio.example._dtypes import Array, untensored
 from recordio.example._schema import Schema, SpecMapping
-from recordio.example.parse._decoder import BlockDecoder
-from recordio.example.parse._plan import Mode, Plan, first_fault
+from recordio.example.parse._first_fault import first_fault
+from recordio.example.parse._passes import block_decoder
+from recordio.example.parse._plan import Mode, Plan
 from recordio.example.parse._wariness import Wariness
 from recordio.example.wire._block import Block
 
@@ -45,7 +46,7 @@ class _Compiled:
                 raise SchemaError(reason, key)
         self.schema = schema
         self.has_lists = bool(schema.sequence_features)
-        self._decoder = BlockDecoder(plan.columns, plan.results, single, wariness)
+        self._decoder = block_decoder(plan.columns, plan.results, single, wariness)
         self._wants_seeds = plan.wants_seeds
 
     def decode(
@@ -260,7 +261,7 @@ def parse_sequence_example(
 ) -> tuple[Arrays, Arrays, Arrays]:
     """Parse a sequence of serialized SequenceExamples into `(context, sequences, lengths)`.
 
-    `lengths` has the number of steps in each record, for each `FixedLenSequenceFeature`.
+    `lengths` has the number of steps in each record, for each sequence that is padded.
     `context_features` may be a `Schema` that holds the sequence features too.
 
     Raises:

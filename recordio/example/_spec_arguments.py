@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from recordio.errors import SchemaError
-from recordio.example._dtypes import Array, ValueType, integer_range, type_name, untensored
+from recordio.example._dtypes import INT64, Array, ValueType, integer_range, type_name, untensored
 
 ShapeLike: TypeAlias = "int | Iterable[int | None]"
 
@@ -66,6 +66,17 @@ def fixed_shape(shape: ShapeLike) -> tuple[int, ...]:
     return tuple(size for size in sizes if size is not None)
 
 
+def counted_shape(shape: ShapeLike) -> tuple[int, ...]:
+    """Normalise a shape in which one size may be -1, for the number of values to settle."""
+    given = shape if shape is None else as_tuple(shape)
+    sizes = tuple(-1 if size is None else size for size in open_shape(given))
+    if any(size is None for size in given):  # TensorFlow's users mean rows that differ.
+        fixed_shape(given)
+    if -1 in sizes and (sizes.count(-1) > 1 or 0 in sizes):
+        raise SchemaError(f"the number of values cannot settle the shape {sizes}; give more sizes")
+    return sizes
+
+
 def shape_fits(shape: tuple[int, ...], wanted: tuple[int | None, ...]) -> bool:
     return len(shape) == len(wanted) and all(
         size is None or size == found for found, size in zip(shape, wanted, strict=True)
@@ -82,8 +93,17 @@ def feature_key(key: object, name: str = "a key") -> str:
     return str.__str__(key)  # The str() of an enum's member is its name, not its value.
 
 
-def default_array(value: Any, shape: tuple[int, ...], dtype: ValueType) -> Array | None:
-    """Convert a default to a read-only array. It is reshaped, never broadcast."""
+def optional_key(key: object, name: str) -> str | None:
+    if key is not None and not feature_key(key, name):
+        raise SchemaError(f"{name} must not be empty")
+    return None if key is None else feature_key(key)
+
+
+def default_array(value: Any, shape: tuple[int, ...], dtype: ValueType | None) -> Array | None:
+    """Convert a default to a read-only array. It is reshaped, never broadcast.
+
+    A `dtype` of None keeps the words and integers that a lookup takes.
+    """
     if value is None:
         return None
     try:
@@ -91,25 +111,28 @@ def default_array(value: Any, shape: tuple[int, ...], dtype: ValueType) -> Array
     except ValueError:
         raise SchemaError("default_value must not be nested unevenly") from None
     items = [_default_item(item, dtype) for item in given.reshape(-1)]
-    if len(items) != math.prod(shape):
+    count = abs(math.prod(shape))
+    if len(items) % count if -1 in shape else len(items) != count:
+        amount = f"a multiple of {count}" if -1 in shape else count
         raise SchemaError(
-            f"default_value must have {math.prod(shape)} values for shape {shape},"
-            f" found {len(items)}"
+            f"default_value must have {amount} values for shape {shape}, found {len(items)}"
         )
-    if not items:  # As in TensorFlow, an empty default is no default.
+    if not count:  # As in TensorFlow, the default of an empty shape is no default.
         return None
     try:
         with np.errstate(over="raise"):
             array = np.array(items, dtype if isinstance(dtype, np.dtype) else object).reshape(shape)
     except (OverflowError, FloatingPointError):
-        raise SchemaError(f"default_value does not fit {type_name(dtype)}") from None
+        raise SchemaError(f"default_value does not fit {dtype}") from None
     array.flags.writeable = False
     return array
 
 
-def _default_item(item: Any, dtype: ValueType) -> Any:
+def _default_item(item: Any, dtype: ValueType | None) -> Any:
     if isinstance(item, (np.generic, np.ndarray)) and item.ndim == 0:
         item = item.item()
+    if dtype is None:
+        return _default_item(item, INT64 if isinstance(item, int) else bytes)
     if not isinstance(dtype, np.dtype):
         try:
             if isinstance(item, (str, bytes)):

@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, NoReturn, 
 import numpy as np
 
 from recordio.example._dtypes import Array, ValueType, type_name
+from recordio.example._spec_arguments import optional_key
 
 if TYPE_CHECKING:
+    from recordio.example._lookups import Lookup
     from recordio.example.wire._block import Block
 
 
@@ -97,7 +99,7 @@ class Codec(Protocol):
     def decode(self, values: Block, seeds: Array | None = None) -> Array:
         """Give `[B, *shape]`, or an object array of `B` arrays if a size varies.
 
-        `seeds` has a uint64 for each value, if the codec wants them and the caller has any.
+        `seeds` has a uint64 for each value, if the codec wants them.
 
         Raises:
             ParseError: A value does not fit. Its `record` is the row in `values`.
@@ -114,7 +116,9 @@ class Codec(Protocol):
 class Spec(Frozen):
     """The base of every feature spec. Readers and writers go by its members, not by its class."""
 
-    dtype: ValueType
+    dtype: Any  # A `ValueType`, or a `Lookup` that stands for one.
+    _result_type: ValueType
+    _lookup: Lookup | None = None
     # How the values lie in a record's lists. These are all that an Example allows, so a new kind
     # of value is a new codec.
     _form: ClassVar[Literal["fixed", "masked", "padded", "sparse", "ragged", "indexed", "encoded"]]
@@ -126,7 +130,7 @@ class Spec(Frozen):
     )
     _value_key: str | None = None  # Where the values are stored, if not under the spec's own key.
     _needs_key = False
-    _default: Array | None = None
+    _default: Array | None = None  # As the result holds it.
     _codec: Codec | None = None
 
 
@@ -134,15 +138,21 @@ class EncodedSpec(Spec):
     """One bytes value that holds a whole array.
 
     The batch is `[B, *shape]`. If a dimension is None or -1, it is a 1-d object array that holds
-    one array for each record.
+    one array for each record. The value comes from `value_key`, or else from the spec's own key.
+
+    As a sequence feature it decodes each step. The batch is then `[B, longest, *shape]`, padded
+    with zeros, or a `RaggedArray` with one array for each step if a dimension varies.
     """
 
     _required: ClassVar[tuple[str, ...]] = ("shape", "dtype")
+    _optional: ClassVar[dict[str, Any]] = {"value_key": None}
     _form = "encoded"
     _needs_key = True
     _codec: Codec
     shape: tuple[int | None, ...]
+    value_key: str | None
 
-    def __init__(self, codec: Codec) -> None:
-        shape, dtype = codec.output
-        self._set(_codec=codec, shape=shape, _row_shape=shape, dtype=dtype)
+    def __init__(self, codec: Codec, value_key: str | None = None) -> None:
+        (shape, dtype), key = codec.output, optional_key(value_key, "value_key")
+        self._set(_codec=codec, shape=shape, _row_shape=shape, dtype=dtype, _result_type=dtype)
+        self._set(value_key=key, _value_key=key)

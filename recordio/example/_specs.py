@@ -3,46 +3,77 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 
-from recordio.errors import SchemaError
+from recordio.errors import ParseError, SchemaError
 from recordio.example._dtypes import (
+    INT64,
+    Array,
     any_type,
     list_type,
     memory_type,
     pixel_type,
     type_name,
 )
+from recordio.example._lookups import Lookup
 from recordio.example._spec_arguments import (
     ShapeLike,
     as_tuple,
+    counted_shape,
     default_array,
     feature_key,
     fixed_shape,
     open_shape,
+    optional_key,
     whole_number,
 )
 from recordio.example._spec_bases import EncodedSpec, Frozen, Spec
 
+if TYPE_CHECKING:
+    from recordio.example.codecs._fits import CenterCrop, RandomResizedCrop
 
-class _WithDefault(Spec):
+
+class _Listed(Spec):
+    """A spec for the values in a Feature's own list."""
+
+    def __init__(self, dtype: Any) -> None:
+        if isinstance(dtype, Lookup):
+            self._set(dtype=dtype, _lookup=dtype, _result_type=INT64)
+        else:
+            self._set(dtype=list_type(dtype), _result_type=list_type(dtype))
+
+
+class _WithDefault(_Listed):
+    _given: Array | None
+
+    def _set_default(self, value: Any, shape: tuple[int, ...]) -> None:
+        given = default = default_array(value, shape, None if self._lookup else self.dtype)
+        if self._lookup and given is not None:
+            try:
+                default = self._lookup._ids(given)
+            except ParseError as error:
+                raise SchemaError(f"default_value has no id: {error.reason}") from None
+        self._set(_given=given, _default=default)
+
     @property
     def default_value(self) -> Any:
         """The default as a Python scalar or nested lists, or None."""
-        return None if self._default is None else self._default.tolist()
+        return None if self._given is None else self._given.tolist()
 
 
 class FixedLenFeature(_WithDefault):
     """Exactly `prod(shape)` values in every record: a dense array `[B, *shape]`.
 
     `default_value` stands in where the key is absent or has no kind. It is reshaped to `shape`,
-    never broadcast. Without it, such a record is an error.
+    never broadcast. Without it, such a record is an error. One dimension may be -1, and must then
+    come out the same in every record of a batch.
 
     In this spec and the others that read lists, `dtype` is an integer type or bool for an int64
     list, a float type for a float list, or `bytes` or `str` for a bytes list. It may be a numpy
-    dtype, TensorFlow's, or a name such as "int64" or "string", which means `bytes`.
+    dtype, TensorFlow's, or a name such as "int64" or "string", which means `bytes`. `Hashed`
+    and `Vocabulary` give the int64 ids of the values, and of a `default_value`.
     """
 
     _required = ("shape", "dtype")
@@ -51,19 +82,18 @@ class FixedLenFeature(_WithDefault):
     shape: tuple[int, ...]
 
     def __init__(self, shape: ShapeLike, dtype: Any, default_value: Any = None) -> None:
-        self._set(shape=fixed_shape(shape), dtype=list_type(dtype))
-        self._set(_default=default_array(default_value, self.shape, self.dtype))
-        self._set(_row_shape=self.shape, _unit=self.shape, _needs_key=self._default is None)
+        self._set(shape=counted_shape(shape))
+        super().__init__(dtype)
+        self._set_default(default_value, self.shape)
+        self._set(_row_shape=open_shape(self.shape), _unit=self.shape)
+        self._set(_needs_key=self._default is None)
 
 
-class VarLenFeature(Spec):
+class VarLenFeature(_Listed):
     """Any number of values: a `SparseArray` with the dense shape `[B, longest]`."""
 
     _required = ("dtype",)
     _form = "sparse"
-
-    def __init__(self, dtype: Any) -> None:
-        self._set(dtype=list_type(dtype))
 
 
 class FixedLenSequenceFeature(_WithDefault):
@@ -83,10 +113,9 @@ class FixedLenSequenceFeature(_WithDefault):
     def __init__(
         self, shape: ShapeLike, dtype: Any, allow_missing: bool = False, default_value: Any = None
     ) -> None:
-        self._set(
-            shape=fixed_shape(shape), dtype=list_type(dtype), allow_missing=bool(allow_missing)
-        )
-        self._set(_default=default_array(default_value, (), self.dtype))
+        self._set(shape=fixed_shape(shape), allow_missing=bool(allow_missing))
+        super().__init__(dtype)
+        self._set_default(default_value, ())
         self._set(_row_shape=(None, *self.shape), _unit=self.shape, _needs_key=not allow_missing)
 
 
@@ -109,7 +138,7 @@ class KeyedPartition(Partition):
         self._set(key=feature_key(key))
 
 
-class RaggedFeature(Spec):
+class RaggedFeature(_Listed):
     """Any number of values: a `RaggedArray` with one row for each record.
 
     The values come from `value_key`, or else from the spec's own key. `partitions`, outermost
@@ -163,8 +192,8 @@ class RaggedFeature(Spec):
         row_splits_dtype: Any = "int32",
         validate: bool = False,
     ) -> None:
-        if value_key is not None and not (value_key := feature_key(value_key, "value_key")):
-            raise SchemaError("value_key must not be empty")
+        super().__init__(dtype)
+        value_key = optional_key(value_key, "value_key")
         splits_dtype = list_type(row_splits_dtype)
         if type_name(splits_dtype) not in ("int32", "int64"):
             raise SchemaError(
@@ -177,7 +206,6 @@ class RaggedFeature(Spec):
                     f"expected a partition such as RaggedFeature.RowLengths, found {level!r}"
                 )
         self._set(
-            dtype=list_type(dtype),
             value_key=value_key,
             partitions=levels,
             row_splits_dtype=splits_dtype,
@@ -187,7 +215,7 @@ class RaggedFeature(Spec):
         )
 
 
-class SparseFeature(Spec):
+class SparseFeature(_Listed):
     """Values with their indices in other features: a `SparseArray` of shape `[B, *size]`.
 
     `index_key` and `size` are one key and one size, or one of each for every dimension. Entries
@@ -212,6 +240,7 @@ class SparseFeature(Spec):
         size: int | Iterable[int],
         already_sorted: bool = False,
     ) -> None:
+        super().__init__(dtype)
         keys = tuple(feature_key(key, "index_key") for key in as_tuple(index_key))
         sizes = tuple(whole_number(extent, "size", 0) for extent in as_tuple(size))
         if not keys or len(keys) != len(sizes):
@@ -221,7 +250,6 @@ class SparseFeature(Spec):
         self._set(
             index_key=keys[0] if len(keys) == 1 else keys,
             value_key=feature_key(value_key, "value_key"),
-            dtype=list_type(dtype),
             size=sizes[0] if len(sizes) == 1 else sizes,
             already_sorted=bool(already_sorted),
             _index_keys=keys,
@@ -230,7 +258,7 @@ class SparseFeature(Spec):
         self._set(_value_key=self.value_key)
 
 
-class OptionalFeature(Spec):
+class OptionalFeature(_Listed):
     """`prod(shape)` values or none: a `numpy.ma` array `[B, *shape]`.
 
     A record is masked where the key is absent, has no kind or is empty.
@@ -241,7 +269,8 @@ class OptionalFeature(Spec):
     shape: tuple[int, ...]
 
     def __init__(self, shape: ShapeLike, dtype: Any) -> None:
-        self._set(shape=fixed_shape(shape), dtype=list_type(dtype))
+        self._set(shape=fixed_shape(shape))
+        super().__init__(dtype)
         self._set(_row_shape=self.shape, _unit=self.shape)
 
 
@@ -254,10 +283,10 @@ class RawFeature(EncodedSpec):
 
     dtype: np.dtype[Any]
 
-    def __init__(self, shape: ShapeLike, dtype: Any) -> None:
+    def __init__(self, shape: ShapeLike, dtype: Any, value_key: str | None = None) -> None:
         from recordio.example.codecs._raw import RawCodec
 
-        super().__init__(RawCodec(open_shape(shape), memory_type(dtype)))
+        super().__init__(RawCodec(open_shape(shape), memory_type(dtype)), value_key)
         if self.shape.count(None) > 1 or (None in self.shape and 0 in self.shape):
             raise SchemaError(
                 f"a byte count cannot settle the shape {self.shape}; use TensorFeature, which"
@@ -271,43 +300,73 @@ class TensorFeature(EncodedSpec):
     The batch is `[B, *shape]`, or with a dimension of None a 1-d object array of arrays.
     """
 
-    def __init__(self, shape: ShapeLike, dtype: Any) -> None:
+    def __init__(self, shape: ShapeLike, dtype: Any, value_key: str | None = None) -> None:
         from recordio.example.codecs._tensor import TensorCodec
 
         resolved = any_type(dtype)
         if isinstance(resolved, np.dtype):
             resolved = np.dtype(memory_type(resolved).name)
-        super().__init__(TensorCodec(open_shape(shape), resolved))
+        super().__init__(TensorCodec(open_shape(shape), resolved), value_key)
 
 
 class ImageFeature(EncodedSpec):
     """One PNG, JPEG, BMP, GIF or WebP file, decoded to `[height, width, channels]`.
 
     The last dimension chooses grey (1), RGB (3) or RGBA (4); None keeps the image's own channels.
-    Images are never resized. The batch is `[B, *shape]`, or with a dimension of None a 1-d object
-    array of images. It needs the `image` extra.
+    The batch is `[B, *shape]`, or with a dimension of None a 1-d object array of images. It needs
+    the `image` extra.
 
-    The pixels are uint8. A 16-bit PNG is an error without a `dtype`: uint16 keeps its values, and
-    uint8 scales them down.
+    Args:
+        dtype: The pixels are uint8. A 16-bit PNG is an error without a `dtype`: uint16 keeps its
+            values, and uint8 scales them down.
+        fit: How an image of any size gets the shape: "stretch", a `CenterCrop`, or in a `Loader` a
+            `RandomResizedCrop`. Without it, an image of another size is an error.
+        value_key: The stored key, if it is not the spec's own. Several specs may read one key.
+        labels: It is a segmentation mask. A palette PNG gives its class numbers, and a fit takes
+            the nearest pixel.
+        follows: The key of the `ImageFeature` whose crop and flip it takes, in place of a `fit`.
     """
 
     _required = ("shape",)
-    _optional: ClassVar = {"dtype": None}
+    _optional: ClassVar = {
+        "dtype": None,
+        "fit": None,
+        "value_key": None,
+        "labels": False,
+        "follows": None,
+    }
     dtype: np.dtype[Any]
+    fit: Literal["stretch"] | CenterCrop | RandomResizedCrop | None
+    labels: bool
+    follows: str | None
     _chosen: np.dtype[Any] | None
 
     def _argument(self, name: str) -> Any:
         return self._chosen if name == "dtype" else super()._argument(name)
 
-    def __init__(self, shape: ShapeLike = (None, None, 3), dtype: Any = None) -> None:
+    def __init__(
+        self,
+        shape: ShapeLike = (None, None, 3),
+        dtype: Any = None,
+        fit: Literal["stretch"] | CenterCrop | RandomResizedCrop | None = None,
+        value_key: str | None = None,
+        labels: bool = False,
+        follows: str | None = None,
+    ) -> None:
         from recordio.example.codecs._image import ImageCodec
 
-        self._set(_chosen=pixel_type(dtype))
-        super().__init__(ImageCodec(open_shape(shape), self._chosen))
-        if len(self.shape) != 3 or self.shape[2] not in (1, 3, 4, None):
+        sizes = open_shape(shape)
+        if len(sizes) != 3 or sizes[2] not in (1, 3, 4, None):
             raise SchemaError(
-                f"an image's shape is (height, width, 1, 3 or 4 channels), found {self.shape}"
+                f"an image's shape is (height, width, 1, 3 or 4 channels), found {sizes}"
             )
+        if fit is not None and follows is not None:
+            raise SchemaError(f"it takes the fit of {follows!r}, which it follows; leave out `fit`")
+        if not isinstance(labels, (bool, np.bool_)):  # TFDS takes the names of the classes there.
+            raise SchemaError(f"labels must be True or False, found {labels!r}")
+        self._set(_chosen=pixel_type(dtype), fit=fit, labels=bool(labels))
+        self._set(follows=optional_key(follows, "follows"))
+        super().__init__(ImageCodec(sizes, self._chosen, fit, self.labels), value_key)
 
 
 _TENSORFLOW_TWINS: dict[str, type[Frozen]] = {

@@ -50,6 +50,7 @@ def listed(result):
 
 Fixed, Optional, Padded = rio.FixedLenFeature, rio.OptionalFeature, rio.FixedLenSequenceFeature
 Ragged, SAME = rio.RaggedFeature, object()
+WORDS = rio.Vocabulary(["bc", "a", "2"])
 STEPS = [[[1, 2]], [[3, 4], [5, 6]], [[-7, 2**40]]]
 # The stored labels, a key and its spec, the batch, and the column of a table.
 READINGS = [
@@ -77,6 +78,25 @@ READINGS = [
     (PAIRS, "label", Optional([2], "uint8"), PAIRS, SAME),
     (PAIRS, "label", Padded([], "int16"), PAIRS, SAME),
     (HALF, "label", Fixed([2], "float64"), HALF, SAME),
+    (PAIRS, "label", Fixed([-1], "int64"), PAIRS, SAME),
+    (PAIRS, "label", Fixed([1, -1], "int64"), [[pair] for pair in PAIRS], SAME),
+    (WHOLE, "data", Fixed([-1], str), [["a"], ["bc"], [""]], SAME),
+    (WHOLE, "no", Fixed([-1], "int64", [7, 8]), [[7, 8]] * 3, SAME),
+    (WHOLE, "data", Fixed([], WORDS), [2, 1, 0], SAME),
+    (WHOLE, "data", Optional([1], WORDS), [[2], [1], [0]], SAME),
+    (WHOLE, "data", Padded([], WORDS), [[2], [1], [0]], SAME),
+    (WHOLE, "other", Ragged(WORDS, "data"), [[2], [1], [0]], SAME),
+    (WHOLE, "id", Fixed([], WORDS), [0, 0, 3], SAME),
+    (
+        WHOLE,
+        "id",
+        rio.VarLenFeature(WORDS),
+        ([[0, 0], [1, 0], [2, 0]], [0, 0, 3], [3, 1]),
+        [[0], [0], [3]],
+    ),
+    (WHOLE, "no", Fixed([], WORDS, "a"), [2] * 3, SAME),
+    (WHOLE, "no", Optional([], WORDS), [None] * 3, SAME),
+    (WHOLE, "no", Ragged(WORDS), [[]] * 3, [None] * 3),
 ]
 
 
@@ -87,7 +107,8 @@ def test_a_spec_gives_the_same_in_every_format(tmp_path, format, labels, key, sp
     result = pickle.loads(pickle.dumps(rio.Dataset(path, {key: spec})))[:][key]
     assert listed(result) == batch
     values = getattr(result, "flat_values", getattr(result, "values", result))
-    assert values.dtype == (spec.dtype if isinstance(spec.dtype, np.dtype) else object)
+    dtype = np.dtype(np.int64) if spec.dtype is WORDS else spec.dtype
+    assert values.dtype == (dtype if isinstance(dtype, np.dtype) else object)
     arrow = pytest.importorskip("recordio.integrations.arrow")
     table = arrow.read_table(path, {key: spec})
     assert table[key].to_pylist() == (batch if column is SAME else column)
@@ -108,6 +129,12 @@ REFUSALS = [
     (WHOLE, "label", Ragged("int32"), 2),
     (WHOLE, "label", Ragged("float32", partitions=[Ragged.RowLengths("id")]), 0),
     (WHOLE, "label", Ragged("uint64"), 2),
+    (WHOLE, "label", Fixed([-1], "float32"), 1),
+    (WHOLE, "label", Fixed([-1, 4], "float32"), 0),
+    (WHOLE, "no", Fixed([-1], "int64"), None),
+    (WHOLE, "label", Ragged(rio.Hashed(9)), None),
+    (WHOLE, "data", Fixed([], rio.Vocabulary(["a", "bc"], oov=0)), 2),
+    (WHOLE, "id", Ragged(rio.Vocabulary(["0", "2"], oov=0)), 1),
     (HALF, "label", Fixed([2], "int64"), 1),
     (HALF, "label", Ragged("int64"), 1),
     *(([[1], [bad], [1]], "label", Fixed([], "int64"), 1) for bad in (np.nan, np.inf, 2.0**63)),
@@ -124,6 +151,25 @@ def test_a_spec_is_refused_alike_in_every_format(tmp_path, format, labels, key, 
     assert caught.value.key == key
     if not is_known_at_once:
         assert (caught.value.path, caught.value.record) == (path, record or 0)
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_specs_over_one_key_give_views_of_it(tmp_path, format):
+    path = write(tmp_path, format, data=[b"a\0", b"bc"], labels=PAIRS[:2])
+    views = {
+        "bytes": (rio.RawFeature([2], "uint8", "data"), [[97, 0], [98, 99]]),
+        "again": (rio.RawFeature([2], "uint8", "data"), [[97, 0], [98, 99]]),
+        "number": (rio.RawFeature([], ">u2", "data"), [0x6100, 0x6263]),
+        "ids": (Ragged(WORDS, "data"), [[0], [1]]),
+        "data": (Fixed([], bytes), [b"a\0", b"bc"]),
+    }
+    features = {key: spec for key, (spec, _) in views.items()}
+    expected = {key: values for key, (_, values) in views.items()}
+    batch = rio.Dataset(path, features)[:]
+    assert {key: listed(batch[key]) for key in batch} == expected
+    assert not np.shares_memory(batch["bytes"], batch["again"])
+    arrow = pytest.importorskip("recordio.integrations.arrow")
+    assert arrow.read_table(path, features).to_pydict() == expected
 
 
 def test_whole_floats_and_integers_mix_in_features_and_in_steps(tmp_path):
@@ -161,8 +207,8 @@ class Digits(Codec):
 class DigitsFeature(EncodedSpec):
     _required = ("random",)
 
-    def __init__(self, random=False):
-        super().__init__(Digits(random))
+    def __init__(self, random=False, value_key=None):
+        super().__init__(Digits(random), value_key)
         self._set(random=random)
 
 
@@ -209,8 +255,15 @@ def test_a_codec_gets_each_rows_seed_only_if_it_asks(is_example, mode, random):
 
     batches = decoder.decode(block, [1, 0, 2], seeds, mode)
     found = np.concatenate([batch["data"] for batch in batches]) - NUMBERS
-    assert found.tolist() == [[random * seed] * 2 for seed in (1000, 2000, 3000)]
     assert len(calls) == random
+    if not random:
+        assert not found.any()
+        return
+    # The key is mixed in, so each row gets what its seed gives to any record that is alone.
+    for seed, added in zip(seeds(), found, strict=True):
+        (alone,) = decoder.decode(block.cut(0, 1), [1], np.array([seed]).copy, mode)
+        assert (alone["data"][0] - NUMBERS[0]).tolist() == added.tolist()
+    assert len(set(found[:, 0].tolist())) == 3
 
 
 @pytest.mark.parametrize("order", [{}, {"shuffle": True}, {"shuffle": True, "shuffle_buffer": 9}])

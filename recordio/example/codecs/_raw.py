@@ -9,7 +9,7 @@ import numpy as np
 
 from recordio.errors import ParseError, SchemaError
 from recordio.example._dtypes import Array, memory_type, type_name, untensored
-from recordio.example._spec_arguments import MAX_DIMENSIONS, shape_fits
+from recordio.example._spec_arguments import MAX_DIMENSIONS, shape_fits, whole_number
 from recordio.example._spec_bases import Codec, Output
 from recordio.example.codecs._gather import copy_into, sizes_of
 from recordio.example.values._cast import canonical, cast, stored_bytes
@@ -44,9 +44,10 @@ class RawCodec(Codec):
     def decode(self, values: Block, seeds: Array | None = None) -> Array:
         shape, dtype, known, unit = self.output.shape, self._dtype, self._known, self._unit
         sizes, is_open = sizes_of(values), None in shape
-        for row, found in enumerate(sizes):
-            if found % unit if is_open else found != unit:
-                raise ParseError(size_fault(shape, dtype, found), record=row)
+        if sizes.count(unit) != len(sizes):
+            for row, found in enumerate(sizes):
+                if not is_open or found % unit:
+                    raise ParseError(size_fault(shape, dtype, found), record=row)
         if not is_open:
             batch = np.empty((len(sizes), *known), dtype)
             copy_into(values, [batch])
@@ -72,12 +73,15 @@ class RawCodec(Codec):
         return canonical(array).tobytes()
 
 
-def decode_raw(values: Any, dtype: Any, little_endian: bool = True) -> Array:
+def decode_raw(
+    values: Any, dtype: Any, little_endian: bool = True, fixed_length: int | None = None
+) -> Array:
     """Read bytes as numbers of `dtype`, as `tf.io.decode_raw` does.
 
     `values` is one bytes-like object, or an array or nested lists of equally long ones. The result
     is a new array in native byte order, with the shape of `values` and one more axis. A big-endian
-    `dtype` has the same effect as `little_endian=False`.
+    `dtype` has the same effect as `little_endian=False`. With `fixed_length`, values of any length
+    are first cut, or padded with zeros, to that many bytes.
 
     Raises:
         ParseError: The values differ in length, or do not hold a whole number of items. Its
@@ -88,8 +92,15 @@ def decode_raw(values: Any, dtype: Any, little_endian: bool = True) -> Array:
         stored = stored.newbyteorder(">")
     shape, items = _flattened(untensored(values))
     block = Block.of(items)
+    size = 0
+    if fixed_length is not None:
+        size = whole_number(untensored(fixed_length), "fixed_length", 1)
+        if size % stored.itemsize:
+            unit = f"{stored.itemsize} bytes for {stored.name}"
+            raise SchemaError(f"fixed_length must be a multiple of {unit}, found {size}")
+        block = Block.of([value[:size].ljust(size, b"\0") for value in block])
     sizes = sizes_of(block)
-    size = sizes[0] if sizes else 0
+    size = sizes[0] if sizes else size
     if size % stored.itemsize:
         raise ParseError(
             f"expected a multiple of {stored.itemsize} bytes for {stored.name}, found {size}",
@@ -99,7 +110,7 @@ def decode_raw(values: Any, dtype: Any, little_endian: bool = True) -> Array:
         row = next(row for row, found in enumerate(sizes) if found != size)
         raise ParseError(
             f"expected {size} bytes, as in the first value, found {sizes[row]};"
-            " use RawFeature with a dimension of None if the length varies",
+            " give fixed_length, or use RawFeature with a dimension of None if the length varies",
             record=row,
         )
     result = np.empty((*shape, size // stored.itemsize), stored)

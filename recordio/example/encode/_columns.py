@@ -141,7 +141,7 @@ def cut(
     if not isinstance(rows, (list, tuple, range, RaggedArray)):
         rows = as_array(rows)
     if lengths is not None:
-        rows = _unpadded(rows, lengths[start:stop])
+        rows = unpadded(rows, lengths[start:stop])
     if rule.prepare is not None or isinstance(rows, (list, tuple, range)):
         return gathered(rows, 0, rule, depth, budget)
     if isinstance(rows, RaggedArray):
@@ -159,7 +159,7 @@ def _step_count(row: Any) -> int:
         return 0
 
 
-def _unpadded(rows: Any, lengths: Array) -> Any:
+def unpadded(rows: Any, lengths: Array) -> Any:
     if isinstance(rows, np.ndarray) and rows.ndim > 1:
         steps = np.full(len(rows), rows.shape[1])
     else:

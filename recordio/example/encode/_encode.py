@@ -40,11 +40,14 @@ def _items(values: Any, name: str) -> dict[str, Any]:
 class _Fields:
     """The fields of the features, or of the feature lists. Without specs, any key has one."""
 
-    def __init__(self, specs: Mapping[str, Any] | None, sequence: bool) -> None:
+    def __init__(self, schema: Schema | None, sequence: bool) -> None:
         self.sequence = sequence
-        self.by_key = {key: field_of(key, spec, sequence) for key, spec in (specs or {}).items()}
+        self.by_key: dict[str, Field] = {}
+        if schema is not None:
+            for key, spec in (schema.sequence_features if sequence else schema.features).items():
+                self.by_key[key] = field_of(schema, key, spec, sequence)
         rules = {key: field.rules[0] for key, field in self.by_key.items()}
-        self.records = RecordEncoder(rules, closed=specs is not None)
+        self.records = RecordEncoder(rules, closed=schema is not None)
         self.shared = self._mark_shared()
         self._needed = [
             key for key, field in self.by_key.items() if field.always or field.rules[0].required
@@ -73,6 +76,16 @@ class _Fields:
     def missing(self, values: dict[str, Any], count: int) -> list[Column]:
         """Columns of None for the fields that cannot simply be left out."""
         nothing = [key for key in self._needed if values.get(key) is None]
+        if nothing and self.shared:  # One view of a stored key gives the value for them all.
+            firsts = {key: self.by_key[key].rules[0] for key in self._needed}
+            given = {
+                rule.key
+                for key, rule in firsts.items()
+                if rule.required and values.get(key) is not None
+            }
+            nothing = [
+                key for key in nothing if self.by_key[key].always or firsts[key].key not in given
+            ]
         return [
             Column(key, self.by_key[key], np.broadcast_to(np.array(None), count)) for key in nothing
         ]
@@ -89,8 +102,8 @@ class Encoder:
         if schema is not None:
             # Nothing is written by a schema that could not read it.
             Plan(schema, sequential=bool(schema.sequence_features))
-        self._context = _Fields(None if schema is None else schema.features, sequence=False)
-        self._lists = _Fields(None if schema is None else schema.sequence_features, sequence=True)
+        self._context = _Fields(schema, sequence=False)
+        self._lists = _Fields(schema, sequence=True)
         self._sequence_keys = frozenset(self._lists.by_key)
         self._ambiguous = sorted(self._sequence_keys & self._context.by_key.keys())
         self._one_list_each = not (self._sequence_keys or self._context.shared) and not any(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,14 +10,23 @@ import numpy as np
 from recordio.errors import SchemaError
 from recordio.example._arrays import RaggedArray, SparseArray
 from recordio.example._dtypes import INT64, Array
+from recordio.example._following import followed
+from recordio.example._schema import Schema
 from recordio.example._spec_bases import Codec, EncodedSpec, Spec
 from recordio.example._specs import KeyedPartition, RaggedFeature, SparseFeature
-from recordio.example.encode._columns import Nest, cut, row_holding, rows_within
+from recordio.example.encode._columns import Nest, cut, row_holding, rows_within, unpadded
 from recordio.example.encode._rows import Lists
 from recordio.example.encode._rule import Rule
 from recordio.example.encode._sparse import SparseColumn, check_within, checked_parts, splits_of
 from recordio.example.values._cast import canonical, cast
-from recordio.example.values._inputs import NUMBER_KINDS, as_array, is_missing, is_tensor, objects
+from recordio.example.values._inputs import (
+    NUMBER_KINDS,
+    as_array,
+    is_masked_array,
+    is_missing,
+    is_tensor,
+    objects,
+)
 from recordio.example.values._narrowing import Refused
 
 Piece = tuple[list[Lists], int]
@@ -180,27 +189,63 @@ class _Encoded(Field):
 
     def __init__(self, key: str, spec: EncodedSpec, sequence: bool) -> None:
         self._codec = spec._codec
-        super().__init__(_encoded_rule(key, self._codec.encode), sequence)
+        super().__init__(
+            _encoded_rule(spec.value_key or key, self._codec.encode, sequence), sequence
+        )
 
     def piece(self, column: Any, start: int, budget: int, lengths: Array | None) -> Piece:
-        if self._codec.layout != "opaque" and (isinstance(column, np.ndarray) or is_tensor(column)):
+        is_array = isinstance(column, np.ndarray) or is_tensor(column)
+        if self._codec.layout != "opaque" and is_array:
             rows = as_array(column[start : rows_within(column, start, budget)])
+            count, splits, steps = len(rows), None, None
+            if self.sequence:
+                if rows.ndim < 2 or rows.dtype == object or is_masked_array(rows):
+                    return super().piece(column, start, budget, lengths)
+                given = (
+                    np.full(count, rows.shape[1]) if lengths is None else lengths[start:][:count]
+                )
+                ragged = unpadded(rows, given)
+                rows, steps = ragged.values, ragged.row_splits
+                splits = np.arange(len(rows) + 1)
             if (strings := _encoded_rows(rows, self._codec)) is not None:
-                return [Lists(self.rules[0], len(rows), strings)], strings.nbytes
+                return [Lists(self.rules[0], count, strings, splits, steps)], strings.nbytes
         return super().piece(column, start, budget, lengths)
 
     def trial(self) -> Field:
-        check = self._codec.trial()
-        return Field(_encoded_rule(self.rules[0].key, check), self.sequence) if check else self
+        if (check := self._codec.trial()) is None:
+            return self
+        return Field(_encoded_rule(self.rules[0].key, check, self.sequence), self.sequence)
 
 
-def _encoded_rule(key: str, encode: Callable[[Any], bytes]) -> Rule:
-    def prepare(value: Any) -> bytes | None:
-        if is_missing(value):
-            return None
+def _encoded_rule(key: str, encode: Callable[[Any], bytes], sequence: bool) -> Rule:
+    def one(value: Any) -> bytes:
         return encode(as_array(value) if is_tensor(value) else value)
 
+    def prepare(value: Any) -> bytes | list[bytes] | None:
+        if is_missing(value):
+            return None
+        return _each_step(one, value) if sequence else one(value)
+
     return Rule(key, bytes, shape=(), required=True, prepare=prepare)
+
+
+def _each_step(encode: Callable[[Any], bytes], steps: Any) -> list[bytes]:
+    if is_tensor(steps) or hasattr(type(steps), "__array__"):
+        steps = as_array(steps)
+    is_list = isinstance(steps, Sequence) and not isinstance(
+        steps, (str, bytes, bytearray, memoryview)
+    )
+    if not (is_list or (isinstance(steps, np.ndarray) and steps.ndim)):
+        raise SchemaError(f"expected a list of steps, found a single {type(steps).__name__}")
+    encoded: list[bytes] = []
+    try:
+        for step in steps:
+            if is_missing(step):
+                raise SchemaError("the value is missing")
+            encoded.append(encode(step))
+    except SchemaError as error:
+        raise SchemaError(f"step {len(encoded)}: {error.reason}") from None
+    return encoded
 
 
 def _encoded_rows(rows: Array, codec: Codec) -> Array | None:
@@ -246,5 +291,13 @@ _FIELDS: dict[str, Callable[..., Field]] = {
 }
 
 
-def field_of(key: str, spec: Spec, sequence: bool) -> Field:
+def field_of(schema: Schema, key: str, spec: Spec, sequence: bool) -> Field:
+    if spec._lookup:
+        raise SchemaError(
+            f"{type(spec._lookup).__name__} turns stored values into ids, which cannot be turned"
+            " back; write the values by a spec of their own dtype, such as bytes",
+            key,
+        )
+    if isinstance(spec, EncodedSpec):
+        spec, _ = followed(schema, key, spec, sequence)
     return _FIELDS.get(spec._form, _listed)(key, spec, sequence)

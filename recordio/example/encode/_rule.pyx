@@ -44,7 +44,7 @@ cdef class Rule:
     """Without a `dtype` the values decide the kind, and `seen` keeps it for later records.
 
     Args:
-        shape: A list has as many values as this shape, if it is given.
+        shape: A list has as many values as this shape, if it is given. One size may be -1.
         repeated: It may have any multiple of that number.
         optional: It may also be empty.
         flat: It must be given with one dimension.
@@ -84,7 +84,7 @@ cdef class Rule:
             self.low, self.high = np.iinfo(dtype).min, min(np.iinfo(dtype).max, INT64_MAX)
         self.shape, self.size = shape, -1
         if shape is not None:
-            self.size = math.prod(shape)
+            self.size, repeated = abs(math.prod(shape)), repeated or -1 in shape
             axes = tuple([size for size in shape if size != 1])
             self.axes = axes if len(axes) > 1 else None
         self.repeated, self.optional, self.required, self.flat = repeated, optional, required, flat
@@ -107,6 +107,10 @@ cdef class Rule:
             raise Refused("expected values nested once for each partition, and once more")
         if self.axes is not None:
             axes = tuple([size for size in shape if size != 1])
+            if -1 in self.axes:
+                if len(axes) > 1 and not fits_open(shape, self.shape):
+                    raise Refused(f"expected shape {self.shape}, found {shape}")
+                return 0
             if self.repeated and len(axes) > len(self.axes):
                 axes = axes[1:]
             if len(axes) >= len(self.axes) and axes != self.axes:
@@ -171,6 +175,10 @@ cdef class Rule:
             for i in range(count):
                 self.check_float((<const float*>cnp.PyArray_DATA(result))[i], i)
         return result
+
+
+cdef bint fits_open(tuple shape, tuple wanted) except -1:
+    return len(shape) == len(wanted) and all([b in (a, -1) for a, b in zip(shape, wanted)])
 
 
 cdef int check_ints(Rule rule, cnp.ndarray integers, bint were_unsigned) except -1:

@@ -24,7 +24,8 @@ from recordio.example.infer._summary import FeatureSummary, Place, Survey
 from recordio.example.infer._survey import KEY_LIMITS
 from recordio.example.parse._decoder import Leftover
 from recordio.example.parse._diagnose import listed_keys, suggestion
-from recordio.example.parse._plan import Mode, first_fault
+from recordio.example.parse._first_fault import first_fault
+from recordio.example.parse._plan import Mode
 from recordio.example.parse._wariness import NO_EXAMPLE, PAYLOADS, Wariness
 from recordio.example.wire._block import Block
 from recordio.example.wire._walk import feature_counts, step_counts

@@ -56,19 +56,23 @@ def _values(count: int, kind: int) -> str:
 
 
 def _wrong_kind(plan: ColumnPlan, misfit: Misfit) -> str:
+    if plan.lookup:
+        return f"expected bytes or int64 values, found {_values(misfit.amount, misfit.kind)}"
     reason = f"expected {plan.kind.label} values, found {_values(misfit.amount, misfit.kind)}"
     if plan.takes_floats and misfit.kind == Kind.FLOAT:
         return f"{reason}; only whole numbers that fit become integers, so use a float dtype"
     if plan.form in ("raw", "view"):
-        return f"{reason}; use FixedLenFeature or RaggedFeature for a list of numbers"
-    if plan.shape and not plan.in_lists and (misfit.kind, misfit.amount) == (Kind.BYTES, 1):
+        dense = "FixedLenSequenceFeature" if plan.in_lists else "FixedLenFeature"
+        return f"{reason}; use {dense} or RaggedFeature for a list of numbers"
+    if plan.shape and (misfit.kind, misfit.amount) == (Kind.BYTES, 1):
         return f"{reason}; use RawFeature, TensorFeature or ImageFeature if it holds an array"
     return reason
 
 
 def _wrong_count(plan: ColumnPlan, misfit: Misfit) -> str:
     encoded = plan.form in ("raw", "view")
-    expected = _values(1 if encoded else math.prod(plan.shape), plan.kind)
+    kind = misfit.kind if plan.lookup and misfit.kind else plan.kind
+    expected = _values(1 if encoded else math.prod(plan.shape), kind)
     if plan.form == "padded" and not plan.in_lists:
         return f"expected a multiple of {expected}, found {misfit.amount}"
     found = misfit.amount if misfit.kind else "a Feature with no kind"

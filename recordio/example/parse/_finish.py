@@ -13,8 +13,7 @@ from recordio.example._arrays import RaggedArray, SparseArray
 from recordio.example._dtypes import Array
 from recordio.example._nulls import with_nulls
 from recordio.example._packed import PackedStrings
-from recordio.example._spec_bases import Codec
-from recordio.example._specs import KeyedPartition, RaggedFeature, SparseFeature
+from recordio.example._specs import FixedLenFeature, KeyedPartition, RaggedFeature, SparseFeature
 from recordio.example.codecs._raw import normalised
 from recordio.example.parse._column_plan import Parts
 from recordio.example.parse._partitions import PartitionError, as_int32, divide
@@ -82,33 +81,44 @@ def raw(column: int, parts: Parts) -> Array:
     return normalised(parts[column])
 
 
-def encoded(column: int, codec: Codec, key: str, single: bool, parts: Parts) -> Any:
-    (values, absent), seeds = parts[column], parts[-1] if codec.wants_seeds else None
-
-    def decode(rows: Array) -> Array:
-        return codec.decode(values.select(rows.tolist()), None if seeds is None else seeds[rows])
-
-    try:
-        if absent is not None:
-            return with_nulls(where_present(decode, absent), absent)
-        arrays = codec.decode(values, seeds)
-    except ParseError as error:
-        error.key = key
-        raise
-    if not single:
-        return arrays
-    return arrays[0] if arrays.dtype == object else arrays[0, ...]
+def raw_steps(column: int, parts: Parts) -> Array:
+    return normalised(parts[column][0])
 
 
-def where_present(decode: Callable[[Array], Array], absent: Array) -> Array:
-    """Decode the rows that have a value, by their numbers. An error counts the others too."""
-    present = np.flatnonzero(~absent)
-    try:
-        return decode(present)
-    except ParseError as error:
-        if error.record is not None:
-            error.record = int(present[error.record])
-        raise
+def counted(column: int, spec: FixedLenFeature, key: str, single: bool, parts: Parts) -> Array:
+    """Settle the size of -1, which must come out the same in every row."""
+    rows, unit = _with_defaults(parts[column], spec._default), -math.prod(spec.shape)
+    counts = rows.row_lengths()
+    count = int(counts[0]) if len(counts) else 0
+    check_multiples(counts[:1], unit, key)
+    expected = f"{count} values for shape {spec.shape}, as in the first record of the batch"
+    refuse_counts(
+        counts != count, counts, expected, key, "; use RaggedFeature if the length varies"
+    )
+    shape = [count // unit if size < 0 else size for size in spec.shape]
+    values: Array = rows.values.reshape(shape if single else [len(counts), *shape])
+    return values
+
+
+def counted_apart(column: int, spec: FixedLenFeature, key: str, parts: Parts) -> Any:
+    """The same for a table, which has no batches: each row settles the size for itself."""
+    rows = _with_defaults(parts[column], spec._default)
+    absent = parts[column][5] if spec._default is None else None
+    if spec.shape[0] < 0:
+        return with_nulls(_in_steps(rows, spec.shape[1:], key), absent)
+    arrays = shaped_rows(rows, spec._row_shape, key)
+    return arrays if absent is None else with_nulls(arrays[~absent], absent)
+
+
+def _with_defaults(part: Any, default: Array | None) -> RaggedArray:
+    values, splits, absent = part[0], part[1], part[5]
+    if default is not None and absent is not None and absent.any():
+        places = splits[:-1][absent]
+        values = np.insert(
+            values, places.repeat(default.size), np.tile(default.ravel(), len(places))
+        )
+        splits = splits + np.concatenate([[0], absent.cumsum()]) * default.size
+    return RaggedArray._unchecked(values, splits)
 
 
 def shaped_rows(rows: RaggedArray, shape: Sequence[int | None], key: str) -> Array:
@@ -116,6 +126,10 @@ def shaped_rows(rows: RaggedArray, shape: Sequence[int | None], key: str) -> Arr
     sizes = [-1 if size is None else size for size in shape]
     check_multiples(rows.row_lengths(), -math.prod(sizes), key)
     return np.fromiter((row.reshape(sizes).copy() for row in rows), object, len(rows))
+
+
+def shaped(column: int, shape: Sequence[int | None], key: str, parts: Parts) -> Array:
+    return shaped_rows(RaggedArray._unchecked(*parts[column][:2]), shape, key)
 
 
 def marked(column: int, finish: Callable[[Parts], Any], parts: Parts) -> Any:
@@ -130,7 +144,10 @@ def steps(
     finish: Callable[[Parts], RaggedArray], shape: tuple[int, ...], key: str, parts: Parts
 ) -> RaggedArray:
     """Give each step its shape, in a feature list or in an Example's one list."""
-    rows = finish(parts)
+    return _in_steps(finish(parts), shape, key)
+
+
+def _in_steps(rows: RaggedArray, shape: tuple[int, ...], key: str) -> RaggedArray:
     size, splits = math.prod(shape), rows.row_splits
     if isinstance(rows.values, RaggedArray):
         counts = rows.values.row_lengths()

@@ -19,7 +19,13 @@ from recordio.example.parse._finish import check_multiples, refuse_counts, row_h
 
 def in_form(plan: ColumnPlan, values: Any, bounds: Array | int, rows: int) -> Any:
     """`bounds` is the rows' splits, or the number of values that every row has."""
-    if isinstance(plan.dtype, np.dtype) and values.dtype != plan.dtype:
+    if plan.lookup:
+        try:
+            values = plan.lookup._ids(values)
+        except ParseError as error:
+            error.record, error.key = _row_of(error.record or 0, bounds), plan.key
+            raise
+    elif isinstance(plan.dtype, np.dtype) and values.dtype != plan.dtype:
         values = _converted(values, bounds, plan.dtype, plan.key)
     if not isinstance(bounds, int):
         splits = bounds
@@ -59,6 +65,10 @@ def absent(plan: ColumnPlan, rows: int) -> Any:
     return (*column[:5], np.ones(rows, bool)) if plan.marks_absent else column
 
 
+def _row_of(place: int, bounds: Array | int) -> int:
+    return place // bounds if isinstance(bounds, int) else row_holding(bounds, place)
+
+
 def _values(count: int) -> str:
     return f"{count} value{'s' * (count != 1)}"
 
@@ -69,7 +79,7 @@ def _converted(stored: Array, bounds: Array | int, dtype: np.dtype[Any], key: st
         fits = np.isinf(values) == np.isinf(stored) if dtype.kind == "f" else _fits(stored, dtype)
     if not fits.all():
         at = int(fits.argmin())
-        row = at // bounds if isinstance(bounds, int) else row_holding(bounds, at)
+        row = _row_of(at, bounds)
         raise ParseError(f"{stored[at]} does not fit {type_name(dtype)}", record=row, key=key)
     return values
 

@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-import itertools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from recordio.errors import ParseError, SchemaError
-from recordio.example._dtypes import INT64, Kind, ValueType, kind_of, type_name
+from recordio.errors import SchemaError
+from recordio.example._dtypes import INT64, Kind, kind_of, list_type, type_name
+from recordio.example._lookups import Lookup
 from recordio.example._schema import Schema
-from recordio.example._spec_arguments import MAX_DIMENSIONS, MAX_ELEMENTS
+from recordio.example._spec_arguments import MAX_DIMENSIONS, MAX_ELEMENTS, fixed_shape
 from recordio.example._spec_bases import EncodedSpec, Spec
 from recordio.example._specs import FixedLenFeature, KeyedPartition, RaggedFeature, SparseFeature
 from recordio.example.parse import _finish
 from recordio.example.parse._column_plan import ColumnPlan, Form, Result, Stored
-from recordio.example.wire._block import Block
+from recordio.example.parse._column_set import ColumnSet
 
 Mode: TypeAlias = Literal["arrays", "nulls", "packed"]
 """What results look like. "nulls" is for tables: a record that lacks a feature is masked, or marked
@@ -56,14 +56,12 @@ class Plan:
     ) -> None:
         if not schema:
             raise SchemaError("expected at least one feature, found none")
-        self.columns: list[ColumnPlan] = []
+        self._schema, self._columns = schema, ColumnSet()
+        self.columns = self._columns.plans
         self.results: list[Result] = []
-        self.wants_seeds = any(spec._codec and spec._codec.wants_seeds for spec in schema.values())
+        self.wants_seeds = False
         self._sequential, self._single, self._nulls = sequential, single, mode != "arrays"
         self._packed, self._converts, self._fields = mode == "packed", converts, fields or {}
-        # For each key that is read: its column, its first reader, and how that one reads it.
-        self._readers: dict[tuple[str, bool], tuple[int, str, str]] = {}
-        self._taken: set[int] = set()
         for name, spec in schema.features.items():
             if sequential and spec._form in ("padded", "indexed"):
                 raise SchemaError(
@@ -71,10 +69,11 @@ class Plan:
                 )
             self._add(name, spec, in_lists=False)
         for name, spec in schema.sequence_features.items():
-            if spec._form not in ("padded", "sparse", "ragged"):
+            if spec._form not in ("padded", "sparse", "ragged", "encoded"):
                 raise SchemaError(
-                    "a sequence feature is a FixedLenSequenceFeature, VarLenFeature or"
-                    f" RaggedFeature, found {type(spec).__name__}",
+                    "a sequence feature is a FixedLenSequenceFeature, VarLenFeature,"
+                    " RaggedFeature, RawFeature, TensorFeature or ImageFeature, found"
+                    f" {type(spec).__name__}",
                     name,
                 )
             if spec._default is not None:
@@ -85,21 +84,38 @@ class Plan:
     def _add(self, name: str, spec: Spec, in_lists: bool) -> None:
         column, finish = _READINGS[spec._form](self, name, spec, in_lists)
         if self._nulls:
-            if self.columns[column].form == "ragged":
+            if spec._form in ("padded", "sparse", "ragged", "indexed"):
                 finish = partial(_finish.marked, column, finish)
             self.results.append(Result(name, column, finish))
-        elif in_lists and spec._form == "padded":
-            self.results.append(Result(("sequence", name), column, lambda parts: parts[column][0]))
-            self.results.append(Result(("lengths", name), column, lambda parts: parts[column][1]))
+        elif in_lists and (spec._form == "padded" or None not in spec._row_shape):
+            steps = finish or (lambda parts: parts[column][0])
+            self.results.append(Result(("sequence", name), column, steps))
+            # Two views of one key have the same counts.
+            self.results.append(Result(("lengths", name), column, lambda p: p[column][1].copy()))
         else:
             self.results.append(Result(("sequence", name) if in_lists else name, column, finish))
 
-    def _fixed(self, name: str, spec: Spec, in_lists: bool) -> _Reading:
+    def _fixed(self, name: str, spec: FixedLenFeature, in_lists: bool) -> _Reading:
+        if -1 in spec.shape:
+            return self._counted(name, spec)
         if self._nulls and spec._needs_key and name not in self._fields:
             return self._masked(name, spec, in_lists)
         column = self._dense(name, "fixed", spec, in_lists, empty_if_no_kind=self._sequential)
-        plain = self._single and not spec._unit and kind_of(spec.dtype) is Kind.BYTES
+        plain = self._single and not spec.shape and kind_of(spec._result_type) is Kind.BYTES
         return column, partial(_finish.scalar, column) if plain else None
+
+    def _counted(self, name: str, spec: FixedLenFeature) -> _Reading:
+        required = spec._needs_key and not self._nulls
+        plan = self._typed(name, False, "ragged", spec.dtype)._replace(
+            required=required,
+            marks_absent=not required,
+            empty_if_no_kind=self._sequential and not self._nulls,
+            packed=False,  # Defaults are put among the values.
+        )
+        column = self._columns.add(name, plan, _usage("dense {}", plan))
+        if self._nulls:
+            return column, partial(_finish.counted_apart, column, spec, name)
+        return column, partial(_finish.counted, column, spec, name, self._single)
 
     def _masked(self, name: str, spec: Spec, in_lists: bool) -> _Reading:
         column = self._dense(name, "masked", spec, in_lists)
@@ -116,12 +132,14 @@ class Plan:
             return self._ragged(name, RaggedFeature(spec.dtype), in_lists)
         column = self._list(name, name, spec.dtype, in_lists, "sparse {}")
         self.columns[column] = self.columns[column]._replace(form="sparse")
-        return column, partial(_finish.var_len, self._source(column))
+        return column, partial(_finish.var_len, self._columns.source(column))
 
     def _indexed(self, name: str, spec: SparseFeature, in_lists: bool) -> _Reading:
         axes = [self._list(name, key, INT64, in_lists, "sparse {}") for key in spec._index_keys]
         column = self._list(name, spec.value_key, spec.dtype, in_lists, "sparse {}")
-        return column, partial(_finish.sparse, self._source(column), axes, spec, name, self._single)
+        return column, partial(
+            _finish.sparse, self._columns.source(column), axes, spec, name, self._single
+        )
 
     def _ragged(
         self, name: str, spec: RaggedFeature, in_lists: bool
@@ -140,69 +158,84 @@ class Plan:
             for level in spec.partitions
             if isinstance(level, KeyedPartition)
         }
-        source, is_flat = self._source(column), not (spec.partitions or in_lists or self._single)
+        source = self._columns.source(column)
+        is_flat = not (spec.partitions or in_lists or self._single)
         if is_flat and not source.shared and spec.row_splits_dtype == INT64:
             return column, partial(_finish.plain_ragged, column)
         return column, _finish.Ragged(source, levels, spec, name, self._single).finish
 
     def _encoded(self, name: str, spec: EncodedSpec, in_lists: bool) -> _Reading:
-        codec, stored, varying = spec._codec, self._fields.get(name), spec.shape.count(None)
-        is_memory = codec.layout == "memory"
-        if is_memory and stored and stored.is_array:  # It has a type, and only needs its shape.
-            if not varying:
-                return self._fixed(name, FixedLenFeature(spec.shape, spec.dtype), in_lists)
-            column, rows = self._ragged(name, RaggedFeature(spec.dtype, None, (), INT64), in_lists)
-            return column, lambda parts: _finish.shaped_rows(rows(parts), spec.shape, name)
-        plan = ColumnPlan(name, in_lists, "view", Kind.BYTES, bytes, required=True)
-        if self._nulls and not stored:
-            plan = plan._replace(required=False, marks_absent=True)
-        elif is_memory and not varying and not stored:  # The scan itself copies it.
-            dtype, shape = np.dtype(spec.dtype), tuple(size or 0 for size in spec.shape)
-            plan = plan._replace(form="raw", dtype=dtype, shape=shape)
-            column = self._column(name, plan, "one encoded array")
-            ready = dtype.isnative and dtype.kind != "b"
-            return column, None if ready else partial(_finish.raw, column)
-        column = self._column(name, plan, "one encoded array")
-        return column, partial(_finish.encoded, column, codec, name, self._single)
+        from recordio.example._following import followed
+        from recordio.example.parse._encoded import Decoding, Encoded
+
+        spec, leader = followed(self._schema, name, spec, in_lists)
+        key, is_open = spec.value_key or name, None in spec.shape
+        if spec._codec.layout == "memory":
+            if (stored := self._fields.get(key)) and stored.is_array:
+                return self._array_field(name, key, spec)
+            if not (stored or is_open or self._nulls):
+                return self._raw(name, key, spec, in_lists)
+        self.wants_seeds |= spec._codec.wants_seeds
+        column = self._view(name, spec, in_lists)
+        decoding = Decoding(name, spec._codec, leader)
+        finish = Encoded(decoding, column, leader and self._view(*leader), self._single)
+        if not in_lists:
+            return column, finish.rows
+        return column, finish.ragged_steps if is_open or self._nulls else finish.padded_steps
+
+    def _array_field(self, name: str, key: str, spec: EncodedSpec) -> _Reading:
+        """A field that has a type, and only needs its shape."""
+        plan = self._typed(key, False, "fixed", list_type(spec.dtype))._replace(required=True)
+        if None not in spec.shape:
+            return self._columns.add(name, plan._replace(shape=fixed_shape(spec.shape))), None
+        column = self._columns.add(name, plan._replace(form="ragged"))
+        return column, partial(_finish.shaped, column, spec.shape, name)
+
+    def _raw(self, name: str, key: str, spec: EncodedSpec, in_lists: bool) -> _Reading:
+        """Memory that the scan itself copies."""
+        dtype, shape = np.dtype(spec.dtype), fixed_shape(spec.shape)
+        plan = ColumnPlan(key, in_lists, "raw", Kind.BYTES, dtype, shape, required=True)
+        column = self._columns.add(name, plan)
+        if dtype.isnative and dtype.kind != "b":
+            return column, None
+        return column, partial(_finish.raw_steps if in_lists else _finish.raw, column)
+
+    def _view(self, name: str, spec: EncodedSpec, in_lists: bool) -> int:
+        key = spec.value_key or name
+        may_lack = self._nulls and key not in self._fields
+        plan = self._typed(key, in_lists, "view", bytes)
+        return self._columns.add(name, plan._replace(required=not may_lack, marks_absent=may_lack))
 
     def _dense(
         self, name: str, form: Form, spec: Spec, in_lists: bool, empty_if_no_kind: bool = False
     ) -> int:
-        plan = ColumnPlan(
-            *(name, in_lists, form, kind_of(spec.dtype), spec.dtype, spec._unit or ()),
+        plan = self._typed(name, in_lists, form, spec.dtype)._replace(
+            shape=spec._unit or (),
             required=spec._needs_key and form != "masked",
             empty_if_no_kind=empty_if_no_kind,
             fill=spec._default,
         )
-        return self._column(name, plan, f"dense {type_name(spec.dtype)}")
+        return self._columns.add(name, plan, _usage("dense {}", plan))
 
-    def _list(self, name: str, key: str, dtype: ValueType, in_lists: bool, usage: str) -> int:
-        plan = ColumnPlan(key, in_lists, "ragged", kind_of(dtype), dtype, empty_if_no_kind=True)
-        if self._nulls:
-            plan = plan._replace(marks_absent=True, empty_if_no_kind=in_lists)
-            usage = "a list"  # The plan without nulls saw to it that those who share a key agree.
-        return self._column(name, plan, usage.format(type_name(dtype)))
-
-    def _column(self, name: str, plan: ColumnPlan, usage: str) -> int:
-        """Add a column, or share one that reads the key in the same way."""
-        column, first_name, first_usage = self._readers.setdefault(
-            (plan.key, plan.in_lists), (len(self.columns), name, usage)
+    def _list(self, name: str, key: str, dtype: Any, in_lists: bool, usage: str) -> int:
+        plan = self._typed(key, in_lists, "ragged", dtype)._replace(
+            marks_absent=self._nulls, empty_if_no_kind=in_lists or not self._nulls
         )
-        if usage != first_usage:
-            raise SchemaError(
-                f"it reads the key {plan.key!r} as {usage}, but {first_name!r} reads that key as"
-                f" {first_usage}",
-                name,
-            )
-        if column == len(self.columns):
-            takes_floats = self._converts and plan.kind is Kind.INT64
-            self.columns.append(plan._replace(packed=self._packed, takes_floats=takes_floats))
-        return column
+        # The plan without nulls saw to it that those who share a key agree.
+        return self._columns.add(name, plan, _usage("a list" if self._nulls else usage, plan))
 
-    def _source(self, column: int) -> _finish.Source:
-        source = _finish.Source(column, shared=column in self._taken)
-        self._taken.add(column)
-        return source
+    def _typed(self, key: str, in_lists: bool, form: Form, dtype: Any) -> ColumnPlan:
+        if isinstance(dtype, Lookup):
+            return ColumnPlan(key, in_lists, form, Kind.BYTES, INT64, lookup=dtype)
+        kind = kind_of(dtype)
+        converts = self._converts and kind is Kind.INT64
+        return ColumnPlan(
+            key, in_lists, form, kind, dtype, packed=self._packed, takes_floats=converts
+        )
+
+
+def _usage(template: str, plan: ColumnPlan) -> str | None:
+    return None if plan.lookup else template.format(type_name(plan.dtype))
 
 
 _READINGS: dict[str, Callable[..., Any]] = {
@@ -214,24 +247,3 @@ _READINGS: dict[str, Callable[..., Any]] = {
     "ragged": Plan._ragged,
     "encoded": Plan._encoded,
 }
-
-
-def first_fault(
-    error: ParseError,
-    decode: Callable[[Block, Sequence[int]], object],
-    block: Block,
-    sizes: Sequence[int],
-) -> ParseError:
-    """The error of the first faulty row, given the one that `decode` raised.
-
-    Checks run one after another, so an earlier row may fail a later check. Each check names its
-    own first fault, so this decodes at most once for each.
-    """
-    while stop := error.record:
-        starts = zip(itertools.accumulate(sizes, initial=0), sizes, strict=False)
-        try:
-            decode(block.cut(0, stop), [min(size, stop - at) for at, size in starts if at < stop])
-            break
-        except ParseError as earlier:
-            error = earlier
-    return error

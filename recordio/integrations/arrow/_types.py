@@ -79,7 +79,7 @@ def nested_type(type: pa.DataType, shape: Sequence[int | None], fixed: bool) -> 
 
 
 def _type_of(spec: Spec, is_sequence: bool, fixed: bool) -> pa.DataType:
-    leaf = leaf_type(spec.dtype)
+    leaf = leaf_type(spec._result_type)
     if spec._form == "indexed":
         axes = len(cast(SparseFeature, spec)._sizes)
         indices = nested_type(pa.int64(), (None,) if axes == 1 else (None, axes), fixed)

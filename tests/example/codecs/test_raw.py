@@ -101,3 +101,14 @@ def test_decode_raw_refuses(values, dtype, error, reason):
 def test_decode_raw_of_a_uint8_array_and_of_a_pandas_column():
     assert decode_raw(np.uint8([1, 0, 2, 0]), "int16").tolist() == [1, 2]
     assert decode_raw(pd.Series([b"\1\0", b"\2\0"], [5, 3]), "int16").tolist() == [[1], [2]]
+
+
+def test_fixed_length_cuts_and_pads():
+    values = [[b"\1", b""], [b"\1\2\3\4\5", bytearray(b"\1\2\3")]]
+    found = decode_raw(values, "uint16", fixed_length=4)
+    assert found.tolist() == [[[1, 0], [0, 0]], [[0x201, 0x403], [0x201, 3]]]
+    assert decode_raw(b"\1", "uint16", False, 2).tolist() == [0x100]
+    assert decode_raw([], "int32", fixed_length=8).shape == (0, 2)
+    for length in (0, -2, 3, 2.0):
+        with pytest.raises(SchemaError, match="fixed_length must be"):
+            decode_raw(b"", "uint16", fixed_length=length)

@@ -18,6 +18,7 @@ EXTENSIONS = {
     "schema/float64": "any float dtype reads a float list",
     "schema/int32": "any integer dtype reads an int64 list",
     "schema/ragged_bool": "bool reads an int64 list",
+    "schema/negative_dimension": "the number of values settles one dimension of -1",
 }
 # Features that nobody asked for are skipped unread, as in TensorFlow.
 UNSEEN_DAMAGE = {"malformed/broken_unrequested_feature"}
@@ -109,4 +110,5 @@ def test_extension(name):
     (feature.float_list if dtype == "float64" else feature.int64_list).value.append(1)
     result = run({**case, "serialized": [base64.b64encode(record.SerializeToString())]})["x"]
     assert result.dtype == dtype, EXTENSIONS[name]
-    assert getattr(result, "values", result).tolist() == [1]
+    expected = [[1]] if case["features"]["x"].get("shape") == [-1] else [1]
+    assert getattr(result, "values", result).tolist() == expected
