@@ -10,6 +10,7 @@ from typing import Any
 from recordio.errors import SchemaError
 from recordio.example._decoding import Decoder
 from recordio.example.parse._diagnose import listed_keys
+from recordio.integrations.tfds._choices import Choice, choices_of, paths_to
 from recordio.integrations.tfds._decoder import NestedParser
 from recordio.integrations.tfds._features import FeatureInfo, nested
 from recordio.integrations.tfds._folder import open_folder
@@ -27,7 +28,7 @@ def load(
     folder: str | os.PathLike[str],
     split: str,
     features: Sequence[str] | None = None,
-    decode: bool = True,
+    decode: bool | Mapping[str, Any] = True,
     *,
     on_corrupt: str = "raise",
 ) -> Dataset:
@@ -40,7 +41,8 @@ def load(
         folder: The path or URL of the folder with dataset_info.json and features.json.
         split: Such as "train", "train[:80%]", "train[10:20]", "train+test" or "all".
         features: The "/"-joined paths to decode, each of a leaf or of all below it. None for all.
-        decode: False leaves images and video frames as bytes, for `recordio.decode_image`.
+        decode: False leaves images and video frames as bytes, for `recordio.decode_image`. A dict
+            gives single paths False, or a spec such as `ImageFeature` for each of their elements.
         on_corrupt: "raise", or "skip" to leave out what is damaged, warn, and list it in `skipped`.
 
     Raises:
@@ -50,7 +52,7 @@ def load(
     """
     log, found = DamageLog(on_corrupt), open_folder(folder)
     portions = portions_of(split, found.splits)
-    described = functools.partial(_decoder, found.features, bool(decode))
+    described = functools.partial(_decoder, choices_of(found.features, decode))
     described(features)  # A misspelt path is refused before any shard is opened.
     files = open_files([portion.path for portion in portions], "auto", log.skips)
     if files.parts != len(portions) or any(each.listed for each in files.locations):
@@ -63,24 +65,21 @@ def load(
     return Dataset._of(feed, log)
 
 
-def _decoder(
-    leaves: list[FeatureInfo], decodes_images: bool, features: Any
-) -> tuple[Decoder, Any] | None:
+def _decoder(choices: list[Choice], features: Any) -> tuple[Decoder, Any] | None:
     """None for specs or `bytes`, which read the records as they are stored."""
     if features is bytes or isinstance(features, Mapping):
         return None
     if features is not None:
         if not isinstance(features, (list, tuple)) or not features:
             raise SchemaError(f"features must be a list of paths or None, found {features!r}")
+        leading = [set(paths_to(choice.leaf.key)) for choice in choices]
+        known = set().union(*leading)
         for path in features:
-            if not any(_is_under(leaf, path) for leaf in leaves):
-                known = listed_keys([leaf.key for leaf in leaves])
-                raise SchemaError(f"the data set has only the features {known}", path)
-        leaves = [leaf for leaf in leaves if any(_is_under(leaf, path) for path in features)]
-    parser = NestedParser(leaves, decodes_images)
+            if not isinstance(path, str) or path not in known:
+                keys = listed_keys([choice.leaf.key for choice in choices])
+                raise SchemaError(f"the data set has only the features {keys}", path)
+        wanted = set(features)
+        choices = [choice for choice, paths in zip(choices, leading, strict=True) if paths & wanted]
+    parser = NestedParser(choices)
     decoder = Decoder(parser.parser.features, parser.decode, parser.runs_python)
-    return decoder, nested((leaf.path, leaf) for leaf in leaves)
-
-
-def _is_under(leaf: FeatureInfo, path: object) -> bool:
-    return isinstance(path, str) and f"{leaf.key}/".startswith(f"{path}/")
+    return decoder, nested((choice.leaf.path, choice.leaf) for choice in choices)
