@@ -114,12 +114,13 @@ def verify(
         bool,
         typer.Option("--frames-only", help="Accept any payload in a TFRecord or .rec file."),
     ] = False,
+    images: Annotated[bool, typer.Option("--images", help="Also decode every image.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Check checksums, payloads and indexes, and list every damaged range."""
     from recordio.cli.commands import _verify
 
-    _verify.verify(paths, frames_only, as_json)
+    _verify.verify(paths, frames_only, images, as_json)
 
 
 @command

@@ -15,7 +15,7 @@ from recordio.cli.commands._facts import Description, Span
 from recordio.cli.output._json_values import to_json
 from recordio.cli.output._terminal import byte_size, counted, padded, printable, say, width_of
 from recordio.example._spec_bases import Spec
-from recordio.example._specs import FixedLenFeature
+from recordio.example.infer._hints import decoding_spec
 from recordio.example.infer._summary import FeatureSummary
 
 _LOOKS = {"png": "PNG", "jpeg": "JPEG", "tensor": "TensorProto"}
@@ -119,18 +119,8 @@ def _entries(description: Description, is_sequence: bool, indent: str) -> Iterat
 
 
 def _alternative(feature: FeatureSummary, spec: Spec) -> str:
-    """Only a hint, since nothing was decoded to see that every value allows it."""
-    if spec != FixedLenFeature((), bytes) or not feature.looks:
-        return ""
-    if feature.looks.keys() <= {"png", "jpeg"}:
-        return "  # ImageFeature() decodes it"
-    if (
-        feature.looks.keys() == {"tensor"}
-        and feature.tensor_dtype
-        and feature.tensor_shape is not None
-    ):
-        return f"  # TensorFeature({feature.tensor_shape}, {feature.tensor_dtype!r}) decodes it"
-    return ""
+    code = decoding_spec(feature, spec)
+    return f"  # {code} decodes it" if code else ""
 
 
 def print_report(report: Report) -> None:

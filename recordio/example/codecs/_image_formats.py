@@ -41,6 +41,10 @@ _RARER = re.compile(
 ImageFile: TypeAlias = "Png | Jpeg | RarerImage"
 
 
+def has_image_signature(data: bytes) -> bool:
+    return data.startswith((_PNG_SIGNATURE, b"\xff\xd8\xff")) or _RARER(data) is not None
+
+
 def open_image(data: bytes) -> ImageFile:
     """Read an image's header and check its structure, without decoding it."""
     if data.startswith(_PNG_SIGNATURE):

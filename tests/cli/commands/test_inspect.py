@@ -75,6 +75,13 @@ def test_images_and_tensors_are_recognised(tmp_path):
     assert "# TensorFeature((None, 2), 'int16') decodes it" in text
 
 
+def test_steps_of_one_size_get_a_hint_that_reads_them(tmp_path):
+    steps = {"frames": [b"\0\1\2", b"abc"], "uneven": [b"\0", b"\0\1"], "words": ["ab", "cd"]}
+    path = write(tmp_path / "data", [recordio.encode_sequence_example({"id": b"\0"}, steps)])
+    (line,) = [line for line in run("inspect", path).out.splitlines() if "decodes it" in line]
+    assert line.endswith("  # RawFeature((3,), 'uint8') decodes it") and "'frames'" in line
+
+
 def test_sequences_and_awkward_keys(tmp_path):
     key = 'it\'s "a"\n\\ 名\x1b'
     rows = [recordio.encode_sequence_example({key: 1}, {key: [[1.0]] * n}) for n in (1, 4)]
