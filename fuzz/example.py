@@ -1,12 +1,15 @@
 """Batches of Examples, with protobuf as the oracle."""
 
 import functools
+import random
 
 from fuzz import _examples
+from fuzz._inputs import joined
 from recordio import FixedLenFeature as Fixed
 from recordio import FixedLenSequenceFeature as Steps
 from recordio import OptionalFeature, Schema, SparseFeature, VarLenFeature
 from recordio import RaggedFeature as Ragged
+from tests.support.wire import example, long_list
 
 IS_PROTOBUF = True
 MAX_SIZE = _examples.MAX_SIZE
@@ -37,5 +40,14 @@ _FEATURES = [
 ]
 _SCHEMAS = [Schema(features) for features in _FEATURES]
 
-seeds = functools.partial(_examples.seeds, _SCHEMAS)
+
+def seeds():
+    yield from _examples.seeds(_SCHEMAS)
+    # Runs and stretches of ten-byte varints have their own loops, and 4 KiB of them are counted.
+    rng, schema = random.Random(0), _FEATURES.index({"ids": Ragged("int64")})
+    for mode in (0, 4):
+        for values in (long_list(rng, 300), [-1] * 420 + long_list(rng, 60)):
+            yield joined([schema, mode], [example({"ids": values})])
+
+
 run = functools.partial(_examples.run, [_examples.Checker(schema) for schema in _SCHEMAS])

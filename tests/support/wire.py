@@ -118,3 +118,17 @@ class Encoder:
 def example(features, lists=None):
     """The usual encoding of an Example, or with `lists` of a SequenceExample."""
     return Encoder().example(features, lists)
+
+
+def long_list(rng, count):
+    """Integers in stretches: of one value, of short ones, or of short and long ones mixed."""
+    values = []
+    while len(values) < count:
+        size, bits = rng.choice([1, 5, 40, 300]), rng.choice([7, 14, 28, 63])
+        negatives = rng.choice([0, 0.05, 0.5, 1])
+        stretch = [rng.getrandbits(rng.randint(0, bits)) for _ in range(size)]
+        stretch = [
+            rng.choice([-1, ~each]) if rng.random() < negatives else each for each in stretch
+        ]
+        values += stretch if rng.random() < 0.7 else stretch[:1] * size
+    return values[:count]

@@ -57,7 +57,7 @@ cdef struct Pattern:
 
 cdef struct Shortcut:
     # What it takes to store a scalar without leaving the inner loop.
-    const Pattern* patterns  # By size, up to eight bytes.
+    const Pattern* patterns  # By size.
     uint64_t most
     uint8_t* data
     bint any_size  # Values that no pattern covers may be stored as they are, too.
@@ -112,6 +112,7 @@ cdef struct Scan:
     size_t stamp    # Counts the records of all batches from 1, and stops at a faulty one.
     size_t settled  # How many columns the record has given values that fit.
     bint skipped    # Some record has a key or a field that no column reads.
+    bint has_strings  # Some column's shortcut is for bytes.
     bint wary       # A record that only seems to lack a key is a fault.
     size_t lists_stamp  # Which record last had more than its features.
     Column* faulty  # The column at fault, if there is one.

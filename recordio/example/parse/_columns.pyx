@@ -9,8 +9,8 @@ from libc.string cimport memcpy, memset
 from recordio.example.wire._bits cimport likely, unlikely
 from recordio.example.wire._ids cimport ids_of_integers, ids_of_strings
 from recordio.example.wire._lists cimport (
-    BYTES_LIST, FLOAT_LIST, INT64_LIST, NO_KIND, Reading, Sink, make_room, next_message,
-    read_entry_feature, read_feature,
+    BYTES_LIST, FLOAT_LIST, INT64_LIST, NO_KIND, Reading, Sink, add_single_steps, make_room,
+    next_message, read_entry_feature, read_feature,
 )
 from recordio.example.parse._narrow cimport convert_floats, convert_ints
 from recordio.example.wire._wire cimport (
@@ -131,11 +131,12 @@ cdef Status unstage(Column* column, const Sink* staged) noexcept nogil:
         return look_up(column, staged, <int64_t*>out)
     if column.kind == BYTES_LIST:
         value = (<const Cursor*>staged.data)[0]
-        if size_of(value) != column.raw_size:
-            column.fault.count = size_of(value)
-            return WRONG_SIZE
+        for value in (<Cursor*>staged.data)[:staged.count]:
+            if size_of(value) != column.raw_size:
+                column.fault.count = size_of(value)
+                return WRONG_SIZE
         # Steps are copied once the batch's longest record is known.
-        memcpy(out, value.at if column.form == RAW else staged.data, size)
+        memcpy(out, value.at if column.form == RAW else staged.data, staged.count * size)
     elif column.kind == FLOAT_LIST:
         fitting = convert_floats(<const float*>staged.data, staged.count, out, size)
         if fitting < staged.count:
@@ -207,6 +208,27 @@ cdef inline Status finish_reading(
     return unstage(column, reading.sink) if column.staged else OK
 
 
+cdef inline Status read_single_steps(Column* column, Cursor* piece, Workspace* work) noexcept nogil:
+    """Take the first steps at once. If one does not fit, all are left to be read in turn."""
+    cdef Output* output = column.output
+    cdef Cursor rest = piece[0]
+    cdef size_t i, start = output.values.count
+    cdef Sink* sink = start_reading(column, work).sink
+    add_single_steps(&rest, column.kind, sink)
+    if column.staged and unstage(column, sink) != OK:
+        output.values.count = start
+        return OK
+    cdef size_t count = output.values.count - start
+    if not make_room(&output.steps, count, sizeof(int64_t)):
+        return NO_MEMORY
+    cdef int64_t* ends = <int64_t*>output.steps.data + output.steps.count
+    for i in range(count):
+        ends[i] = start + i + 1
+    output.steps.count += count
+    piece[0] = rest
+    return OK
+
+
 cdef Status read_steps(Column* column, Cursor fields, Workspace* work) noexcept nogil:
     cdef Output* output = column.output
     cdef size_t row = work.progress.row
@@ -216,6 +238,8 @@ cdef Status read_steps(Column* column, Cursor fields, Workspace* work) noexcept 
     cdef Status status = OK
     column.fault.status = OK
     while next_message(&fields, FIELD_2, &piece, &status):
+        if column.count == 1 and column.fault.status == OK:
+            status = read_single_steps(column, &piece, work)
         while next_message(&piece, FIELD_1, &step, &status):
             if unlikely(column.fault.status != OK):  # The rest may yet prove malformed.
                 reading = Reading(NO_KIND, NO_KIND, &counter, 0, work.readable)

@@ -28,7 +28,7 @@ cdef enum:
     WORTH_RELEASING = 1 << 13
 
 
-cdef Progress ONE_ROW = Progress(0, 1, 0)
+cdef Progress ONE_ROW = Progress(0, 1, 0, 0)
 cdef dict MISFITS = {
     MISSING: "missing",
     WRONG_KIND: "kind",
@@ -79,7 +79,7 @@ cdef class Job:
 cdef Status run_batch(Scan* scan, const Record* records, Rows rows, Output* outputs) noexcept nogil:
     cdef size_t i, longest = 0
     records += rows.first
-    scan.work.progress = Progress(0, rows.count, total_size(records, rows.count))
+    scan.work.progress = Progress(0, rows.count, total_size(records, rows.count), 0)
     for i in range(scan.column_count):
         if not open_output(scan.columns + i, outputs + i, &scan.work):
             return NO_MEMORY

@@ -2,14 +2,18 @@
 # Pairing the pointers of a Cursor in a vector register stalls the loads that follow.
 """Walks the records of a batch, and hands each map entry to its column."""
 
+from libc.stdint cimport uint8_t, uint64_t
+
 from recordio.example.parse._absence cimport check_absence, is_example
-from recordio.example.wire._bits cimport likely, prefetch, unlikely
-from recordio.example.parse._columns cimport Column, fill_absent, read_column
+from recordio.example.wire._bits cimport (
+    likely, load32, load64, prefetch, store32, store64, trailing_zeros, unlikely,
+)
+from recordio.example.parse._columns cimport MASKED, Column, fill_absent, read_column
 from recordio.example.wire._keys cimport (
     Digest, Key, Slots, digest_of, digest_of_exact, find_key, is_ascii,
 )
 from recordio.example.wire._lists cimport NO_KIND, Entry, read_entry
-from recordio.example.parse._skim cimport learn_order, skim_entries
+from recordio.example.parse._skim cimport choose_loop, learn_order, skim_entries
 from recordio.example.wire._wire cimport (
     FIELD_1, FIELD_2, KEY_NOT_UTF8, MISSING, OK, OTHER_MESSAGE, Cursor, Field, is_utf8, read_field,
     size_of,
@@ -24,6 +28,9 @@ cdef enum:
     CACHE_LINE = 64
     # The processor's own prefetcher takes over in a longer record.
     PREFETCHED = 8 * CACHE_LINE
+
+
+cdef uint8_t ZEROS[16]
 
 
 cdef inline Status scan_entry(Scan* scan, const Slots* slots, Cursor body) noexcept nogil:
@@ -69,21 +76,52 @@ cdef inline Status scan_map(Scan* scan, const Slots* slots, Cursor rest) noexcep
     return status
 
 
+cdef inline bint fill_scalar(Column* column, size_t row) noexcept nogil:
+    """Do what `fill_absent` does, if the column has one number or string for each record."""
+    cdef size_t size = column.item_size
+    if column.form > MASKED or column.count != 1 or column.required or size < 4:
+        return False
+    cdef const uint8_t* fill = column.fill if column.fill != NULL else ZEROS
+    cdef uint8_t* out = column.shortcut.data + row * size
+    if size == 4:
+        store32(out, load32(fill))
+    else:
+        store64(out, load64(fill))
+        store64(out + size - 8, load64(fill + size - 8))
+    if column.form == MASKED:
+        column.output.mask[row] = 1
+    return True
+
+
 cdef Status settle(Scan* scan, Cursor record) noexcept nogil:
     """Fill in the columns that the record left without values, or find the first at fault."""
+    cdef Column* first = scan.columns
+    cdef Column* end = first + scan.column_count
     cdef Column* column
-    cdef size_t i
-    for i in range(scan.column_count):
-        column = scan.columns + i
-        if column.stamp != scan.stamp:
-            column.fault.kind = NO_KIND
-            column.fault.step = -1
-            column.fault.status = MISSING
-        if column.fault.status == MISSING:
-            column.fault.status = fill_absent(column, scan.work.progress.row)
-        if unlikely(column.fault.status != OK):
-            scan.faulty = column
-            return column.fault.status
+    cdef size_t count, stamp = scan.stamp, row = scan.work.progress.row
+    cdef uint64_t unsettled
+    while first < end:
+        # Which keys are missing cannot be predicted, so they are found without a branch.
+        count, unsettled = min(end - first, 64), 0
+        column = first + count
+        while column > first:
+            column -= 1
+            unsettled = 2 * unsettled + (((column.stamp ^ stamp) | column.fault.status) != 0)
+        while unsettled:
+            column = first + trailing_zeros(unsettled)
+            unsettled &= unsettled - 1
+            if column.stamp != stamp:
+                if likely(fill_scalar(column, row)):
+                    continue
+                column.fault.kind = NO_KIND
+                column.fault.step = -1
+                column.fault.status = MISSING
+            if column.fault.status == MISSING:
+                column.fault.status = fill_absent(column, row)
+            if unlikely(column.fault.status != OK):
+                scan.faulty = column
+                return column.fault.status
+        first += count
     return check_absence(scan, record) if scan.wary and scan.skipped else OK
 
 
@@ -123,11 +161,14 @@ cdef Status scan_records(Scan* scan, const Record* records) noexcept nogil:
     cdef size_t row, rows = scan.work.progress.rows
     cdef int line
     cdef Status status
+    if scan.stamp == 0 and rows > 1:
+        choose_loop(scan)
     for row in range(rows):
         if row + 2 < rows:
             for line in range(PREFETCHED // CACHE_LINE):
                 prefetch(<const void*>(<size_t>records[row + 2].data + line * CACHE_LINE))
         scan.work.progress.row = row
+        scan.work.progress.bytes_reached += records[row].size
         status = scan_record(scan, Cursor(records[row].data, records[row].data + records[row].size))
         if unlikely(status != OK):
             return status

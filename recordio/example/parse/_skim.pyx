@@ -20,9 +20,9 @@ from recordio.example.parse._columns cimport RAW, Guess, Pattern, is_fixed, read
 from recordio.example.wire._keys cimport (
     HEAD_MASKS, Digest, Key, Slots, digest_of, find_key, is_ascii, is_key,
 )
-from recordio.example.wire._lists cimport BYTES_LIST, FLOAT_LIST, INT64_LIST, Kind
+from recordio.example.wire._lists cimport BYTES_LIST, FLOAT_LIST, INT64_LIST, scalar_header
 from recordio.example.wire._wire cimport (
-    DELIMITED, FIELD_1, FIELD_2, OK, Field, is_utf8, read_field, size_of,
+    FIELD_1, FIELD_2, OK, Field, is_utf8, read_field, size_of,
 )
 
 from recordio._runtime._platform import PORTABLE
@@ -40,10 +40,18 @@ ctypedef fused method_t:
     by_shifts
     by_extract
 
+# The same for whether strings take the path of numbers, which costs those a little.
+ctypedef short numbers_alone
+ctypedef long with_strings
+ctypedef fused mix_t:
+    numbers_alone
+    with_strings
+
 
 cdef enum:
     WORD = 8
     HEADER_SIZE = 6
+    SHORT_SIZES = 0x80
     ENTRY_TAGS = FIELD_1 | FIELD_1 << 16
     MAX_GUESSES = 1 << 13
 
@@ -52,28 +60,26 @@ cdef bint use_extract = not PORTABLE and rio_has_quick_extract()
 BIT_EXTRACT = bool(use_extract)
 
 # By kind, and by the value's size.
-cdef Pattern PATTERNS[4][WORD + 1]
-
-
-cdef inline uint64_t header_of(Kind kind, uint64_t size) noexcept nogil:
-    cdef uint64_t tags = FIELD_2 | (<uint64_t>kind << 3 | DELIMITED) << 16 | <uint64_t>FIELD_1 << 32
-    return tags + ((size + 4) << 8) + ((size + 2) << 24) + (size << 40)
+cdef Pattern PATTERNS[4][SHORT_SIZES]
 
 
 cdef void make_patterns() noexcept:
     cdef unsigned kind, size, unused
-    for kind in range(4U):
-        for size in range(<unsigned>WORD + 1):
+    for size in range(<unsigned>SHORT_SIZES):
+        for kind in range(4U):
             PATTERNS[kind][size].header = UINT64_MAX  # No six bytes equal it.
+        PATTERNS[<int>BYTES_LIST][size].header = scalar_header(FIELD_2, BYTES_LIST, size)
     for size in range(1, <unsigned>WORD + 1):
         unused = 64 - 8 * size
         PATTERNS[<int>INT64_LIST][size] = Pattern(
-            header=header_of(INT64_LIST, size),
+            header=scalar_header(FIELD_2, INT64_LIST, size),
             flags=HIGH_BITS << unused,
             continued=HIGH_BITS << unused & HIGH_BITS >> 8,
             bits=~HIGH_BITS << unused,
         )
-    PATTERNS[<int>FLOAT_LIST][4] = Pattern(header_of(FLOAT_LIST, 4), 0, 0, UINT64_MAX << 32)
+    PATTERNS[<int>FLOAT_LIST][4] = Pattern(
+        header=scalar_header(FIELD_2, FLOAT_LIST, 4), flags=0, continued=0, bits=UINT64_MAX << 32
+    )
 
 
 make_patterns()
@@ -93,11 +99,26 @@ cdef void set_shortcut(Column* column) noexcept:
         column.shortcut.most = column.allowed.most
 
 
+cdef void choose_loop(Scan* scan) noexcept nogil:
+    """Take the slower loop that stores strings too, if they are a fair part of the columns."""
+    cdef size_t i, count = 0
+    for i in range(scan.column_count):
+        count += holds_strings(scan.columns + i)
+    scan.has_strings = 8 * count > scan.column_count
+    for i in range(scan.column_count if scan.has_strings else 0):
+        if holds_strings(scan.columns + i):
+            scan.columns[i].shortcut.patterns = PATTERNS[<int>BYTES_LIST]
+
+
+cdef inline bint holds_strings(const Column* column) noexcept nogil:
+    return column.shortcut.any_size and column.kind == BYTES_LIST
+
+
 cdef inline bint store_long_scalar(
     Column* column, const uint8_t* value, size_t size, size_t row
 ) noexcept nogil:
     """Store a bytes value, or an int64 of nine or ten bytes, such as a hash or a negative."""
-    if load64(value - 8) >> 16 != header_of(column.kind, size):
+    if load64(value - 8) >> 16 != scalar_header(FIELD_2, column.kind, size):
         return False
     if column.kind == BYTES_LIST:
         (<Cursor*>column.shortcut.data)[row] = Cursor(value, value + size)
@@ -112,12 +133,14 @@ cdef inline bint store_long_scalar(
     return True
 
 
-cdef inline bint store_number(
-    method_t method, Column* column, const uint8_t* end, size_t size, size_t row
+cdef inline bint store_scalar(
+    method_t method, mix_t mix, Column* column, const uint8_t* end, size_t size, size_t row
 ) noexcept nogil:
-    """Floats and integers take the same path, since their order cannot always be predicted."""
+    """All kinds take the same path, since their order cannot be predicted if keys are missing."""
     cdef const Pattern* pattern = column.shortcut.patterns + size
-    cdef uint64_t word = load64(end - 8)
+    cdef uint64_t word = load64(end - 8), is_string = 0
+    if mix_t is with_strings:
+        is_string = -<uint64_t>(column.item_size // sizeof(Cursor))
     if unlikely(load64(end - size - 8) >> 16 != pattern.header):
         return False
     if unlikely(word & pattern.flags != pattern.continued):
@@ -125,13 +148,18 @@ cdef inline bint store_number(
     if method_t is by_extract:
         word = rio_extract_bits(word, pattern.bits)
     else:
-        word >>= 64 - 8 * size
+        word = (word & ~is_string) >> (64 - 8 * size & 63)
         word ^= (word ^ join_septets(word)) & -(pattern.flags >> 63)
     if unlikely(word > column.shortcut.most):
         return False
-    cdef size_t item_size = column.item_size
+    cdef size_t item_size = column.item_size, high = item_size - 4
     cdef uint8_t* out = column.shortcut.data + row * item_size
-    store32(out + item_size - 4, word >> 32)  # In a four-byte item, the low half replaces it.
+    if mix_t is with_strings:  # A Cursor's end. A number replaces it.
+        store32(out + high, <size_t>end >> 32)
+        store32(out + (is_string & 8), <uint32_t><size_t>end)
+        word |= <size_t>(end - size) & is_string
+        high &= 4
+    store32(out + high, word >> 32)  # In a four-byte item, the low half replaces it.
     store32(out, <uint32_t>word)
     return True
 
@@ -155,14 +183,14 @@ cdef bint store_other(Scan* scan, Column* column, const uint8_t* stop, size_t si
 
 
 cdef inline bint store(
-    method_t method, Scan* scan, Column* column, const uint8_t* stop, size_t size
+    method_t method, mix_t mix, Scan* scan, Column* column, const uint8_t* stop, size_t size
 ) noexcept nogil:
     """Take the entry that ends at `stop`. `size` is a scalar's, and wraps if there is none."""
     cdef size_t stamp = scan.stamp
     if unlikely(column.stamp == stamp):
         return False
-    if likely(size <= WORD) and likely(
-        store_number(method, column, stop, size, scan.work.progress.row)
+    if likely(size < SHORT_SIZES) and likely(
+        store_scalar(method, mix, column, stop, size, scan.work.progress.row)
     ):
         scan.settled += 1
     elif not store_other(scan, column, stop, size):
@@ -179,7 +207,7 @@ cdef inline bint is_short_entry(const uint8_t* at, const uint8_t* end) noexcept 
 
 
 cdef inline const uint8_t* look_up_entries(
-    method_t method, Scan* scan, const uint8_t* at, const uint8_t* end
+    method_t method, mix_t mix, Scan* scan, const uint8_t* at, const uint8_t* end
 ) noexcept nogil:
     cdef const Slots* slots = scan.feature_keys
     cdef size_t key_size, size
@@ -193,7 +221,7 @@ cdef inline const uint8_t* look_up_entries(
         digest = digest_of(at + 4, key_size)
         key = find_key(slots, digest, at + 4, key_size)
         if key != NULL:
-            if unlikely(not store(method, scan, scan.columns + key.index, stop, size)):
+            if unlikely(not store(method, mix, scan, scan.columns + key.index, stop, size)):
                 break
         elif unlikely(not is_sole_value(stop, size) or not is_ascii(digest, at + 4, key_size)):
             break
@@ -204,7 +232,7 @@ cdef inline const uint8_t* look_up_entries(
 
 
 cdef inline const uint8_t* follow_guesses(
-    method_t method, Scan* scan, const uint8_t* at, const uint8_t* end
+    method_t method, mix_t mix, Scan* scan, const uint8_t* at, const uint8_t* end
 ) noexcept nogil:
     cdef const Guess* guess = scan.guess
     cdef size_t size
@@ -220,7 +248,7 @@ cdef inline const uint8_t* follow_guesses(
         if unlikely(not is_key(&guess.key, digest, at + 4, guess.key.size)):
             break
         if guess.column != NULL:
-            if unlikely(not store(method, scan, guess.column, stop, size)):
+            if unlikely(not store(method, mix, scan, guess.column, stop, size)):
                 break
         elif unlikely(not is_sole_value(stop, size)):
             break
@@ -233,18 +261,22 @@ cdef inline const uint8_t* follow_guesses(
 
 
 cdef inline const uint8_t* skim(
-    method_t method, Scan* scan, const uint8_t* at, const uint8_t* end
+    method_t method, mix_t mix, Scan* scan, const uint8_t* at, const uint8_t* end
 ) noexcept nogil:
     if scan.guess != NULL:
-        at = follow_guesses(method, scan, at, end)
-    return look_up_entries(method, scan, at, end)
+        at = follow_guesses(method, mix, scan, at, end)
+    return look_up_entries(method, mix, scan, at, end)
 
 
 cdef const uint8_t* skim_entries(Scan* scan, const uint8_t* at, const uint8_t* end) noexcept nogil:
     """Take short entries, and return where another kind starts."""
+    if scan.has_strings:
+        if use_extract:
+            return skim(<by_extract>0, <with_strings>0, scan, at, end)
+        return skim(<by_shifts>0, <with_strings>0, scan, at, end)
     if use_extract:
-        return skim(<by_extract>0, scan, at, end)
-    return skim(<by_shifts>0, scan, at, end)
+        return skim(<by_extract>0, <numbers_alone>0, scan, at, end)
+    return skim(<by_shifts>0, <numbers_alone>0, scan, at, end)
 
 
 cdef void learn_order(Scan* scan, Cursor entries) noexcept nogil:

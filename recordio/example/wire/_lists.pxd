@@ -1,6 +1,6 @@
 # The messages inside an Example: map entries, Features and their lists of values.
 
-from libc.stdint cimport uint8_t
+from libc.stdint cimport uint8_t, uint64_t
 
 from recordio.example.wire._bits cimport likely, unlikely
 from recordio.example.wire._wire cimport (
@@ -22,6 +22,7 @@ cdef struct Progress:
     size_t row
     size_t rows
     size_t payload_bytes
+    size_t bytes_reached  # Those of the rows up to this one's end.
 
 
 cdef struct Sink:
@@ -48,6 +49,7 @@ cdef struct Entry:
 
 cdef bint grow(Sink* sink, size_t extra, size_t item_size) noexcept nogil
 cdef Status add_chunk(Cursor chunk, Reading* reading) noexcept nogil
+cdef void add_single_steps(Cursor* steps, Kind kind, Sink* sink) noexcept nogil
 cdef Status read_any_feature(Cursor feature, Reading* reading) noexcept nogil
 
 
@@ -60,6 +62,12 @@ cdef inline bint make_room(Sink* sink, size_t extra, size_t item_size) noexcept 
     if likely(sink.count + extra <= sink.capacity) or sink.growth == NULL:
         return True
     return grow(sink, extra, item_size)
+
+
+cdef inline uint64_t scalar_header(uint64_t tag, Kind kind, uint64_t size) noexcept nogil:
+    """The six bytes that open a field with `tag`, whose Feature is one value of a small `size`."""
+    cdef uint64_t tags = tag | (<uint64_t>kind << 3 | DELIMITED) << 16 | <uint64_t>FIELD_1 << 32
+    return tags + (4 << 8) + (2 << 24) + size * 0x010001000100ULL
 
 
 cdef inline bint enter_sole_field(Cursor* rest, unsigned tag) noexcept nogil:

@@ -87,9 +87,7 @@ static inline uint64_t *rio_portable_step(const uint8_t *at, unsigned size, unsi
 
 static inline __attribute__((always_inline)) ptrdiff_t rio_decode_in_steps(
     rio_step *step, const uint8_t *at, const uint8_t *end, const uint8_t *readable, uint64_t *out,
-    size_t room) {
-    size_t count = 0;
-    unsigned inside = 0;
+    size_t room, size_t count, unsigned inside) {
     while (at < end && room - count >= RIO_STEP_WRITES) {
         uint8_t copy[RIO_STEP_READS];
         const uint8_t *from = at;
@@ -127,7 +125,18 @@ typedef ptrdiff_t rio_varint_decoder(const uint8_t *at, const uint8_t *end, cons
 
 static ptrdiff_t rio_portable_varints(const uint8_t *at, const uint8_t *end,
                                       const uint8_t *readable, uint64_t *out, size_t room) {
-    return rio_decode_in_steps(rio_portable_step, at, end, readable, out, room);
+    return rio_decode_in_steps(rio_portable_step, at, end, readable, out, room, 0, 0);
+}
+
+static inline size_t rio_count_varints(const uint8_t *at, const uint8_t *end) {
+    size_t count = (size_t)(end - at);
+    for (; end - at >= 240; at += 240) {
+        uint8_t continued = 0; /* A sum of bytes is vectorised best. */
+        for (int i = 0; i < 240; i++) continued += at[i] >> 7;
+        count -= continued;
+    }
+    while (at < end) count -= *at++ >> 7;
+    return count;
 }
 
 static rio_varint_decoder *rio_decode_varints = rio_portable_varints;
@@ -149,29 +158,40 @@ static inline void rio_prepare_gathers(const int lanes[8]) {
 
 #define RIO_AVX2 __attribute__((target("avx2,bmi,bmi2,popcnt")))
 
-RIO_AVX2 static inline uint64_t *rio_avx2_step(const uint8_t *at, unsigned size, unsigned inside,
-                                               uint64_t *out) {
-    uint64_t continued = (uint32_t)_mm256_movemask_epi8(_mm256_loadu_si256((const __m256i *)at));
-    if (!(continued | inside)) {
-        for (int i = 0; i < RIO_STEP; i += 4) {
-            __m128i four = _mm_cvtsi32_si128((int)rio_load32(at + i));
-            _mm256_storeu_si256((__m256i *)(out + i), _mm256_cvtepu8_epi64(four));
-        }
-        return out + size;
-    }
-    uint32_t starts = rio_starts(continued, size, inside);
-    continued |= (uint64_t)_mm_movemask_epi8(_mm_loadu_si128((const __m128i *)(at + 32))) << 32;
-    if (rio_has_long_value(continued, starts)) return rio_decode_each(at, starts, out);
+RIO_AVX2 static inline __m256i rio_load256(const void *at) { return _mm256_loadu_si256(at); }
+RIO_AVX2 static inline __m128i rio_load128(const void *at) { return _mm_loadu_si128(at); }
 
+/* The high bits of a step's bytes, and of sixteen more. */
+RIO_AVX2 static inline uint64_t rio_avx2_continued(const uint8_t *at) {
+    uint64_t beyond = (uint32_t)_mm_movemask_epi8(rio_load128(at + RIO_STEP));
+    return (uint32_t)_mm256_movemask_epi8(rio_load256(at)) | beyond << RIO_STEP;
+}
+
+RIO_AVX2 static inline void rio_avx2_bytes(const uint8_t *at, uint64_t *out) {
+    for (int i = 0; i < RIO_STEP; i += 4) {
+        __m128i four = _mm_cvtsi32_si128((int)rio_load32(at + i));
+        _mm256_storeu_si256((__m256i *)(out + i), _mm256_cvtepu8_epi64(four));
+    }
+}
+
+/* Joins each two septets, and then each two pairs of them. */
+RIO_AVX2 static inline __m256i rio_avx2_pairs(__m256i septets) {
+    return _mm256_maddubs_epi16(_mm256_set1_epi16((short)0x8001), septets);
+}
+
+RIO_AVX2 static inline __m256i rio_avx2_fours(__m256i septets) {
+    return _mm256_madd_epi16(rio_avx2_pairs(septets), _mm256_set1_epi32(0x40000001));
+}
+
+RIO_AVX2 static inline uint64_t *rio_avx2_short(const uint8_t *at, unsigned size, uint32_t starts,
+                                                uint64_t *out) {
     const __m256i zero = _mm256_setzero_si256(), septets = _mm256_set1_epi8(0x7F);
     for (int i = 0; i < RIO_STEP; i += 8) {
         unsigned window = starts >> i & 0xFF;
-        __m256i bytes = _mm256_broadcastsi128_si256(_mm_loadu_si128((const __m128i *)(at + i)));
-        bytes = _mm256_shuffle_epi8(bytes, _mm256_load_si256((const __m256i *)rio_gathers[window]));
+        __m256i bytes = _mm256_broadcastsi128_si256(rio_load128(at + i));
+        bytes = _mm256_shuffle_epi8(bytes, rio_load256(rio_gathers[window]));
         __m256i past = _mm256_add_epi32(_mm256_or_si256(bytes, septets), _mm256_set1_epi32(1));
-        bytes = _mm256_andnot_si256(past, _mm256_and_si256(bytes, septets));
-        __m256i pairs = _mm256_maddubs_epi16(_mm256_set1_epi16((short)0x8001), bytes);
-        __m256i values = _mm256_madd_epi16(pairs, _mm256_set1_epi32(0x40000001));
+        __m256i values = rio_avx2_fours(_mm256_andnot_si256(past, _mm256_and_si256(bytes, septets)));
         _mm256_storeu_si256((__m256i *)out, _mm256_unpacklo_epi32(values, zero));
         _mm256_storeu_si256((__m256i *)(out + 4), _mm256_unpackhi_epi32(values, zero));
         out += __builtin_popcount(window);
@@ -180,9 +200,132 @@ RIO_AVX2 static inline uint64_t *rio_avx2_step(const uint8_t *at, unsigned size,
     return out;
 }
 
+RIO_AVX2 static inline uint64_t *rio_avx2_step(const uint8_t *at, unsigned size, unsigned inside,
+                                               uint64_t *out) {
+    uint64_t continued = rio_avx2_continued(at);
+    if (!((uint32_t)continued | inside)) {
+        rio_avx2_bytes(at, out);
+        return out + size;
+    }
+    uint32_t starts = rio_starts(continued, size, inside);
+    if (rio_has_long_value(continued, starts)) return rio_decode_each(at, starts, out);
+    return rio_avx2_short(at, size, starts, out);
+}
+
+/* For each set of starts among eight bytes, their places. */
+static uint16_t rio_places[256][8] __attribute__((aligned(16)));
+
+/* Decodes four values of any size. Sets the top bit of a lane of `faults` for one over ten bytes. */
+RIO_AVX2 static inline __m256i rio_avx2_any(const uint8_t *at, const uint16_t *places,
+                                            __m256i *faults) {
+    const __m256i septets = _mm256_set1_epi8(0x7F), zero = _mm256_setzero_si256();
+    __m256i even = _mm256_set_m128i(rio_load128(at + places[2]), rio_load128(at + places[0]));
+    __m256i odd = _mm256_set_m128i(rio_load128(at + places[3]), rio_load128(at + places[1]));
+    __m256i head = _mm256_unpacklo_epi64(even, odd), tail = _mm256_unpackhi_epi64(even, odd);
+    __m256i past = _mm256_add_epi64(_mm256_or_si256(head, septets), _mm256_set1_epi64x(1));
+    head = rio_avx2_fours(_mm256_andnot_si256(past, _mm256_and_si256(head, septets)));
+    head = _mm256_or_si256(_mm256_blend_epi32(head, zero, 0xAA),
+                           _mm256_srli_epi64(_mm256_blend_epi32(head, zero, 0x55), 4));
+    /* The ninth byte's high bit stands where bit 63 will be, and the tenth's low bit decides it. */
+    tail = _mm256_and_si256(tail, _mm256_cmpeq_epi64(past, zero));
+    __m256i ninth = _mm256_slli_epi64(tail, 56);
+    *faults = _mm256_or_si256(*faults, _mm256_and_si256(ninth, _mm256_slli_epi64(tail, 48)));
+    __m256i kept = _mm256_or_si256(_mm256_slli_epi64(tail, 55), _mm256_set1_epi64x(INT64_MAX));
+    return _mm256_or_si256(head, _mm256_and_si256(ninth, kept));
+}
+
+#define RIO_STRETCH 32
+
+/* Decodes up to `steps` steps for as long as they have long values, which negative numbers are.
+ * Listing all the starts first leaves no branch that depends on a value's size. Moves `*from` on,
+ * and returns as a step does. */
+RIO_AVX2 static __attribute__((noinline)) uint64_t *rio_avx2_stretch(
+    const uint8_t **from, size_t steps, unsigned inside, uint64_t *out) {
+    uint16_t places[RIO_STRETCH * RIO_STEP + 8], *last = places;
+    const uint8_t *first = *from, *at = first;
+    const uint8_t *end = at + RIO_STEP * (steps < RIO_STRETCH ? steps : RIO_STRETCH);
+    __m128i offset = _mm_setzero_si128();
+    uint32_t continued;
+    do {
+        continued = (uint32_t)_mm256_movemask_epi8(rio_load256(at));
+        uint32_t starts = ~(continued << 1 | inside);
+        inside = continued >> 31;
+        for (int i = 0; i < RIO_STEP; i += 8) {
+            unsigned window = starts >> i & 0xFF;
+            _mm_storeu_si128((__m128i *)last, _mm_add_epi16(rio_load128(rio_places[window]), offset));
+            offset = _mm_add_epi16(offset, _mm_set1_epi16(8));
+            last += __builtin_popcount(window);
+        }
+        at += RIO_STEP;
+    } while (at < end && rio_has_long_value(continued, UINT32_MAX));
+    *from = at;
+
+    size_t count = (size_t)(last - places);
+    __m256i faults = _mm256_setzero_si256();
+    for (int i = 0; i < 3; i++) last[i] = places[0];
+    for (size_t i = 0; i < count; i += 4)
+        _mm256_storeu_si256((__m256i *)(out + i), rio_avx2_any(first, places + i, &faults));
+    return _mm256_movemask_pd(_mm256_castsi256_pd(faults)) ? NULL : out + count;
+}
+
+/* Takes a run of one ten-byte value, such as the -1 that pads a list. Of each four that are
+ * found equal it leaves the last, which ties the next four to them. */
+RIO_AVX2 static inline const uint8_t *rio_avx2_run(const uint8_t *at, const uint8_t *last,
+                                                   uint64_t **out) {
+    uint64_t value = 0;
+    if ((_mm_movemask_epi8(rio_load128(at)) & 0x3FF) != 0x1FF) return at;
+    rio_decode_each(at, 1, &value);
+    for (; at + 40 <= last; at += 30, *out += 3) {
+        if (~_mm256_movemask_epi8(_mm256_cmpeq_epi8(rio_load256(at), rio_load256(at + 10)))) break;
+        _mm256_storeu_si256((__m256i *)*out, _mm256_set1_epi64x((int64_t)value));
+    }
+    return at;
+}
+
+RIO_AVX2 static __attribute__((noinline)) ptrdiff_t rio_avx2_long_list(
+    const uint8_t *at, const uint8_t *end, const uint8_t *readable, uint64_t *out, size_t room) {
+    uint64_t *next = out;
+    unsigned inside = 0;
+    for (;;) {
+        /* Whole steps that need no checks: no byte gives more than one value. */
+        ptrdiff_t size = end - at, spare = readable - at - (RIO_STEP_READS - RIO_STEP);
+        if (spare < size) size = spare;
+        spare = (ptrdiff_t)room - (next - out) - (RIO_STEP_WRITES - RIO_STEP);
+        if (spare < size) size = spare;
+        if (size < RIO_STEP) break;
+        for (const uint8_t *last = at + size; last - at >= RIO_STEP;) {
+            uint64_t continued = rio_avx2_continued(at);
+            uint32_t starts = rio_starts(continued, RIO_STEP, inside);
+            if (!((uint32_t)continued | inside)) {
+                rio_avx2_bytes(at, next);
+                next += RIO_STEP;
+                at += RIO_STEP;
+            } else if (rio_likely(!rio_has_long_value(continued, starts))) {
+                next = rio_avx2_short(at, RIO_STEP, starts, next);
+                inside = continued >> 31 & 1;
+                at += RIO_STEP;
+            } else {
+                const uint8_t *from = at + __builtin_ctz(starts);
+                uint64_t *filled = next;
+                if (last - from >= RIO_STEP) from = rio_avx2_run(from, last, &filled);
+                if (filled == next) {
+                    from = at;
+                    filled = rio_avx2_stretch(&from, (size_t)(last - at) / RIO_STEP, inside, next);
+                    if (rio_unlikely(!filled)) return -1;
+                }
+                next = filled;
+                at = from;
+                inside = at[-1] >> 7;
+            }
+        }
+    }
+    return rio_decode_in_steps(rio_avx2_step, at, end, readable, out, room, next - out, inside);
+}
+
 RIO_AVX2 static ptrdiff_t rio_avx2_varints(const uint8_t *at, const uint8_t *end,
                                            const uint8_t *readable, uint64_t *out, size_t room) {
-    return rio_decode_in_steps(rio_avx2_step, at, end, readable, out, room);
+    if (end - at >= 2 * RIO_STEP && room) return rio_avx2_long_list(at, end, readable, out, room);
+    return rio_decode_in_steps(rio_avx2_step, at, end, readable, out, room, 0, 0);
 }
 
 /* Switches to vector instructions, and says whether the processor has them. */
@@ -191,6 +334,9 @@ static int rio_use_vector_varints(void) {
     static const int lanes[8] = {0, 1, 4, 5, 2, 3, 6, 7};
     if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("bmi2")) return 0;
     rio_prepare_gathers(lanes);
+    for (unsigned window = 0; window < 256; window++)
+        for (unsigned i = 0, starts = window; starts; starts &= starts - 1)
+            rio_places[window][i++] = __builtin_ctz(starts);
     rio_decode_varints = rio_avx2_varints;
     return 1;
 }
@@ -226,7 +372,7 @@ static inline uint64_t *rio_neon_step(const uint8_t *at, unsigned size, unsigned
 
 static ptrdiff_t rio_neon_varints(const uint8_t *at, const uint8_t *end, const uint8_t *readable,
                                   uint64_t *out, size_t room) {
-    return rio_decode_in_steps(rio_neon_step, at, end, readable, out, room);
+    return rio_decode_in_steps(rio_neon_step, at, end, readable, out, room, 0, 0);
 }
 
 static int rio_use_vector_varints(void) {

@@ -90,6 +90,8 @@ def test_the_portable_paths_pass_the_same_tests():
     )
     here = Path(__file__)
     tests = [here.with_name("test_values.py"), f"{here}::test_records_that_fit_in_any_encoding"]
+    quick = here.with_name("test_quick_paths.py")
+    tests.append(f"{quick}::test_scalars_of_mixed_kinds_with_keys_missing")
     result = subprocess.run(
         [sys.executable, "-c", program, *tests],
         env={**os.environ, "RECORDIO_PORTABLE": "1"},
