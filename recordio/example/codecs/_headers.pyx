@@ -1,6 +1,6 @@
 """Reads the sizes of images, and checks a JPEG's structure, without decoding."""
 
-from libc.stdint cimport int64_t, uint8_t, uint32_t
+from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memchr, memcmp
 
 from recordio.example.wire._block cimport Block
@@ -14,13 +14,10 @@ cdef enum:
     END = 0xD9
     SCAN = 0xDA
     ADOBE = 0xEE
+    MOST_INFLATION = 1032
 
 MAX_PIXELS = MOST_PIXELS
 MAX_JPEG_SCANS = MOST_SCANS
-
-
-cdef inline uint32_t big16(const uint8_t* at) noexcept nogil:
-    return at[0] << 8 | at[1]
 
 
 cdef size_t after_marker(const uint8_t* data, size_t size, size_t at) noexcept nogil:
@@ -36,15 +33,13 @@ cdef size_t after_marker(const uint8_t* data, size_t size, size_t at) noexcept n
     return 0
 
 
-cdef bint is_jpeg(const uint8_t* data, size_t size) noexcept nogil:
-    return size >= 3 and memcmp(data, b"\xff\xd8\xff", 3) == 0
-
-
-cdef Flaw read_jpeg(const uint8_t* data, size_t size, Header* header) noexcept nogil:
+cdef Flaw read_jpeg(const uint8_t* data, size_t size, JpegHeader* header) noexcept nogil:
     """Steps as libjpeg does. Pillow's parser fails on metadata that no pixel depends on."""
     cdef size_t at = 2, start, frame_at = 0, frame_size = 0
     cdef uint8_t marker = 0, frame = 0
-    header[0] = Header(0, 0, 0, False, False)
+    header[0] = JpegHeader(0, 0, 0, False, False)
+    if size < 3 or memcmp(data, b"\xff\xd8\xff", 3) != 0:
+        return UNSUPPORTED
     while marker != SCAN:
         at = after_marker(data, size, at)
         if not at or at + 2 > size or data[at - 1] == END:
@@ -79,9 +74,27 @@ cdef Flaw read_jpeg(const uint8_t* data, size_t size, Header* header) noexcept n
     return TOO_MANY_SCANS if scans > MOST_SCANS else NONE
 
 
+cdef bint read_png(const uint8_t* data, size_t size, PngHeader* header) noexcept nogil:
+    """Whether it starts as a PNG of a known format, and is long enough to hold its rows."""
+    if size < 33 or memcmp(data, b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", 16) != 0:
+        return False
+    cdef int bits = data[24], colour = data[25]
+    if colour not in (0, 2, 3, 4, 6) or data[26] or data[27] or data[28] > 1:
+        return False
+    if not (bits == 8 or (bits == 16 and colour != 3) or (bits in (1, 2, 4) and colour in (0, 3))):
+        return False
+    header.width, header.height, header.bits = big32(data + 16), big32(data + 20), bits
+    header.has_palette, header.is_interlaced = colour == 3, data[28]
+    header.channels = 1 if header.has_palette else 1 + (colour & 2) + colour // 4
+    header.row_size = (header.width * header.channels * bits + 7) // 8
+    if not 0 < header.height * header.width <= MOST_PIXELS:
+        return False
+    return header.row_size * header.height <= MOST_INFLATION * size
+
+
 def jpeg_header(bytes data not None):
-    """The flaw of a JPEG, and the fields of its `Header`."""
-    cdef Header header
+    """The flaw of a JPEG, and the fields of its `JpegHeader`."""
+    cdef JpegHeader header
     cdef Flaw flaw = read_jpeg(data, len(data), &header)
     return (
         flaw, header.height, header.width, header.channels, header.is_inverted, header.is_reducible
@@ -91,18 +104,22 @@ def jpeg_header(bytes data not None):
 def stated_shapes(Block files not None):
     """The height, width and channels of each file, as int64 `[count, 3]`.
 
-    Formats other than JPEG, and flawed files, have zeros.
+    A palette has 0 channels. Flawed files, and formats other than JPEG and PNG, have only zeros.
     """
     shapes = np.zeros((files.count, 3), np.int64)
     cdef int64_t[:, ::1] view = shapes
     cdef const uint8_t* data
     cdef size_t size
-    cdef Header header
+    cdef JpegHeader header
+    cdef PngHeader png
     cdef Py_ssize_t row
     with nogil:
         for row in range(files.count):
             data, size = files.records[row].data, files.records[row].size
-            if is_jpeg(data, size) and read_jpeg(data, size, &header) == NONE:
+            if read_jpeg(data, size, &header) == NONE:
                 view[row, 0], view[row, 1] = header.height, header.width
                 view[row, 2] = min(header.channels, 3)
+            elif read_png(data, size, &png):
+                view[row, 0], view[row, 1] = png.height, png.width
+                view[row, 2] = 0 if png.has_palette else png.channels
     return shapes

@@ -72,7 +72,7 @@ class ImageCodec(Codec):
         if not len(values):
             return batch
         boxes = None if self._fit is None else self._boxes(_sizes(leaders), seeds)
-        painter = Painter(_linked.libjpeg(), values, batch, boxes, self._labels)
+        painter = Painter((_linked.libjpeg(), _linked.zlib()), values, batch, boxes, self._labels)
         row = -1
         while (row := painter.paint_from(row + 1)) < len(values):
             try:
@@ -90,8 +90,8 @@ class ImageCodec(Codec):
             return np.empty((len(values), *known), self._dtype)
         batch = np.empty(len(values), object)
         for row, stated in enumerate(stated_shapes(values).tolist()):
-            if stated[0] and shape_fits((*stated[:2], 0), (*self._stored_shape[:2], None)):
-                shape = [size or own for size, own in zip(self._shape, stated, strict=True)]
+            shape = [size or own for size, own in zip(self._shape, stated, strict=True)]
+            if stated[0] and shape[2] and (self._fit is not None or shape[:2] == stated[:2]):
                 batch[row] = np.empty(shape, self._dtype)
         return batch
 

@@ -1,4 +1,4 @@
-"""Finds the libjpeg-turbo that Pillow has loaded, which can do more than Pillow asks of it."""
+"""Finds the libraries that Pillow has loaded, so that a batch can call them without the GIL."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ import numpy as np
 from recordio._runtime._platform import import_extra
 from recordio.example.codecs._boxes import centred_boxes
 from recordio.example.codecs._pixels import Libjpeg, Painter, resize_into
+from recordio.example.codecs._png import Zlib
 from recordio.example.wire._block import Block
 
 # Earlier versions have known faults in skipping rows.
@@ -31,6 +32,14 @@ def libjpeg() -> Libjpeg | None:
         return None
 
 
+@functools.cache
+def zlib() -> Zlib | None:
+    try:
+        return Zlib(os.fsencode(import_extra("PIL.Image", "image").core.__file__))
+    except (AttributeError, LookupError):
+        return None
+
+
 def _agrees_with_pillow(library: Libjpeg) -> bool:
     pillow, side = import_extra("PIL.Image", "image"), 96
     plugin = import_extra("PIL.JpegImagePlugin", "image")
@@ -41,5 +50,5 @@ def _agrees_with_pillow(library: Libjpeg) -> bool:
     boxes = centred_boxes(np.array([[side, side]]), 1, 0.25)
     ours, theirs = np.zeros((2, 1, 16, 16, 3), np.uint8)
     resize_into(whole, (side, side), 1, boxes[0], theirs[0], False)
-    is_painted = Painter(library, Block.of([data]), ours, boxes, False).paint_from(0) == 1
+    is_painted = Painter((library, None), Block.of([data]), ours, boxes, False).paint_from(0) == 1
     return is_painted and np.array_equal(ours, theirs)

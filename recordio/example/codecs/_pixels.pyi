@@ -3,6 +3,7 @@ from typing import Any, final
 import numpy as np
 from numpy.typing import NDArray
 
+from recordio.example.codecs._png import Zlib
 from recordio.example.wire._block import Block
 
 VECTORISED: bool
@@ -28,7 +29,7 @@ class Libjpeg:
 class Painter:
     def __init__(
         self,
-        libjpeg: Libjpeg | None,
+        libraries: tuple[Libjpeg | None, Zlib | None],
         files: Block,
         batch: NDArray[Any],
         boxes: NDArray[np.float64] | None,

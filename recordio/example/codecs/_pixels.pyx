@@ -1,4 +1,4 @@
-"""Decodes JPEGs and resizes images into given arrays, without the GIL."""
+"""Decodes and resizes images into given arrays, without the GIL."""
 
 cimport cython
 cimport numpy as cnp
@@ -6,9 +6,17 @@ from libc.stdint cimport uint8_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memset
 
-from recordio.example.codecs._headers cimport NONE, Header, is_jpeg, read_jpeg
+from recordio.example.codecs._headers cimport (
+    NONE,
+    Image,
+    JpegHeader,
+    PngHeader,
+    read_jpeg,
+    read_png,
+)
+from recordio.example.codecs._png cimport Zlib, decode_png
 from recordio.example.wire._block cimport Block, Record
-from recordio.example.wire._buffer cimport Buffer, release, resize
+from recordio.example.wire._buffer cimport Buffer, release, reserve
 
 from recordio._runtime._platform import PORTABLE
 
@@ -61,12 +69,6 @@ cdef double LEAST_SHRINKING = 2.5
 
 cdef struct Box:  # A row of what `_boxes` gives.
     double left, top, right, bottom, width, height, mirrored
-
-
-cdef struct Image:
-    uint8_t* pixels
-    size_t height, width
-    int channels, depth
 
 
 cdef struct Plan:
@@ -174,7 +176,7 @@ def resize_into(
         raise MemoryError
 
 
-cdef void ask_for(Request* request, const Header* header, int channels, int by) noexcept nogil:
+cdef void ask_for(Request* request, const JpegHeader* header, int channels, int by) noexcept nogil:
     """Ask for the whole image, reduced `by` times."""
     request.channels, request.reduction = channels, by
     if header.channels == 4:
@@ -202,7 +204,7 @@ cdef class Libjpeg:
         """Fill `target` with a whole JPEG, or its four inks. Returns why not, or None."""
         cdef Image out = image_of(target, 3, True)
         cdef Record file = Record(data, len(data), 0, 0, 0)
-        cdef Header header
+        cdef JpegHeader header
         cdef Request request
         cdef bint is_done
         if read_jpeg(file.data, file.size, &header) != NONE or not has_size(
@@ -214,14 +216,14 @@ cdef class Libjpeg:
         return None if is_done else request.message.decode("ascii", "replace")
 
     cdef bint fill(
-        self, const Record* file, const Header* header, int by, const Image* out, Request* request
+        self, const Record* file, const JpegHeader* header, int by, const Image* out, Request* request
     ) noexcept nogil:
         ask_for(request, header, out.channels, by)
         request.pixels, request.stride = out.pixels, out.width * out.channels
         return rio_decode_jpeg(&self.library, file.data, file.size, request)
 
     cdef bint fit(
-        self, const Record* file, const Header* header, Box box, const Image* out, Buffer* window
+        self, const Record* file, const JpegHeader* header, Box box, const Image* out, Buffer* window
     ) noexcept nogil:
         cdef int reduction = reduction_of(box, out)
         cdef Plan plan
@@ -249,17 +251,18 @@ cdef class Painter:
     """
 
     cdef Libjpeg libjpeg
+    cdef Zlib zlib
     cdef Block files
     cdef object batch
     cdef const double[:, ::1] boxes
     cdef bint has_boxes, labels
     cdef Image* targets
-    cdef Buffer window
+    cdef Buffer window, scratch
 
     def __cinit__(
-        self, Libjpeg libjpeg, Block files not None, cnp.ndarray batch not None, boxes, bint labels
+        self, libraries, Block files not None, cnp.ndarray batch not None, boxes, bint labels
     ):
-        self.libjpeg, self.files, self.labels = libjpeg, files, labels
+        (self.libjpeg, self.zlib), self.files, self.labels = libraries, files, labels
         self.boxes, self.has_boxes = boxes, boxes is not None
         if len(batch) != files.count or (self.has_boxes and boxes.shape != (files.count, 7)):
             raise ValueError("expected a target and a box for each file")
@@ -282,6 +285,7 @@ cdef class Painter:
     def __dealloc__(self):
         free(self.targets)
         release(&self.window)
+        release(&self.scratch)
 
     def paint_from(self, size_t row):
         """Returns the first row that is left: a rare kind, a wrong size, or damage."""
@@ -296,10 +300,27 @@ cdef class Painter:
         cdef const Box* box = <const Box*>&self.boxes[row, 0] if self.has_boxes else NULL
         if not (out.height and out.width):
             return False
-        return is_jpeg(file.data, file.size) and self.paint_jpeg(file, box, out)
+        return self.paint_png(file, box, out) or self.paint_jpeg(file, box, out)
+
+    cdef bint paint_png(self, const Record* file, const Box* box, const Image* out) noexcept nogil:
+        cdef PngHeader header
+        if self.zlib is None or not read_png(file.data, file.size, &header):
+            return False
+        if box == NULL:
+            return has_size(out, header.height, header.width, 1) and decode_png(
+                self.zlib, file, &header, self.labels, out, &self.scratch
+            )
+        if not reserve(&self.window, header.height * header.width * out.channels * out.depth):
+            return False
+        cdef Image whole = Image(
+            self.window.data, header.height, header.width, out.channels, out.depth
+        )
+        if not decode_png(self.zlib, file, &header, self.labels, &whole, &self.scratch):
+            return False
+        return resize_image(&whole, box_within(box, whole.width, whole.height), 1, self.labels, out)
 
     cdef bint paint_jpeg(self, const Record* file, const Box* box, const Image* out) noexcept nogil:
-        cdef Header header
+        cdef JpegHeader header
         cdef Request request
         if self.libjpeg is None or self.labels or out.depth != 1:
             return False
@@ -325,7 +346,7 @@ cdef bint give_room(Request* request, Buffer* window) noexcept nogil:
     # libjpeg-turbo writes aligned rows past the caches, and these are read at once. So none is.
     request.stride = (columns * request.channels + 15) // 16 * 16
     cdef size_t size = request.stride * (request.bottom - request.top) + 4
-    if size > window.capacity and not resize(window, size):
+    if not reserve(window, size):
         return False
     request.pixels = window.data + 4
     return True

@@ -222,9 +222,8 @@ static int rio_use_vector_resize(void) {
 static int rio_use_vector_resize(void) { return 0; }
 #endif
 
-/* `pixels` is the first pixel in use, and a sample has `depth` bytes. Returns 0 without memory. */
-static int rio_resize(const uint8_t *pixels, size_t stride, int channels, int depth,
-                      const rio_axis *across, const rio_axis *down, uint8_t *out) {
+static int rio_resize_bands(const uint8_t *pixels, size_t stride, int channels, int depth,
+                            const rio_axis *across, const rio_axis *down, uint8_t *out) {
     size_t pixel = (size_t)channels * depth;
     size_t size = (across->stop - across->start) * pixel, out_size = across->size * pixel;
     size_t padded = size + across->taps * pixel + 16, out_padded = out_size + 4;
@@ -246,6 +245,27 @@ static int rio_resize(const uint8_t *pixels, size_t stride, int channels, int de
     }
     free(band);
     return 1;
+}
+
+/* `pixels` is the first pixel in use, and a sample has `depth` bytes. Returns 0 without memory. */
+static int rio_resize(const uint8_t *pixels, size_t stride, int channels, int depth,
+                      const rio_axis *across, const rio_axis *down, uint8_t *out) {
+    size_t rows = down->stop - down->start, columns = across->stop - across->start;
+    if (rows >= down->size / 4 || columns <= 4 * across->size)
+        return rio_resize_bands(pixels, stride, channels, depth, across, down, out);
+    /* A flat strip is narrowed first, or each new row would cost its whole width. */
+    size_t narrow_stride = across->size * channels * depth;
+    rio_axis same_rows = {0}, same_columns = {0};
+    uint8_t *narrow = malloc(rows * narrow_stride);
+    int is_done =
+        narrow && rio_plan_axis(&same_rows, (int)rows, 0, rows, rows, 1, 1, 0) &&
+        rio_plan_axis(&same_columns, (int)across->size, 0, across->size, across->size, 1, 1, 0) &&
+        rio_resize_bands(pixels, stride, channels, depth, across, &same_rows, narrow) &&
+        rio_resize_bands(narrow, narrow_stride, channels, depth, &same_columns, down, out);
+    rio_free_axis(&same_rows);
+    rio_free_axis(&same_columns);
+    free(narrow);
+    return is_done;
 }
 
 #endif
