@@ -1,11 +1,15 @@
 """Image files of every pixel format, including the PNGs that Pillow cannot write."""
 
+import contextlib
 import io
 import struct
 import zlib
+from unittest import mock
 
 import numpy as np
 from PIL import Image
+
+from recordio.example.codecs import _linked
 
 SAMPLES = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}
 PNG_FORMATS = [
@@ -30,11 +34,12 @@ def chunk(name, body=b""):
 
 def png(samples, colour, depth=8, *, extra=b"", interlaced=False, size=None):
     """A PNG of `samples`, whose header claims `size` (height, width) if that is given."""
-    rows = b""
+    rows, step = b"", max(1, samples.shape[2] * depth // 8)
     for part in [samples[where] for where in PASSES] if interlaced else [samples]:
-        for row in part if part.size else []:
-            bits = np.unpackbits(row.astype(">u2").reshape(-1, 1).view(np.uint8), axis=1)
-            rows += b"\0" + np.packbits(bits[:, 16 - depth :]).tobytes()
+        if part.size:
+            bits = np.unpackbits(part.astype(">u2")[..., None].view(np.uint8), axis=3)
+            packed = np.packbits(bits[..., 16 - depth :].reshape(len(part), -1), axis=1)
+            rows += filtered(packed, step, np.random.default_rng(0))
     height, width = size or samples.shape[:2]
     header = chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, depth, colour, 0, 0, interlaced))
     stream = zlib.compress(rows)
@@ -86,3 +91,34 @@ SHORT_SEGMENTS = [
     (0xEE, b"Adobe\0d\0"),
     (0xFE, b""),
 ]
+
+
+def filtered(rows, step, rng):
+    """PNG rows of bytes, each under a random filter."""
+    rows = np.pad(rows.astype(int), ((1, 0), (step, 0)))
+    own, left, up, corner = rows[1:, step:], rows[1:, :-step], rows[:-1, step:], rows[:-1, :-step]
+    neighbours = np.stack([left, up, corner])
+    paeth = np.choose(np.abs(left + up - corner - neighbours).argmin(axis=0), neighbours)
+    filters = rng.integers(5, size=(len(own), 1))
+    guesses = np.choose(filters, [0, left, up, (left + up) // 2, paeth])
+    return np.hstack([filters, own - guesses]).astype(np.uint8).tobytes()
+
+
+def scene(height, width, seed=0):
+    """RGB with edges, and with more fine texture than a photograph of grass has."""
+    rng = np.random.default_rng(seed)
+    patches = rng.integers(40, 216, size=(height // 37 + 1, width // 23 + 1, 3), dtype=np.uint8)
+    texture = rng.integers(-40, 40, size=(height, width, 1), dtype=np.int16)
+    return (patches.repeat(37, 0).repeat(23, 1)[:height, :width] + texture).astype(np.uint8)
+
+
+def file_of(pixels, kind="JPEG", mode="RGB", **options):
+    Image.fromarray(pixels).convert(mode).save(file := io.BytesIO(), kind, **options)
+    return file.getvalue()
+
+
+@contextlib.contextmanager
+def through_pillow():
+    """Decode as where Pillow's libraries cannot be called directly."""
+    with mock.patch.multiple(_linked, libjpeg=lambda: None, zlib=lambda: None):
+        yield
