@@ -12,6 +12,7 @@ endef
 $(eval $(call bench_section,reading,with_tensorflow))
 $(eval $(call bench_section,jobs,with_tensorflow))
 $(eval $(call bench_section,photographs,with_tensorflow))
+$(eval $(call bench_section,photographs,with_tensorflow))
 $(eval $(call bench_section,training,with_tensorflow))
 $(eval $(call bench_section,mxnet_recordio,with_mxnet))
 $(eval $(call bench_section,writing,with_tensorflow))
@@ -28,6 +29,10 @@ BENCH_SECTIONS += bench-other_readers
 bench-other_readers: build $(VENVS)/peer-with_tensorflow/ready $(VENVS)/other-readers/ready
 	@$(VENVS)/peer-with_tensorflow/bin/python -m benchmarks.with_tensorflow
 	@$(VENVS)/other-readers/bin/python -m benchmarks.other_readers
+
+BENCH_SECTIONS += bench-photographs-torch
+bench-photographs-torch: build $(VENVS)/peer-with_torch/ready
+	@$(VENVS)/peer-with_torch/bin/python -m benchmarks.photographs --part torch $(BENCH_ARGS)
 
 # Not part of `make bench`: `make bench-two_builds BENCH_ARGS=../other-checkout`.
 bench-two_builds: build
