@@ -113,7 +113,7 @@ def _threads_for(inputs: Inputs, file: int) -> int:
 def malformed(inputs: Inputs, block: Block) -> Iterator[tuple[int, Damage]]:
     """The rows whose payloads are not sound."""
 
-    def check(part: Block) -> None:
+    def check(part: Block, first: int) -> None:
         if reason := inputs.upkeep.payload_fault(part):
             raise ParseError(reason, record=0)
 

@@ -63,7 +63,7 @@ class Batcher:
             except ParseError as error:
                 if not (self.skips and error._malformed):
                     raise
-                losses = self._malformed(block.select(picks), task)
+                losses = self._malformed(block.select(picks), task, picks)
                 outcome.damage += losses.values()
                 picks = [row for at, row in enumerate(picks) if at not in losses]
                 batch = self._filled(block, picks, task, sift_filler=True)
@@ -77,17 +77,26 @@ class Batcher:
         if damaged and not self.skips:
             raise damaged[0][1].error
         filler = without(filler, dict(damaged))
+        lent = list(range(len(filler)))  # The rows whose seeds it borrows.
         if sift_filler:  # Its losses are reported in their own batches.
-            filler = without(filler, self._malformed(filler, task))
-        filler = filler or rows
+            lost = self._malformed(filler, task, lent)
+            filler, lent = without(filler, lost), [row for row in lent if row not in lost]
+        if not filler:
+            filler, lent = rows, picks
         pad = self.batch_size - len(rows) if filler else 0
-        repeats = itertools.islice(itertools.cycle(range(len(filler))), pad)
+        repeats = list(itertools.islice(itertools.cycle(range(len(filler))), pad))
+        picks = picks + [lent[row] for row in repeats]
         batch = self._decoded(Block.join([rows, filler.select(repeats)]), task, picks)
         batch.pad = pad
         return batch
 
-    def _malformed(self, rows: Block, task: Task) -> dict[int, Damage]:
-        return dict(malformed_rows(rows, lambda part: self._decode(part, task, []), self.source))
+    def _malformed(self, rows: Block, task: Task, picks: list[int]) -> dict[int, Damage]:
+        """Each row keeps its seed, since a crop may or may not reach an image's damage."""
+
+        def decode(part: Block, first: int) -> None:
+            self._decode(part, task, picks[first : first + len(part)])
+
+        return dict(malformed_rows(rows, decode, self.source))
 
     def _decoded(self, rows: Block, task: Task, picks: list[int]) -> Batch:
         try:
@@ -97,10 +106,10 @@ class Batcher:
             raise
 
     def _decode(self, rows: Block, task: Task, picks: list[int]) -> Batch:
-        """`picks` are the task's rows that `rows` starts with. The rest borrow their seeds."""
+        """`picks` has for each of `rows` the row of the task whose seed it takes."""
 
         def seeds() -> Array:
             assert task.seeds is not None
-            return np.resize(task.seeds()[picks], len(rows))
+            return np.resize(task.seeds(), max(picks, default=0) + 1)[picks]
 
         return self.decoder.decode(rows, [len(rows)], task.seeds and seeds)[0]

@@ -15,15 +15,16 @@ Fault = TypeVar("Fault", bound=Exception)
 
 
 def faulty_rows(
-    block: Block, attempt: Callable[[Block], object], kind: type[Fault], first: int = 0
+    block: Block, attempt: Callable[[Block, int], object], kind: type[Fault], first: int = 0
 ) -> Iterator[tuple[int, Fault]]:
     """Yield in order each row that raises `kind` alone, with its error.
 
-    It halves the block. Dropping one row and starting again would take quadratic time.
+    It halves the block. Dropping one row and starting again would take quadratic time. `attempt`
+    takes some of the rows, and the place of the first.
     """
     check_cancelled()
     try:
-        attempt(block)
+        attempt(block, first)
         return
     except kind as error:
         if not len(block):
@@ -38,7 +39,7 @@ def faulty_rows(
 
 
 def malformed_rows(
-    block: Block, decode: Callable[[Block], object], source: RecordSource
+    block: Block, decode: Callable[[Block, int], object], source: RecordSource
 ) -> Iterator[tuple[int, Damage]]:
     """The rows that no specs could read. One that only does not fit the specs raises."""
     for row, error in faulty_rows(block, decode, ParseError):

@@ -38,7 +38,7 @@ def decode_with_nulls(
     with contextlib.suppress(ParseError):
         return decoder.decode_packed(block)
     lost = []
-    for row, damage in malformed_rows(block, decoder.decode_packed, source):
+    for row, damage in malformed_rows(block, lambda part, _: decoder.decode_packed(part), source):
         on_damage(damage)
         lost.append(row)
     return decoder.decode_packed(without(block, lost))

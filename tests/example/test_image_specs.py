@@ -8,11 +8,13 @@ import pytest
 import recordio as rio
 from recordio import CenterCrop, ImageFeature, RandomResizedCrop
 from tests.example.test_every_format import FORMATS, write
+from tests.support.images import random_jpeg
 from tests.support.maps import map_pixels, map_png, palette_png, saved
 
 SHAPE = (12, 12, 3)
 RANDOM = RandomResizedCrop(flip=True)
 CROP = ImageFeature(SHAPE, fit=RANDOM)
+ID = rio.FixedLenFeature([], "int64")
 MAP = map_png()
 JPEG = saved(map_pixels(), "JPEG")
 
@@ -157,6 +159,23 @@ def test_a_bad_image_is_named_or_skipped_and_the_rest_keep_their_crops(tmp_path,
     assert crops(loader) == expected[:3] + expected[5:11] and len(loader.skipped) == 3
     padded = rio.Loader(path, {"data": CROP}, 5, on_corrupt="skip", last_batch="pad")
     assert [(len(batch["data"]), batch.pad) for batch in padded] == [(5, 2), (5, 0), (5, 4)]
+
+
+@pytest.mark.filterwarnings("ignore::recordio.SkippedDataWarning")
+@pytest.mark.parametrize("last_batch", ["keep", "pad"])
+def test_damage_that_only_some_crops_reach_is_skipped_where_they_do(tmp_path, last_batch):
+    sound = random_jpeg(size=(160, 160))
+    cut = sound[: len(sound) * 3 // 5] + b"\xff\xd9"
+    features = {"data": ImageFeature(SHAPE, fit=RandomResizedCrop((0.05, 0.2))), "id": ID}
+    (whole,) = rio.Loader(stored(tmp_path, images=[sound] * 30), features)
+    path = stored(tmp_path, images=[cut, sound] * 15)
+    loader = rio.Loader(path, features, 8, on_corrupt="skip", last_batch=last_batch)
+    kept = {}
+    for batch in loader:
+        rows = len(batch["id"]) - batch.pad
+        kept |= dict(zip(batch["id"][:rows].tolist(), crops([batch]), strict=False))
+    assert set(range(1, 30, 2)) <= kept.keys() and 30 - len(kept) == len(loader.skipped) > 0
+    assert all(crop == whole["data"][row].tobytes() for row, crop in kept.items())
 
 
 @pytest.mark.parametrize("fit", [RANDOM, CenterCrop(0.6), "stretch"], ids=repr)

@@ -130,7 +130,7 @@ class Reader(DataSourceReader):  # type: ignore[misc]
     def _placed(self, error: SchemaError, source: Take, block: Block) -> Exception:
         """Find the first record that does not convert, since Arrow names no row."""
         found = faulty_rows(
-            block, lambda part: self._convert(source, part, ignore_damage), SchemaError
+            block, lambda part, _: self._convert(source, part, ignore_damage), SchemaError
         )
         row, error = next(found, (0, error))
         return source.place(ParseError(error.reason, record=row, key=error.key), block).error
