@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import enum
 import functools
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
 
 from recordio.errors import SchemaError
+
+if TYPE_CHECKING:
+    from recordio.example._lookups import Lookup
 
 Array: TypeAlias = NDArray[Any]
 ValueType: TypeAlias = "np.dtype[Any] | type[bytes] | type[str]"
@@ -40,14 +43,21 @@ def untensored(value: Any) -> Any:
     return value
 
 
+def is_lookup(dtype: object) -> TypeGuard[Lookup]:
+    """Whether it is a `Hashed` or a `Vocabulary`, without loading their module."""
+    return hasattr(type(dtype), "_ids")
+
+
 def any_type(dtype: object) -> ValueType:
     """Resolve what a user may give as a dtype to a numpy dtype, `bytes` or `str`."""
     if type(dtype).__module__.startswith("tensorflow"):
         dtype = getattr(dtype, "name", dtype)
     if isinstance(dtype, str) and dtype in _TEXT_NAMES:
         return _TEXT_NAMES[dtype]
-    if hasattr(dtype, "_ids"):
+    if is_lookup(dtype):
         raise SchemaError(f"{type(dtype).__name__} is a dtype only for a spec that reads lists")
+    if isinstance(dtype, type) and hasattr(dtype, "_ids"):  # numpy would read it as objects.
+        raise SchemaError(f"expected a dtype such as {dtype.__name__}(...), found the class itself")
     if dtype is None:  # numpy would read it as float64.
         raise SchemaError("dtype is required, found None")
     try:

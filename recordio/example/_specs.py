@@ -12,12 +12,12 @@ from recordio.example._dtypes import (
     INT64,
     Array,
     any_type,
+    is_lookup,
     list_type,
     memory_type,
     pixel_type,
     type_name,
 )
-from recordio.example._lookups import Lookup
 from recordio.example._spec_arguments import (
     ShapeLike,
     as_tuple,
@@ -39,7 +39,7 @@ class _Listed(Spec):
     """A spec for the values in a Feature's own list."""
 
     def __init__(self, dtype: Any) -> None:
-        if isinstance(dtype, Lookup):
+        if is_lookup(dtype):
             self._set(dtype=dtype, _lookup=dtype, _result_type=INT64)
         else:
             self._set(dtype=list_type(dtype), _result_type=list_type(dtype))

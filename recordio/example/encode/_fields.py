@@ -232,7 +232,7 @@ def _encoded_rule(key: str, encode: Callable[[Any], bytes], sequence: bool) -> R
 def _each_step(encode: Callable[[Any], bytes], steps: Any) -> list[bytes]:
     if is_tensor(steps) or hasattr(type(steps), "__array__"):
         steps = as_array(steps)
-    is_list = isinstance(steps, Sequence) and not isinstance(
+    is_list = isinstance(steps, (Sequence, RaggedArray)) and not isinstance(
         steps, (str, bytes, bytearray, memoryview)
     )
     if not (is_list or (isinstance(steps, np.ndarray) and steps.ndim)):

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 from recordio.example._dtypes import Array, Kind, ValueType
-from recordio.example._lookups import Lookup
+
+if TYPE_CHECKING:
+    from recordio.example._lookups import Lookup
 
 Form: TypeAlias = Literal["fixed", "masked", "raw", "view", "ragged", "sparse", "padded"]
 Parts: TypeAlias = list[Any]

@@ -10,8 +10,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from recordio.errors import SchemaError
-from recordio.example._dtypes import INT64, Kind, kind_of, list_type, type_name
-from recordio.example._lookups import Lookup
+from recordio.example._dtypes import INT64, Kind, is_lookup, kind_of, list_type, type_name
 from recordio.example._schema import Schema
 from recordio.example._spec_arguments import MAX_DIMENSIONS, MAX_ELEMENTS, fixed_shape
 from recordio.example._spec_bases import EncodedSpec, Spec
@@ -225,7 +224,7 @@ class Plan:
         return self._columns.add(name, plan, _usage("a list" if self._nulls else usage, plan))
 
     def _typed(self, key: str, in_lists: bool, form: Form, dtype: Any) -> ColumnPlan:
-        if isinstance(dtype, Lookup):
+        if is_lookup(dtype):
             return ColumnPlan(key, in_lists, form, Kind.BYTES, INT64, lookup=dtype)
         kind = kind_of(dtype)
         converts = self._converts and kind is Kind.INT64

@@ -13,9 +13,8 @@ import numpy as np
 from recordio.errors import ParseError, SchemaError
 from recordio.example._arrays import RaggedArray
 from recordio.example._batch import Batch
-from recordio.example._dtypes import Array, list_type, memory_type, zero_of
+from recordio.example._dtypes import Array, is_lookup, list_type, memory_type, zero_of
 from recordio.example._following import followed
-from recordio.example._lookups import Lookup
 from recordio.example._schema import Schema
 from recordio.example._spec_bases import EncodedSpec, Spec
 from recordio.example._specs import (
@@ -53,10 +52,11 @@ def readers_for(choices: Sequence[Choice]) -> list[_Reader]:
     # An image and its followers are decoded in one place. The parser knows no TFDS sequence.
     by_parser = all(_is_one_value(choice.stored) for choice in coded.values())
     schema = Schema({key: choice.how for key, choice in coded.items()})
+    as_bytes = set() if by_parser else {choice.stored.key for choice in coded.values()}
     readers: list[_Reader] = []
     for leaf, stored, how in choices:
         if isinstance(how, bool):
-            readers.append(_described(leaf, how))
+            readers.append(_described(leaf, how, leaf.key in as_bytes))
         elif isinstance(how, EncodedSpec) and not by_parser:
             spec, leader = followed(schema, leaf.key, how, in_lists=False)
             leaders = leader and _value_key(coded[leader.name].stored)
@@ -74,7 +74,9 @@ def readers_for(choices: Sequence[Choice]) -> list[_Reader]:
     return readers
 
 
-def _described(leaf: FeatureInfo, decodes: bool) -> _Reader:
+def _described(leaf: FeatureInfo, decodes: bool, is_shared: bool) -> _Reader:
+    """`is_shared` says that another reader needs the stored bytes too."""
+    is_direct = _is_one_value(leaf) and not is_shared
     try:
         if leaf.kind == "custom":
             raise SchemaError("it is of a custom class, whose layout is not known")
@@ -82,12 +84,12 @@ def _described(leaf: FeatureInfo, decodes: bool) -> _Reader:
             return _Plain(leaf, (), bytes)
         if leaf.kind in PICTURES:
             is_usual = leaf.dtype == np.uint8 and leaf.shape[2:] in ((1,), (3,), (4,), (None,))
-            if is_usual and _is_one_value(leaf):
+            if is_usual and is_direct:
                 return _Direct(leaf, ImageFeature(leaf.shape, leaf.dtype))
             return _Encoded(leaf)
         if leaf.encoding not in ("none", "bytes", "zlib"):
             raise SchemaError(f"its encoding {leaf.encoding!r} is not known")
-        if leaf.encoding == "bytes" and _is_one_value(leaf):
+        if leaf.encoding == "bytes" and is_direct:
             return _Direct(leaf, RawFeature(leaf.shape, leaf.dtype))
         if leaf.encoding != "none":
             return _Encoded(leaf)
@@ -109,7 +111,7 @@ def _is_one_value(leaf: FeatureInfo) -> bool:
 
 def _stored_type(dtype: Any) -> Any:
     """A uint64 is stored as the int64 with the same bits."""
-    if isinstance(dtype, Lookup):
+    if is_lookup(dtype):
         return dtype
     return np.int64 if dtype == np.uint64 else list_type(dtype)
 
@@ -261,8 +263,6 @@ class _Encoded(_Reader):
 class _Coded(_Reader):
     """One bytes value for each element, which the user's spec decodes."""
 
-    runs_python = True
-
     def __init__(
         self, leaf: FeatureInfo, stored: FeatureInfo, decoding: Decoding, leaders: str | None
     ) -> None:
@@ -270,7 +270,7 @@ class _Coded(_Reader):
         super().__init__(dataclasses.replace(leaf, shape=shape, dtype=dtype))
         self._key, self._decoding, self._leaders = _value_key(stored), decoding, leaders
         self.specs = [(self._key, _column_spec(stored, self._key, (), bytes))]
-        self.wants_seeds = decoding.codec.wants_seeds
+        self.runs_python, self.wants_seeds = decoding.codec.runs_python, decoding.codec.wants_seeds
 
     def read(self, columns: Batch, seeds: Array | None) -> Any:
         column, leaders = columns[self._key], None
@@ -291,11 +291,11 @@ def _elements(column: Any) -> Any:
 def _counts(column: Any) -> Array | None:
     """How many elements each record has, unless each has one."""
     if not isinstance(column, RaggedArray):
-        return (~column.mask).astype(np.int64) if np.ma.isMaskedArray(column) else None
+        return np.asarray(~column.mask, np.int64) if np.ma.isMaskedArray(column) else None
     bounds, *inner = column.nested_row_splits
     for splits in inner:
         bounds = splits[bounds]
-    return np.diff(bounds)
+    return np.asarray(np.diff(bounds))
 
 
 def _decoded(leaf: FeatureInfo, column: Any, decode: Callable[[Array], Array]) -> Any:

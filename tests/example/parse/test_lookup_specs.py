@@ -108,6 +108,11 @@ def test_nothing_is_written_through_a_lookup(tmp_path, lookup):
     assert not list(tmp_path.iterdir())
 
 
+def test_the_class_is_no_dtype():
+    with pytest.raises(rio.SchemaError, match="found the class itself"):
+        Ragged(rio.Hashed)
+
+
 @pytest.mark.parametrize("kind", [rio.RawFeature, rio.TensorFeature])
 def test_a_codec_takes_no_lookup(kind):
     with pytest.raises(rio.SchemaError, match="reads lists"):

@@ -94,6 +94,12 @@ def test_a_table_has_no_padding_and_a_null_for_an_absent_list(tmp_path, spec):
     assert arrow.read_table(path, schema)["x"].to_pylist() == [*as_lists(rows), None]
 
 
+def test_the_rows_of_a_ragged_array_are_steps():
+    schema = rio.Schema({}, {"x": rio.RawFeature([None], "uint8")})
+    steps = rio.RaggedArray(np.arange(3, dtype=np.uint8), [0, 2, 3])
+    assert records_of([steps], schema) == records_of([[b"\0\1", b"\2"]], schema)
+
+
 def test_strings_in_tensors_are_padded_with_empty_ones():
     schema = rio.Schema({}, {"x": rio.TensorFeature([1], bytes)})
     batch = rio.parse_example(records_of([[[b"a"], [b"b"]], [[b"c"]]], schema), schema)

@@ -62,7 +62,9 @@ def test_random_crops_with_a_second_view_that_follows(folder, key):
 
 def test_a_view_beside_the_usual_image():
     small = ImageFeature(SHAPE, fit="stretch", value_key=CAMERA)
-    batch = tfds.load(KINDS, "train", decode={"small": small})[1]
+    large = ImageFeature(SHAPE, fit="stretch", value_key="mask")
+    batch = tfds.load(KINDS, "train", decode={"small": small, "large": large})[1]
+    assert batch.pop("large").shape == SHAPE
     usual = tfds.load(KINDS, "train")[1]
     assert batch.pop("small").shape[1:] == SHAPE and recorded(batch) == recorded(usual)
 
