@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from recordio.containers._batch_writer import BatchWriter
     from recordio.containers._upkeep import Upkeep
 
+MAX_RECORD_SIZE = 2**31
+
 
 class Container(abc.ABC):
     """A list of files of one format. It must pickle, and be safe to use from several threads.
@@ -36,6 +38,8 @@ class Container(abc.ABC):
     index_width: ClassVar[int] = 2
     """How many numbers locate a record: a position and a size for each of its parts."""
     may_be_compressed: ClassVar[bool] = False
+    max_record_size = MAX_RECORD_SIZE
+    """A longer record is damage. Only a format that may be compressed needs another limit."""
 
     def __init__(self, locations: Sequence[Location], compression: Compression) -> None:
         if compression not in ("auto", "none") and not self.may_be_compressed:
@@ -46,6 +50,14 @@ class Container(abc.ABC):
             )
         self.locations = locations
         self.compression = compression
+
+    def limit_records(self, size: int) -> None:
+        if size != MAX_RECORD_SIZE and not self.may_be_compressed:
+            raise ValueError(
+                f"max_record_size is not for {self.title} files such as {self.locations[0].name!r}:"
+                " they are never compressed, so no record is larger than its file"
+            )
+        self.max_record_size = size
 
     @staticmethod
     @abc.abstractmethod

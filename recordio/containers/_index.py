@@ -11,9 +11,10 @@ import numpy as np
 from recordio._runtime._lazy import lazy
 from recordio._runtime._platform import usable_cores
 from recordio._runtime._threads import ordered_map
-from recordio.containers._container import Container
+from recordio.containers._container import MAX_RECORD_SIZE, Container
 from recordio.containers._index_cache import obtain_index
-from recordio.containers._index_file import MAGIC, FileIndex, Subject, unsealed
+from recordio.containers._index_file import MAGIC, FileIndex, Subject
+from recordio.containers._index_rows import Rows
 from recordio.containers._promises import BrokenPromise, broken_promises
 from recordio.containers._scan import Loaded
 from recordio.errors import CorruptRecordError
@@ -23,23 +24,28 @@ from recordio.storage._each_file import REMOTE_THREADS
 from recordio.storage._files import OpenFiles
 from recordio.storage._location import SeekableLocation
 
-# A larger index is read in place, at the cost of one more system call for each record.
+# A larger index would delay the first batch, so its rows are read as they are needed.
 RESIDENT_BYTES = 1 << 24
+# Enough for some 60 million records. Each further one costs a second system call.
+PACKED_BYTES = 1 << 28
 _MOST_FILES_ALONE = 32
 
 
 def subject_of(container: Container, file: int, location: SeekableLocation) -> Subject:
     stamp = location.stamp()
     width = container.index_width if container.is_positional(file) else 0
-    return Subject(location, container.name, width, stamp, location.fingerprint(stamp.size))
+    name, most = container.name, container.max_record_size
+    if most != MAX_RECORD_SIZE:  # Other records count as intact.
+        name += f" up to {most}"
+    return Subject(location, name, width, stamp, location.fingerprint(stamp.size))
 
 
 class _Open:
     """What an index holds open, or in memory, while it is in use. It is not pickled."""
 
     def __init__(self, locations: Sequence[SeekableLocation]) -> None:
-        self.data = OpenFiles(locations)
-        self.stores: OpenFiles | None = None
+        self.data = OpenFiles(locations, at_random=True)
+        self.rows: Rows | None = None
         self.rows_by_file: dict[int, Array] = {}
 
 
@@ -108,19 +114,13 @@ class Index:
 
     def fetch(self, numbers: Array) -> Loaded:
         """Read records of positional files. The caller has checked that the numbers exist."""
-        files = self.starts.searchsorted(numbers, "right") - 1
-        within = numbers - self.starts[files]
-        if self._resident_rows is not None:
-            return self._fetch(files, within, self._resident_rows.take(numbers, axis=0))
-        row_size = 8 * self._container.index_width
-        stored = self._stores().gather(files, len(MAGIC) + within * row_size, row_size)
-        rows, is_sound = unsealed(stored.view("<i8"), within)
-        if not is_sound.all():
-            index = self._known[files[is_sound.argmin()]]
+        wanted, damaged = self._rows().find(np.ascontiguousarray(numbers, np.int64))
+        if damaged >= 0:
+            index = self._known[damaged]
             raise CorruptRecordError(
                 f"its index is damaged; delete {index.store.name!r}", index.subject.location.name
             )
-        return self._fetch(files, within, rows)
+        return self._fetch(wanted)
 
     def fetch_in(self, file: int, numbers: Array) -> Loaded:
         """Like `fetch`, by the numbers within one file. No other file is indexed for it."""
@@ -129,22 +129,32 @@ class Index:
             if len(kept) >= _MOST_FILES_ALONE:
                 kept.clear()
             rows = kept[file] = self._checked_rows(file)
-        return self._fetch(np.full(len(numbers), file, np.int64), numbers, rows[numbers])
-
-    def _fetch(self, files: Array, numbers: Array, rows: Array) -> Loaded:
         wanted = np.empty((len(numbers), 2 + rows.shape[1]), np.int64)
-        wanted[:, 0], wanted[:, 1], wanted[:, 2:] = files, numbers, rows
+        wanted[:, 0], wanted[:, 1], wanted[:, 2:] = file, numbers, rows[numbers]
+        return self._fetch(wanted)
+
+    def _fetch(self, wanted: Array) -> Loaded:
         data = (self._open or self._opened()).data
         loaded = self._container.fetch(data, wanted)
         if not loaded[1]:
-            data.watch(files)
+            data.watch(wanted)
         return loaded
 
     def prepare(self) -> None:
         """Do now what the first `fetch` would, so that threads and forks share the result."""
-        self._opened()
-        if self._resident_rows is None:
-            self._stores()
+        self._rows()
+
+    def _rows(self) -> Rows:
+        opened = self._open or self._opened()
+        if opened.rows is None:
+            rows = Rows(self.starts, self._container.index_width)
+            if self._resident_rows is not None:
+                rows.load(self._resident_rows)
+            else:
+                stores = OpenFiles([each.store.pinned() for each in self.files])
+                rows.page_from(stores, len(MAGIC), PACKED_BYTES)
+            opened.rows = rows
+        return opened.rows
 
     @lazy
     def _resident_rows(self) -> Array | None:
@@ -174,11 +184,6 @@ class Index:
     def _opened(self) -> _Open:
         opened = self._open = self._open or _Open(self._locations)
         return opened
-
-    def _stores(self) -> OpenFiles:
-        opened = self._opened()
-        opened.stores = opened.stores or OpenFiles([each.store.pinned() for each in self.files])
-        return opened.stores
 
     def close(self) -> None:
         """Close the files, once the reads that are under way have ended. They reopen on use."""

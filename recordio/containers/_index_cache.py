@@ -47,11 +47,12 @@ def obtain_index(subject: Subject, scan: Scan, *, rebuild: bool = False) -> File
     index = None
     if subject.location.local_path is not None:
         path = os.fsdecode(subject.location.local_path)
+        rules = subject.format.partition(" ")[2]
         if not rebuild:
             index = read_index(LocalFile(path + INDEX_SUFFIX), subject, any_time=True)
         # Reading the data may be what failed. Then it fails again below, and is reported.
         with contextlib.suppress(OSError):
-            index = index or _cached(os.path.realpath(path), subject, scan, rebuild)
+            index = index or _cached(os.path.realpath(path) + rules, subject, scan, rebuild)
     elif subject.location.is_remote:
         index = _of_remote(subject, scan, rebuild)
     index = index or _in_memory(subject, scan)

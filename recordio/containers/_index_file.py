@@ -17,6 +17,7 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
+from recordio.containers._index_rows import sealed
 from recordio.errors import CorruptRecordError, TruncatedFileError
 from recordio.example._dtypes import Array
 from recordio.storage._damage import Damage
@@ -27,7 +28,6 @@ _TRAILER = struct.Struct("<II")
 # Which records count as intact beside damage. An index made by other rules is made again.
 _SALVAGE = 2
 _UNSEALED = 2**48 - 1
-_ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Subject(NamedTuple):
@@ -63,22 +63,6 @@ class FileIndex(NamedTuple):
         return rows
 
 
-def _sealed(rows: Array, numbers: Array) -> Array:
-    sealed = rows.astype("<u8")
-    seal = numbers.astype(np.uint64) * _ODD
-    for column in sealed.T:
-        seal = (seal ^ (seal >> np.uint64(32)) ^ column) * _ODD
-    sealed[:, -1] |= seal & ~np.uint64(_UNSEALED)
-    return sealed.view("<i8")
-
-
-def unsealed(stored: Array, numbers: Array) -> tuple[Array, Array]:
-    """The rows that were read for these records, and whether each is as it was written."""
-    rows = stored.copy()
-    rows[:, -1] &= _UNSEALED
-    return rows, _sealed(rows, numbers)[:, -1] == stored[:, -1]
-
-
 def write_index(
     output: IO[bytes], subject: Subject, scan: Iterable[Array | Damage]
 ) -> dict[str, Any]:
@@ -95,7 +79,7 @@ def write_index(
             damage.append([error.record, error.offset, item.size, truncated, error.reason])
             continue
         if subject.width:
-            rows = _sealed(item, np.arange(records, records + len(item))).tobytes()
+            rows = sealed(np.ascontiguousarray(item, np.int64), records)
             rows_crc = zlib.crc32(rows, rows_crc)
             output.write(rows)
         records += len(item)

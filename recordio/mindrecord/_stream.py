@@ -23,7 +23,7 @@ from recordio.storage._location import SeekableLocation
 RUN_BYTES = 1 << 19
 """Small enough for the rows to be in the processor's cache still when they are decoded."""
 
-_ONLY_FILE = np.zeros(1, np.int64)
+_ONLY_FILE = np.zeros((1, 1), np.int64)
 
 
 class _Records(NamedTuple):

@@ -15,6 +15,8 @@ cdef struct Slot:
     int64_t checked_size  # With `modified_ns`, the last state that was found to be harmless.
     int64_t modified_ns
     int fd
+    void* mapping  # Never to be touched: see _mapped.h.
+    int64_t before  # The bytes of the earlier local files.
 
 
 cdef class OpenFiles:
@@ -22,9 +24,14 @@ cdef class OpenFiles:
     cdef Slot* slots
     cdef Py_ssize_t count
     cdef int budget
+    cdef int64_t local_size, mapped_size, swept, sweep_end
 
     cdef int check_range(self, int64_t file, int64_t offset, int64_t size) except -1
     cdef int read(self, Extent* extents, Py_ssize_t count) except -1 nogil
+    cdef int read_each(self, Extent* extents, Py_ssize_t count) except -1 nogil
+    cdef int copy_mapped(self, Extent* extents, Py_ssize_t count) except -1 nogil
+    cdef const uint8_t* mapping_of(self, int64_t file) except? NULL nogil
+    cdef int sweep(self, int64_t size) except -1 nogil
     cdef int borrow(self, int64_t file) except -1 nogil
     cdef void give_back(self, int64_t file, int fd) noexcept nogil
     cdef int read_run(self, Extent* run, bint may_wait) except -1 nogil

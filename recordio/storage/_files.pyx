@@ -5,34 +5,45 @@ from libc.errno cimport errno
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy
+from posix.mman cimport munmap
 from posix.unistd cimport close
 
 from recordio.storage._input cimport raise_os_error
+from recordio.storage._mapped cimport MOST_COPIES, Copies, add_copy, can_copy, copy, map_file
 from recordio.storage._read cimport (
     announce_read,
     atomic_add,
     atomic_load,
     atomic_swap,
+    load_pointer,
     open_for_reading,
     read_at,
     read_if_cached,
     size_and_time,
+    swap_pointer,
 )
 
 import resource
 
 import numpy as np
 
-from recordio.errors import CorruptRecordError, TruncatedFileError
+from recordio._runtime._platform import mappable_bytes, usable_memory
+from recordio.errors import CorruptRecordError
 
 
 cdef enum:
     # A read that will not wait is slower than a plain one, so only some test for a cold cache.
     PROBE_EVERY = 16
     MOST_WATCHED = 16
+    # Fewer or longer extents gain nothing from sharing a system call.
+    MAP_FROM_COUNT = 16
+    MAP_UP_TO_SIZE = 1 << 14
+    # Reading this much in order costs a disk no more than one read at random does.
+    SWEEP_PER_READ = 1 << 16
+    SWEEP_STEP = 1 << 20
 
 
-cdef int held_in_process = 0
+cdef int64_t held_in_process = 0, mapped_in_process = 0
 
 
 cdef inline Py_ssize_t gather_run(
@@ -68,15 +79,23 @@ cdef inline bint is_unchanged(const Slot* slot, int fd) noexcept nogil:
     return size == slot.checked_size and modified_ns == slot.modified_ns
 
 
+cdef inline bint is_whole(const Slot* slot) noexcept nogil:
+    cdef int64_t size = 0, modified_ns = 0
+    return size_and_time(slot.fd, &size, &modified_ns) == 0 and size >= slot.size
+
+
 cdef class OpenFiles:
     """One version of each file; a local one is a `FileVersion`. Thread- and fork-safe.
 
     The first files that are read stay open, up to a quarter of the process's limit over all
     instances. The others are opened for each read. Under random access no eviction policy
     would do better, and this one needs no lock.
+
+    `at_random` says that much of the files will be read, in no order. If they are small, they are
+    then mapped, and if they fit in memory, a cold cache is filled by reading them in order too.
     """
 
-    def __cinit__(self, locations):
+    def __cinit__(self, locations, bint at_random=False):
         self.locations = list(locations)
         self.slots = <Slot*>malloc((len(self.locations) + 1) * sizeof(Slot))
         if self.slots == NULL:
@@ -85,14 +104,25 @@ cdef class OpenFiles:
         for location in self.locations:
             local_path, stamp = location.local_path, location.stamp()
             path = NULL if local_path is None else PyBytes_AS_STRING(<bytes?>local_path)
-            self.slots[self.count] = Slot(path, stamp.size, stamp.size, stamp.modified_ns, -1)
+            self.slots[self.count] = Slot(
+                path, stamp.size, stamp.size, stamp.modified_ns, -1, NULL, self.local_size
+            )
+            self.local_size += 0 if path == NULL else stamp.size
             self.count += 1
         limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
         self.budget = limit // 4 if 0 <= limit < 1 << 16 else 1 << 14
+        if at_random and self.local_size <= usable_memory() // 2:
+            self.sweep_end = self.local_size
+            if self.local_size <= mappable_bytes() - mapped_in_process and can_copy():
+                self.mapped_size = self.local_size
+                atomic_add(&mapped_in_process, self.mapped_size)
 
     def __dealloc__(self):
         cdef Py_ssize_t i
+        atomic_add(&mapped_in_process, -self.mapped_size)
         for i in range(self.count):
+            if self.slots[i].mapping != NULL:
+                munmap(self.slots[i].mapping, self.slots[i].size)
             if self.slots[i].fd >= 0:
                 close(self.slots[i].fd)
                 atomic_add(&held_in_process, -1)
@@ -110,10 +140,75 @@ cdef class OpenFiles:
         return 0
 
     cdef int read(self, Extent* extents, Py_ssize_t count) except -1 nogil:
-        """Fill the extents. Neighbours in both the file and memory share one system call.
+        """Fill the extents. The caller has passed each through `check_range`."""
+        cdef Py_ssize_t done = 0, step
+        while self.mapped_size and count >= MAP_FROM_COUNT and done < count:
+            step = min(count - done, <Py_ssize_t>MOST_COPIES)
+            if not self.copy_mapped(extents + done, step):
+                break
+            done += step
+        return self.read_each(extents + done, count - done)
 
-        The caller has passed each through `check_range`.
-        """
+    cdef int copy_mapped(self, Extent* extents, Py_ssize_t count) except -1 nogil:
+        """Return False for whatever is unusual, which `read_each` then deals with."""
+        cdef Copies copies
+        cdef Extent* extent
+        cdef Extent run
+        cdef Py_ssize_t i
+        cdef int64_t whole = -1
+        if gather_run(extents, 0, count, &run) == count:
+            return False
+        copies.froms = copies.intos = copies.size = 0
+        for i in range(count):
+            extent = &extents[i]
+            start = self.mapping_of(extent.file)
+            if start == NULL or extent.offset + <int64_t>extent.size > self.slots[extent.file].size:
+                return False
+            add_copy(&copies, start + extent.offset, extent.into, extent.size)
+            extent.got = extent.size
+        if copies.size > count * MAP_UP_TO_SIZE:
+            return False
+        if atomic_add(&self.swept, 0) < self.sweep_end and not self.read_run(extents, False):
+            return False  # The cache is cold, and a mapping would wait for each page in turn.
+        if not copy(&copies):
+            return False
+        for i in range(count):  # Where a file was cut, the rest of its last page reads as zeros.
+            extent = &extents[i]
+            if extent.size and extent.into[extent.size - 1] == 0 and extent.file != whole:
+                whole = extent.file
+                if not is_whole(&self.slots[whole]):
+                    return False
+        return True
+
+    cdef const uint8_t* mapping_of(self, int64_t file) except? NULL nogil:
+        cdef Slot* slot = &self.slots[file]
+        cdef void* start = load_pointer(&slot.mapping)
+        if start == NULL and slot.path != NULL:
+            self.give_back(file, self.borrow(file))
+            if atomic_load(&slot.fd) >= 0:
+                start = <void*>map_file(slot.fd, slot.size)
+            if start != NULL and not swap_pointer(&slot.mapping, NULL, start):
+                munmap(start, slot.size)
+                start = load_pointer(&slot.mapping)
+        return <const uint8_t*>start
+
+    cdef int sweep(self, int64_t size) except -1 nogil:
+        """Bring the next part of the files into the page cache. It goes over them once."""
+        cdef int64_t stop = atomic_add(&self.swept, size), at = stop - size, step
+        cdef Py_ssize_t file = 0
+        cdef int fd
+        while at < min(stop, self.sweep_end):
+            while file + 1 < self.count and self.slots[file + 1].before <= at:
+                file += 1
+            step = min(stop, at + SWEEP_STEP, self.slots[file].before + self.slots[file].size) - at
+            fd = self.borrow(file)
+            announce_read(fd, step, at - self.slots[file].before)
+            self.give_back(file, fd)
+            at += step
+        return 0
+
+    cdef int read_each(self, Extent* extents, Py_ssize_t count) except -1 nogil:
+        """Neighbours in both the file and memory share one system call."""
         cdef Py_ssize_t first = 0, runs = 0, stop
         cdef Extent run
         cdef bint announced = False, all_local = True
@@ -124,6 +219,8 @@ cdef class OpenFiles:
             if not self.read_run(&run, announced or stop == count or runs % PROBE_EVERY != 1):
                 # The cache is cold. Asking for all the rest now keeps the disk's queue full.
                 self.announce(extents + first, count - first)
+                if count >= MAP_FROM_COUNT:
+                    self.sweep(SWEEP_PER_READ * (count - first))
                 announced = True
                 continue
             share_out(run.got, extents, first, stop)
@@ -192,14 +289,14 @@ cdef class OpenFiles:
         self.slots[file].checked_size, self.slots[file].modified_ns = size, modified_ns
         return 0
 
-    def watch(self, const int64_t[::1] files):
-        """Raise if one of the first of these files was written over since it was opened."""
+    def watch(self, const int64_t[:, ::1] wanted):
+        """Raise if one of the first files that these rows start with was written over."""
         cdef uint64_t seen = 0, bit
         cdef int fd, watched = 0
         cdef int64_t file
         cdef Py_ssize_t i
-        for i in range(files.shape[0]):
-            file = files[i]
+        for i in range(wanted.shape[0]):
+            file = wanted[i, 0]
             bit = <uint64_t>1 << (file & 63)
             if seen & bit or not 0 <= file < self.count:
                 continue
@@ -210,29 +307,6 @@ cdef class OpenFiles:
             watched += 1
             if watched == MOST_WATCHED:
                 break
-
-    def gather(self, const int64_t[::1] files, const int64_t[::1] offsets, size_t size):
-        """Read `size` bytes at each file and offset, into the rows of a uint8 array."""
-        cdef Py_ssize_t count = min(files.shape[0], offsets.shape[0]), i
-        rows = np.empty((count, size), np.uint8)
-        cdef uint8_t[:, ::1] view = rows
-        cdef Extent* extents = <Extent*>malloc((count + 1) * sizeof(Extent))
-        if extents == NULL:
-            raise MemoryError
-        try:
-            for i in range(count):
-                self.check_range(files[i], offsets[i], size)
-                extents[i] = Extent(files[i], offsets[i], size, &view[i, 0], 0)
-            with nogil:
-                self.read(extents, count)
-            for i in range(count):
-                if extents[i].got < size:
-                    raise TruncatedFileError(
-                        "the file shrank while it was read", self.locations[files[i]].name
-                    )
-        finally:
-            free(extents)
-        return rows
 
 
 cdef int read_objects(OpenFiles files, Extent* extents, Py_ssize_t count) except -1:

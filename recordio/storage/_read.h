@@ -61,8 +61,8 @@ static inline int rio_size_and_time(int fd, int64_t *size, int64_t *modified_ns)
     return 0;
 }
 
-#define rio_load_int(at) __atomic_load_n(at, __ATOMIC_ACQUIRE)
-#define rio_add_int(at, amount) __atomic_add_fetch(at, amount, __ATOMIC_RELAXED)
-#define rio_swap_int(at, expected, value) __sync_bool_compare_and_swap(at, expected, value)
+#define rio_load(at) __atomic_load_n(at, __ATOMIC_ACQUIRE)
+#define rio_add(at, amount) __atomic_add_fetch(at, amount, __ATOMIC_RELAXED)
+#define rio_swap(at, expected, value) __sync_bool_compare_and_swap(at, expected, value)
 
 #endif

@@ -1,14 +1,22 @@
+import io
+import itertools
 import os
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import recordio as rio
 from recordio.containers import _index
+from recordio.containers._index_rows import Rows, sealed
+from recordio.storage._files import OpenFiles
+from recordio.storage._location import SeekableObject
 from recordio.tfrecord._format import TFRecordFiles
 from tests.support.framing import framed
-from tests.support.numbered import ID, example, write_numbered
+from tests.support.numbered import ID, POSITIONAL, example, write_numbered
 from tests.support.resources import start_script
 
 
@@ -118,6 +126,37 @@ def test_an_index_row_that_points_at_another_sound_record_is_noticed(tmp_path, c
     stored.write_bytes(data)
     with pytest.raises(rio.CorruptRecordError, match=f"index is damaged; delete.*{stored.name}"):
         rio.Dataset(path, bytes).record(0)
+
+
+@pytest.mark.parametrize("kind", POSITIONAL)
+@pytest.mark.parametrize("packed", [0, 100, 1 << 20])
+def test_a_large_index_gives_the_same_rows_as_it_fills(tmp_path, monkeypatch, kind, packed):
+    monkeypatch.setattr(_index, "RESIDENT_BYTES", 0)
+    monkeypatch.setattr(_index, "PACKED_BYTES", packed)
+    dataset = rio.Dataset(write_numbered(tmp_path, [63, 1, 64, 65, 700], kind), ["id"])
+    for count in (1, 7, 2000, 2000):
+        numbers = np.random.default_rng(count).integers(893, size=count)
+        assert dataset[numbers]["id"].tolist() == numbers.tolist()
+
+
+@given(st.data(), st.sampled_from([2, 4]), st.lists(st.integers(0, 150), min_size=1, max_size=4))
+def test_rows_are_kept_packed_and_exact(data, width, counts):
+    rng = np.random.default_rng(data.draw(st.integers(0, 2**32)))
+    bits = data.draw(st.lists(st.integers(0, 48), min_size=width, max_size=width))
+    table = rng.integers(2 ** np.array(bits), size=(sum(counts), width))
+    if data.draw(st.booleans()):
+        table.sort(axis=0)
+    starts = np.cumsum([0, *counts])
+    stores = [io.BytesIO(sealed(table[a:b], 0)) for a, b in itertools.pairwise(starts)]
+    rows = Rows(starts, width)
+    rows.page_from(OpenFiles([SeekableObject(each, "index", 0) for each in stores]), 0, 1 << 20)
+    numbers = rng.permutation(len(table))
+    for _ in range(2):
+        found, damaged = rows.find(numbers)
+        assert damaged == -1 and np.array_equal(found[:, 2:], table[numbers])
+        assert np.array_equal(starts[found[:, 0]] + found[:, 1], numbers)
+        for store in stores:  # The second round must not need them.
+            store.truncate(0)
 
 
 def test_a_wrong_compression_is_refused_with_a_cached_index_too(tmp_path, cache):
