@@ -18,6 +18,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import Any, Generic, TypeVar
 
 from recordio._runtime._cancel import cancel_on, check_cancelled
+from recordio._runtime._chores import Chores
 from recordio.errors import WorkerError
 
 Task = TypeVar("Task")
@@ -74,7 +75,7 @@ class Threads(Generic[Task, Result]):
     """One thread for each runner, which `map` starts. The owner must call `close`.
 
     The threads take turns to make a task, and each runs the one that it made, so that bytes which
-    it has just read are still in its core's cache.
+    it has just read are still in its core's cache. Before their turn they do its `Chores`.
     """
 
     def __init__(
@@ -83,6 +84,7 @@ class Threads(Generic[Task, Result]):
         self.pid = os.getpid()
         self._runners, self._name = runners, name
         self._turn = threading.Lock()
+        self._chores = Chores(len(runners))
         self._stop = threading.Event()
         self._ended = False
         self._waiting: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
@@ -121,17 +123,22 @@ class Threads(Generic[Task, Result]):
             pass
 
     def _run_one(self, runner: Callable[[Task], Result]) -> bool:
-        with self._turn:
+        while self._chores.offers and not self._ended and self._chores.do_one(is_idle=False):
+            pass
+        self._chores.acquire(self._turn)
+        try:
             job = None if self._ended else self._waiting.get()
             if job is None or job not in self._unanswered:
                 self._ended = True
                 return False
             try:
-                task = job.make()
+                task = self._chores.lend_to(job.make)
             except BaseException as error:
                 self._ended = True
                 self._answer(job, error)
                 return False
+        finally:
+            self._turn.release()
         try:
             self._answer(job, [runner(task)])
         except StopIteration as error:  # It must not pass for the end of the tasks.

@@ -19,8 +19,10 @@ from recordio.loading.order._settings import DEFAULT_SHUFFLE_BUFFER, OrderSettin
 from recordio.loading.workers._running import Resources, Runner
 from recordio.loading.workers._worker import Transform, Worker
 from recordio.sources._feed import Feed
+from recordio.sources._source import RecordSource
 from recordio.storage._damage import DamageLog, warn_user
 
+_DEFAULT_BUFFER_BYTES = 2**31
 _BY_ITER = "another iter(loader); look at a batch with peek(), or give each loop its own Loader"
 
 
@@ -54,7 +56,7 @@ class Cursor:
         self._pass: weakref.ref[Pass] | None = None
         self._runners: weakref.WeakSet[Runner] = weakref.WeakSet()
 
-    def place(self, rank: int, world_size: int, sharers: int, in_worker: bool) -> None:
+    def place(self, rank: int, world_size: int, cores: int, in_worker: bool) -> None:
         """Say whose share the next pass reads, and where it runs: see `Resources`."""
         before = self.settings.world_size
         if world_size != before and self.position.step and not self.position.started:
@@ -62,12 +64,18 @@ class Cursor:
                 f"the state was loaded with world_size={before}, not {world_size}"
             )
         self.settings = self.settings._replace(rank=rank, world_size=world_size).checked()
-        self._resources = self._resources._replace(sharers=sharers, in_worker=in_worker)
+        self._resources = self._resources._replace(cores=cores, in_worker=in_worker)
 
     def prepare(self) -> None:
         """Do now what each copy in another process would do again in each epoch."""
         if not self.feed.source.is_live:
             self.feed.prepare(self.settings.shuffle and not self.settings.shuffle_buffer)
+
+    def mostly_inflates(self) -> bool:
+        """Whether processes that divide the steps would each repeat most of the work."""
+        source = self.feed.source
+        is_compressed = isinstance(source, RecordSource) and source.is_compressed
+        return is_compressed and self._transform is None and not self.feed.runs_python
 
     def _refresh(self, asks_stores: bool = True) -> None:
         self.feed = self.feed.current(asks_stores=asks_stores)
@@ -76,6 +84,7 @@ class Cursor:
         settings = self.settings
         if settings.shuffle and not settings.shuffle_buffer and not self.feed.source.is_positional:
             self.settings = settings._replace(shuffle_buffer=DEFAULT_SHUFFLE_BUFFER)
+            self._resources = self._resources._replace(buffer_bytes=_DEFAULT_BUFFER_BYTES)
             warn_user(
                 "compressed files and pipes cannot be read by position, so they are shuffled"
                 f" through a buffer of {DEFAULT_SHUFFLE_BUFFER:,} records; pass shuffle_buffer to"

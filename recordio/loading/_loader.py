@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from recordio._runtime._arguments import checked_int
+from recordio.containers._container import MAX_RECORD_SIZE
 from recordio.errors import Skipped
 from recordio.example._decoding import Features
 from recordio.loading._cursor import Cursor
@@ -46,6 +47,8 @@ class Loader:
         compression: "auto" to detect it from each file's content, None, "gzip" or "zlib".
         on_corrupt: "raise", or "skip" to leave out damaged frames, malformed payloads and
             undecodable images, warn, and list them in `skipped`.
+        max_record_size: A longer record of a TFRecord file counts as damage, and nothing is
+            allocated for it.
 
     Raises:
         CorruptRecordError: While iterating, for a damaged file.
@@ -70,6 +73,7 @@ class Loader:
         processes: int = 0,
         compression: str | None = "auto",
         on_corrupt: str = "raise",
+        max_record_size: int = MAX_RECORD_SIZE,
     ) -> None:
         settings = OrderSettings(
             batch_size, shuffle, seed, shuffle_buffer, last_batch, rank, world_size
@@ -78,7 +82,7 @@ class Loader:
         if transform is not None and not callable(transform):
             raise TypeError(f"transform must be callable, found {transform!r}")
         log = DamageLog(on_corrupt)
-        feed = feed_of(paths, features, compression, log)
+        feed = feed_of(paths, features, compression, log, max_record_size)
         self._cursor = Cursor(feed, settings, resources, transform, log)
 
     @property

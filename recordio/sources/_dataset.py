@@ -9,6 +9,7 @@ from typing import Any, overload
 
 import numpy as np
 
+from recordio.containers._container import MAX_RECORD_SIZE
 from recordio.errors import NotSeekableError, Skipped
 from recordio.example._batch import Batch
 from recordio.example._decoding import Features
@@ -38,6 +39,8 @@ class Dataset:
             indexed.
         on_corrupt: "raise", or "skip" to leave out what is damaged, warn, and list it in
             `skipped`. A malformed payload keeps its number: batches lack it, and `ds[i]` raises.
+        max_record_size: A longer record of a TFRecord file counts as damage, and nothing is
+            allocated for it.
     """
 
     def __init__(
@@ -47,9 +50,10 @@ class Dataset:
         *,
         compression: str | None = "auto",
         on_corrupt: str = "raise",
+        max_record_size: int = MAX_RECORD_SIZE,
     ) -> None:
         self._log = DamageLog(on_corrupt)
-        self._feed = RecordFeed.open(paths, features, compression, self._log.skips)
+        self._feed = RecordFeed.open(paths, features, compression, self._log.skips, max_record_size)
         self._length: int | None = None
 
     @classmethod
@@ -197,8 +201,12 @@ class Dataset:
         return f"<recordio.{type(self).__name__} of {first.name!r}{more}>"
 
 
-def feed_of(data: Any, features: Features, compression: str | None, log: DamageLog) -> Feed:
+def feed_of(
+    data: Any, features: Features, compression: str | None, log: DamageLog, max_record_size: int
+) -> Feed:
     """For whatever a loader is given. A `Dataset` that skips damage makes `log` do so too."""
+    if max_record_size != MAX_RECORD_SIZE and is_indexable_source(data):
+        raise ValueError("max_record_size is for files; give it to the Dataset that opens them")
     if isinstance(data, Dataset) and type(data).__getitem__ is Dataset.__getitem__:
         log.skips |= data._log.skips
         feed = data._feed
@@ -210,7 +218,7 @@ def feed_of(data: Any, features: Features, compression: str | None, log: DamageL
         return feed
     if is_indexable_source(data):
         return ObjectFeed(data, features)
-    return RecordFeed.open(data, features, compression, log.skips)
+    return RecordFeed.open(data, features, compression, log.skips, max_record_size)
 
 
 def _has_rows(value: Any) -> bool:

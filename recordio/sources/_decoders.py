@@ -21,13 +21,16 @@ def decoder_of(
     salvage: bool = False,
     max_bytes: int | None = SAMPLE_BYTES,
     on_damage: OnDamage | None = None,
+    in_haste: bool = False,
 ) -> Decoder:
-    """Examples that have no specs are decoded by a sample of `max_bytes`."""
+    """Examples that have no specs are decoded by a sample of `max_bytes`. See `Sampler.sample`."""
     if not files.container.holds_examples:
         with contextlib.closing(files.sampler.first_blocks()) as first_blocks:
             return files.container.decoder(features, first_blocks)
     if features is None or isinstance(features, (list, tuple)):
-        return _by_sample(files, features, salvage, max_bytes, on_damage)
+        return _by_sample(
+            files, features, salvage, max_bytes, on_damage, in_haste and files.is_live
+        )
     if features is bytes:
         return PAYLOAD_DECODER
     if not isinstance(features, Mapping):
@@ -44,6 +47,7 @@ def _by_sample(
     salvage: bool,
     max_bytes: int | None,
     on_damage: OnDamage | None,
+    in_haste: bool,
 ) -> Decoder:
     """Without `on_damage`, damage waits for the pass, which first delivers what precedes it."""
     from recordio.example.infer._infer import inferred_decoder, stranger_error
@@ -53,11 +57,13 @@ def _by_sample(
         raise SchemaError("expected at least one feature, found none")
     survey, names = Survey(keys or ()), [location.name for location in files.locations]
     met: list[Damage] = []
-    for block in scan(files.sampler.sample(max_bytes, salvage), on_damage or met.append):
+    for block in scan(files.sampler.sample(max_bytes, salvage, in_haste), on_damage or met.append):
         survey.add(block)
-    if met and not salvage:
+    if in_haste or (met and not salvage):
         seen = {feature.key for feature in survey.features()}
-        if not seen or not seen.issuperset(keys or ()):  # They may lie behind the damage.
+        if not seen or not seen.issuperset(keys or ()):  # They may lie further on.
+            if in_haste:
+                return _by_sample(files, keys, salvage, max_bytes, on_damage, in_haste=False)
             raise met[0].error
     decoder = inferred_decoder(survey, keys, names)
     if survey.others and on_damage is not None:

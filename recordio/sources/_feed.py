@@ -70,9 +70,14 @@ class RecordFeed(Feed):
 
     @classmethod
     def open(
-        cls, paths: Paths, wanted: Features, compression: str | None, skips: bool
+        cls,
+        paths: Paths,
+        wanted: Features,
+        compression: str | None,
+        skips: bool,
+        max_record_size: int,
     ) -> RecordFeed:
-        feed = cls(open_files(paths, compression, skips), wanted, skips)
+        feed = cls(open_files(paths, compression, skips, max_record_size), wanted, skips)
         if not (feed.source.is_live or wanted is None or isinstance(wanted, (list, tuple))):
             feed.prepare(False)  # Bad specs are refused where they are given.
         return feed
@@ -85,7 +90,7 @@ class RecordFeed(Feed):
     def decoder(self) -> Decoder:
         if self._description:
             return self._description[0]
-        return decoder_of(self.source.files, self.wanted, self.salvages)
+        return decoder_of(self.source.files, self.wanted, self.salvages, in_haste=True)
 
     @property
     def features(self) -> Any:

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from recordio._runtime._arguments import checked_int
 from recordio._runtime._digest import hex_digest
 from recordio._runtime._lazy import lazy
-from recordio.containers._container import Container
+from recordio.containers._container import MAX_RECORD_SIZE, Container
 from recordio.containers._index import Index
 from recordio.containers._promises import BrokenPromise, broken_promises
 from recordio.containers._scan import Item, Loaded, between, blocks
@@ -27,10 +28,12 @@ from recordio.storage._paths import Paths, current_versions
 _SEEK_BYTES = 1 << 19
 
 
-def open_files(paths: Paths, compression: str | None, salvage: bool) -> Files:
+def open_files(
+    paths: Paths, compression: str | None, salvage: bool, max_record_size: int = MAX_RECORD_SIZE
+) -> Files:
     """Resolve `paths`, and refuse now what a folder or glob should not have brought in."""
     chosen, locations = compression_named(compression), find_files(paths)
-    files = Files(locations, chosen)
+    files = Files(locations, chosen, None, checked_int(max_record_size, "max_record_size", 0))
     if not files.is_live and any(each.listed for each in locations):  # A pipe may have no writer.
         check = files.container.check
         for_each_file(lambda at: check(at, salvage) if locations[at].listed else None, locations)
@@ -45,12 +48,14 @@ class Files(RecordSource):
         locations: Sequence[Location],
         compression: Compression = "auto",
         format: type[Container] | None = None,
+        max_record_size: int = MAX_RECORD_SIZE,
     ) -> None:
         self.locations = locations
         self.parts = len(locations)
         self.is_live = not all(isinstance(each, SeekableLocation) for each in locations)
         self._compression = compression
         self._format = format
+        self._max_record_size = max_record_size
         self._index: Index | None = None
 
     @property
@@ -59,7 +64,9 @@ class Files(RecordSource):
 
     @lazy
     def container(self) -> Container:
-        return (self._format or format_of(self.locations))(self.locations, self._compression)
+        container = (self._format or format_of(self.locations))(self.locations, self._compression)
+        container.limit_records(self._max_record_size)
+        return container
 
     @lazy
     def sampler(self) -> Sampler:
@@ -110,13 +117,15 @@ class Files(RecordSource):
             parts = [index.subject.fingerprint for index in self._index.files]
         else:
             parts = for_each_file(lambda at: files[at].fingerprint(files[at].stamp().size), files)
+        if self._max_record_size != MAX_RECORD_SIZE:  # It decides which records count.
+            parts.append(str(self._max_record_size))
         return hex_digest(" ".join(parts).encode(), 32)
 
     def current(self, asks_stores: bool = True) -> Files:
         locations = current_versions(self.locations, asks_stores)
         if locations == self.locations:
             return self
-        return Files(locations, self._compression, self._format)
+        return Files(locations, self._compression, self._format, self._max_record_size)
 
     def fetch(self, numbers: Array) -> Loaded:
         return self.index.fetch(numbers)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import functools
 import math
 import threading
 import time
@@ -14,12 +15,12 @@ from recordio.containers._container import Container
 from recordio.containers._scan import Item, between, blocks, ignore_damage
 from recordio.errors import CorruptRecordError
 from recordio.example.wire._block import Block
-from recordio.storage._damage import Damage, warn_user
+from recordio.storage._damage import Damage
 from recordio.storage._location import Pipe
 
 # With more files than this, a share of each would be smaller than one read.
 _MOST_SHARES = 128
-_SLOW_PIPE_SECONDS = 10.0
+_SLOW_PIPE_SECONDS = 2.0
 
 
 class _Recording:
@@ -76,11 +77,16 @@ class Sampler:
         for file in range(len(self._locations)):
             yield from blocks(self._look(file, True), ignore_damage)
 
-    def sample(self, max_bytes: int | None, salvage: bool) -> Iterator[Block | Damage]:
+    def sample(
+        self, max_bytes: int | None, salvage: bool, in_haste: bool = False
+    ) -> Iterator[Block | Damage]:
         """Yield the first records of files all over the list, and the damage among them.
 
         The record that reaches `max_bytes` is the last, so data of up to that size is read whole.
+        `in_haste` ends it with what a slow pipe has given soon after its first record.
         """
+        deadline = _Deadline(_SLOW_PIPE_SECONDS if in_haste else math.inf)
+        look = functools.partial(self._look, deadline=deadline)
         budget = 2**62 if max_bytes is None else max_bytes
         overhead = self._container.overhead
         least_share = budget // _MOST_SHARES + 1
@@ -89,16 +95,16 @@ class Sampler:
         unfinished: list[_Reading] = []
         while waiting and budget > 0:
             share = max(budget // (len(waiting) + bool(pipes)), min(least_share, budget))
-            reading = _Reading(waiting.popleft(), self._look, salvage, overhead)
+            reading = _Reading(waiting.popleft(), look, salvage, overhead)
             yield from reading.take(share)
             budget -= reading.spent
             unfinished += [] if reading.is_finished else [reading]
         # Pipes take no turns: a later one may only be written once the earlier ones were read.
         for reading in [
-            *(_Reading(file, self._look, salvage, overhead) for file in pipes),
+            *(_Reading(file, look, salvage, overhead) for file in pipes),
             *unfinished,
         ]:
-            if budget > 0:
+            if budget > 0 and not (deadline.has_passed and reading.file in pipes):
                 yield from reading.take(budget)
                 budget -= reading.spent
 
@@ -110,22 +116,33 @@ class Sampler:
         places = sorted(range(1, len(files) - 1), key=lambda place: f"{place:064b}"[::-1])
         return [files[0], files[-1], *(files[place] for place in places)]
 
-    def _look(self, file: int, salvage: bool) -> Iterator[Item]:
-        if not isinstance(self._locations[file], Pipe):
+    def _look(self, file: int, salvage: bool, deadline: _Deadline | None = None) -> Iterator[Item]:
+        if not isinstance(pipe := self._locations[file], Pipe):
             yield from self.stream(file, salvage, False)
             return
         with self._lock:
             if file not in self._recordings:
                 self._recordings[file] = _Recording(self.stream(file, salvage, False), salvage)
-            due = time.monotonic() + _SLOW_PIPE_SECONDS
             for item in self._recordings[file].look():
-                if time.monotonic() > due:
-                    due = math.inf
-                    warn_user(
-                        f"still waiting for {self._locations[file].name!r} to fill the sample that"
-                        " its schema is inferred from; pass specs as features to start at once"
-                    )
                 yield item
+                if deadline and not isinstance(item, Damage) and deadline.passes(pipe):
+                    return
+
+
+class _Deadline:
+    """Runs from the first record that comes through a pipe."""
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self._due: float | None = None
+        self.has_passed = False
+
+    def passes(self, pipe: Pipe) -> bool:
+        """Wait until the pipe has more, or the time is up."""
+        self._due = self._due or time.monotonic() + self._seconds
+        left = self._due - time.monotonic()
+        self.has_passed = left <= 0 or (left < math.inf and pipe.stays_silent(left))
+        return self.has_passed
 
 
 class _Reading:
@@ -134,7 +151,7 @@ class _Reading:
     def __init__(
         self, file: int, look: Callable[[int, bool], Iterator[Item]], salvage: bool, overhead: int
     ) -> None:
-        self._file = file
+        self.file = file
         self._look = look
         self._salvage = salvage
         self._overhead = overhead
@@ -147,7 +164,7 @@ class _Reading:
         self.spent = 0
         passed = self._taken
         try:
-            for item in between(self._look(self._file, self._salvage), passed, None):
+            for item in between(self._look(self.file, self._salvage), passed, None):
                 if isinstance(item, Damage):
                     if (item.error.record or 0) >= passed:
                         yield item

@@ -74,6 +74,11 @@ class RecordSource(Source):
     def is_positional(self) -> bool:
         return self.files.first_unseekable is None
 
+    @property
+    def is_compressed(self) -> bool:
+        """Whether reading a part is mostly inflating. The first part stands for all."""
+        return not (self.is_live or self.files.container.is_positional(0))
+
     def mean_size(self) -> int:
         return self.files.index.mean_size
 

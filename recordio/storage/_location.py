@@ -207,7 +207,12 @@ class Pipe(Location):
 
     def __init__(self, source: Any, name: str) -> None:
         self.name = name
-        self._input: ChunkInput | None = ChunkInput(_pipe_chunks(source))
+        self._descriptors: list[int] = []  # One, once it is open, if it has any.
+        self._input: ChunkInput | None = ChunkInput(_pipe_chunks(source, self._descriptors))
+
+    def stays_silent(self, seconds: float) -> bool:
+        """Whether no more bytes come within this time, where that can be told."""
+        return any(not _is_readable(each, seconds) for each in self._descriptors.copy())
 
     @lazy
     def head(self) -> bytes:
@@ -258,30 +263,33 @@ def _can_seek(file: Any) -> bool:
         return False
 
 
-def _pipe_chunks(source: Any) -> Iterator[bytes]:
-    import selectors
-
+def _pipe_chunks(source: Any, descriptors: list[int]) -> Iterator[bytes]:
     if isinstance(source, str):
         with open(source, "rb", buffering=0) as file:
-            yield from _pipe_chunks(file)
+            yield from _pipe_chunks(file, descriptors)
         return
-    descriptor = _plain_descriptor(source)
-    with selectors.SelectSelector() if _is_macos() else selectors.PollSelector() as waiter:
-        if descriptor is not None:
-            waiter.register(descriptor, selectors.EVENT_READ)
+    if (descriptor := _plain_descriptor(source)) is not None:
+        descriptors.append(descriptor)
+    try:
         while (chunk := _read_once(source, _CHUNK_SIZE)) != b"":
             if chunk is not None:
                 yield bytes(chunk)
             elif descriptor is None:
                 raise BlockingIOError("a file object that does not block cannot be read")
             # Waiting here and not in `read` lets a loader stop while the pipe is silent.
-            while descriptor is not None and not waiter.select(0.1):
+            while descriptor is not None and not _is_readable(descriptor, 0.1):
                 check_cancelled()
+    finally:
+        descriptors.clear()
 
 
-def _is_macos() -> bool:
-    """There, `poll` does not work on devices."""
-    return os.uname().sysname == "Darwin"
+def _is_readable(descriptor: int, within_seconds: float) -> bool:
+    import selectors
+
+    is_macos = os.uname().sysname == "Darwin"  # There, `poll` does not work on devices.
+    with selectors.SelectSelector() if is_macos else selectors.PollSelector() as waiter:
+        waiter.register(descriptor, selectors.EVENT_READ)
+        return bool(waiter.select(within_seconds))
 
 
 def location_of_object(file: Any) -> Location:

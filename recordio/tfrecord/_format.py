@@ -14,7 +14,6 @@ from recordio.storage._input import Input
 from recordio.tfrecord._fetch import Unchecked, fetch
 from recordio.tfrecord._scanner import Scanner
 from recordio.tfrecord._stream import (
-    MAX_RECORD_SIZE,
     compression_of,
     find_boundary,
     looks_like_tfrecord,
@@ -55,12 +54,15 @@ class TFRecordFiles(Container):
         return compression_of(location.head) == "none"
 
     def stream(self, file: int, salvage: bool, lazy: bool) -> Iterator[Block | Unchecked | Damage]:
-        return stream_file(self.locations[file], file, self.compression, salvage=salvage, lazy=lazy)
+        location, most = self.locations[file], self.max_record_size
+        return stream_file(
+            location, file, self.compression, salvage=salvage, lazy=lazy, max_record_size=most
+        )
 
     def stream_split(self, file: int, start: int, stop: int, salvage: bool) -> Iterator[Item]:
-        location = self.locations[file]
+        location, most = self.locations[file], self.max_record_size
 
         def scan(source: Input, position: int) -> Scanner:
-            return Scanner(source, location.name, file, MAX_RECORD_SIZE, salvage, False, position)
+            return Scanner(source, location.name, file, most, salvage, False, position)
 
         return stream_split(location, start, stop, find_boundary, scan)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from recordio.containers._container import MAX_RECORD_SIZE
 from recordio.containers._promises import held_to_promises
 from recordio.errors import CorruptRecordError
 from recordio.example.wire._block import Block
@@ -17,8 +18,6 @@ from recordio.storage._location import HEAD_SIZE, Location, SeekableLocation
 from recordio.tfrecord._chains import unbroken_chains
 from recordio.tfrecord._fetch import Unchecked
 from recordio.tfrecord._scanner import Scanner, starts_with_header
-
-MAX_RECORD_SIZE = 2**31
 
 _REACH = 1 << 20
 """How far a chain of headers must hold. A payload with more of framed records can mislead."""

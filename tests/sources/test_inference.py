@@ -1,8 +1,11 @@
 import contextlib
+import functools
 import io
+import os
 import pickle
 import subprocess
 import tempfile
+import threading
 
 import numpy as np
 import pytest
@@ -58,7 +61,7 @@ def write(tmp_path):
 def small_sample(monkeypatch):
     """Loaders look at 1,000 bytes, so that a short file outlasts the sample."""
     monkeypatch.setattr(
-        _feed, "decoder_of", lambda *given: _decoders.decoder_of(*given, max_bytes=1000)
+        _feed, "decoder_of", functools.partial(_decoders.decoder_of, max_bytes=1000)
     )
 
 
@@ -319,8 +322,40 @@ def test_a_skipping_loader_samples_a_strict_data_set_past_damage(own, given):
         list(dataset)
 
 
-def test_the_wait_for_a_slow_pipe_is_explained_once(monkeypatch):
-    monkeypatch.setattr("recordio.sources._sampling._SLOW_PIPE_SECONDS", -1)
-    with piped(framed(numbered(40_000))) as pipe, pytest.warns(match="pass specs") as warned:
-        assert ids(rio.Loader(pipe)) == list(range(40_000))
-    assert len(warned) == 1
+@contextlib.contextmanager
+def open_pipe(monkeypatch):
+    monkeypatch.setattr("recordio.sources._sampling._SLOW_PIPE_SECONDS", 0.05)
+    reading, writing = os.pipe()
+    with open(reading, "rb", 0) as source, open(writing, "wb", 0) as sink:
+        yield source, sink
+
+
+@pytest.mark.parametrize("features", [None, ["id"]])
+def test_a_slow_pipe_gives_batches_while_it_is_open(monkeypatch, features):
+    with open_pipe(monkeypatch) as (source, sink):
+        sink.write(framed(numbered(5)))
+        batches = iter(rio.Loader(source, features, 4))
+        assert next(batches)["id"].tolist() == [0, 1, 2, 3]
+        sink.write(framed(numbered(9)[5:]))
+        sink.close()
+        assert ids(batches) == [4, 5, 6, 7, 8]
+
+
+def test_what_a_slow_pipe_gives_after_its_sample_is_not_dropped(monkeypatch):
+    with open_pipe(monkeypatch) as (source, sink):
+        sink.write(framed(numbered(1)))
+        batches = iter(rio.Loader(source, None, 1))
+        next(batches)
+        sink.write(frame(example(id=ints(1), late=ints(2))))
+        with pytest.raises(rio.ParseError, match="late"):
+            next(batches)
+
+
+def test_a_slow_pipe_is_waited_on_for_a_chosen_key_and_by_infer_schema(monkeypatch):
+    for infer in (rio.infer_schema, lambda pipe: rio.Loader(pipe, ["late"]).features):
+        with open_pipe(monkeypatch) as (source, sink):
+            sink.write(framed(numbered(2)))
+            late = frame(example(id=ints(2), late=ints(2)))
+            (timer := threading.Timer(0.2, lambda: (sink.write(late), sink.close()))).start()  # noqa: B023
+            assert "late" in infer(source)
+            timer.join()

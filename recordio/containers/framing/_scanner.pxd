@@ -3,6 +3,7 @@ from libc.stdint cimport int64_t, uint8_t, uint64_t
 from recordio.example.wire._block cimport Record
 from recordio.example.wire._buffer cimport Buffer, reserve
 from recordio.storage._input cimport FileInput, Input
+from recordio.storage._pieces cimport Pieces
 from recordio.storage._window cimport READ_SIZE, Window
 
 
@@ -21,6 +22,7 @@ cdef enum Doubt:
 cdef class BlockScanner:
     cdef Window window
     cdef readonly FileInput hop_input
+    cdef Pieces pieces
     cdef str name
     cdef int64_t file
     cdef bint salvage, lazy

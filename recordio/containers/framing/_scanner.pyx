@@ -5,10 +5,12 @@ from libc.stdint cimport int64_t, uint8_t, uint64_t
 from recordio.example.wire._block cimport PADDING, Block, Record
 from recordio.example.wire._buffer cimport Buffer, release
 from recordio.storage._input cimport FileInput, Input
+from recordio.storage._pieces cimport Pieces
 from recordio.storage._read cimport read_if_cached
 from recordio.storage._window cimport Window
 
 from recordio._runtime._cancel import check_cancelled
+from recordio._runtime._chores import current_chores
 from recordio.storage._damage import Damage
 
 _DOUBTS = {
@@ -23,6 +25,7 @@ cdef enum:
     HOP_FROM = 1 << 15
     # A file stays open until its last payload is loaded, and one batch may span many small ones.
     HOP_IN_FILES_FROM = 1 << 24
+    SHARE_READING_FROM = 1 << 21
 
 
 cdef class BlockScanner:
@@ -30,7 +33,8 @@ cdef class BlockScanner:
 
     Without `salvage` it ends at the first damage. With `lazy` it hops over long payloads and
     leaves their `data` NULL, so that several threads can share the reading from `hop_input`.
-    `position` is where in the file the input starts.
+    Short records are read ahead by the other threads of a pool, if there is one. `position` is
+    where in the file the input starts.
 
     Attributes:
         bold: Also take frames that are more likely records than part of a torn one's payload.
@@ -53,16 +57,27 @@ cdef class BlockScanner:
         release(&self.found)
 
     def __iter__(self):
-        while self.window is not None and not self.finished:
-            check_cancelled()
-            block, start = next_block(self), 0
-            for row, loss in self.damage:
-                if start < row:
-                    yield block.cut(start, row)
-                start = row
-                yield loss
-            if start < len(block):
-                yield block.cut(start, len(block)) if start else block
+        cdef Input input = None if self.window is None else self.window.input
+        chores = None
+        if self.lazy and isinstance(input, FileInput) and input.remaining() >= SHARE_READING_FROM:
+            chores = current_chores()
+        if chores is not None:
+            self.pieces = Pieces(input, chores.threads)
+            chores.offers.append(self.pieces.read_one)
+        try:
+            while input is not None and not self.finished:
+                check_cancelled()
+                block, start = next_block(self), 0
+                for row, loss in self.damage:
+                    if start < row:
+                        yield block.cut(start, row)
+                    start = row
+                    yield loss
+                if start < len(block):
+                    yield block.cut(start, len(block)) if start else block
+        finally:
+            if chores is not None:
+                chores.offers.remove(self.pieces.read_one)
         if self.refusal is not None:
             raise self.refusal
 
@@ -75,6 +90,7 @@ cdef class BlockScanner:
         return (
             frame_size >= HOP_FROM
             and self.hop_input is not None
+            and (self.pieces is None or not self.pieces.is_wanted)
             and self.window.position + <int64_t>frame_size <= self.hop_input.size
         )
 
@@ -113,6 +129,9 @@ cdef Block next_block(BlockScanner scanner):
     cdef Py_ssize_t i
     scanner.damage = []
     scanner.count = 0
+    cdef int64_t began = scanner.window.position
+    if scanner.pieces is not None and scanner.pieces.is_wanted:
+        scanner.pieces.feed(scanner.window)
     with nogil:
         scanner.scan()
         block.memory.data = scanner.window.detach()
@@ -122,6 +141,9 @@ cdef Block next_block(BlockScanner scanner):
             record = &block.records[i]
             if record.data != NULL:
                 record.data = block.memory.data + <size_t>record.data
+    if scanner.pieces is not None:  # Long records are better hopped over.
+        scanner.pieces.claimed = max(scanner.pieces.claimed, scanner.pieces.input.position)
+        scanner.pieces.is_wanted = scanner.window.position - began < scanner.count * HOP_FROM
     block.count = scanner.count
     block.padding = PADDING
     return block

@@ -12,6 +12,7 @@ from typing import Any
 
 from torch.utils.data import IterableDataset, get_worker_info
 
+from recordio.containers._container import MAX_RECORD_SIZE
 from recordio.errors import LoaderStateError, RecordIOError, Skipped
 from recordio.example._decoding import Features
 from recordio.integrations.torch import _accelerate as accelerate
@@ -43,6 +44,7 @@ class RecordDataset(Loader, IterableDataset):  # type: ignore[misc, type-arg, un
 
     _is_read_ahead = False  # By Accelerate, in a pass that has not reached its end.
     _epoch_before_load = 0
+    _is_solo = False  # The first worker makes all batches of this pass, so that it alone inflates.
 
     def __init__(
         self,
@@ -62,6 +64,7 @@ class RecordDataset(Loader, IterableDataset):  # type: ignore[misc, type-arg, un
         processes: int = 0,
         compression: str | None = "auto",
         on_corrupt: str = "raise",
+        max_record_size: int = MAX_RECORD_SIZE,
     ) -> None:
         super().__init__(
             paths,
@@ -80,6 +83,7 @@ class RecordDataset(Loader, IterableDataset):  # type: ignore[misc, type-arg, un
             processes=processes,
             compression=compression,
             on_corrupt=on_corrupt,
+            max_record_size=max_record_size,
         )
         self._held = cursor_of(self)
         self._given_place = rank, world_size
@@ -114,8 +118,8 @@ class RecordDataset(Loader, IterableDataset):  # type: ignore[misc, type-arg, un
         self._refuse_second_division()
         rank, size = self._job.place(*self._given_place)
         worker = get_worker_info()
-        sharers = self._job.local_ranks * (worker.num_workers if worker else 1)
-        self._held.place(rank, size, sharers, in_worker=worker is not None)
+        cores = self._job.cores // (worker.num_workers if worker and not self._is_solo else 1)
+        self._held.place(rank, size, max(cores, 1), in_worker=worker is not None)
 
     def _refuse_second_division(self) -> None:
         if self._job.world_size > 1:
@@ -129,8 +133,10 @@ class RecordDataset(Loader, IterableDataset):  # type: ignore[misc, type-arg, un
             self._resumed = Position(start.epoch, start.step + worker.id)
 
     def __iter__(self) -> Iterator[Any]:
-        is_plain = is_fetched_plainly(self)
-        return _Batches(self, self._next_pass(), is_plain and get_worker_info() is not None)
+        is_sent = is_fetched_plainly(self) and get_worker_info() is not None
+        if self._resumed is None:  # A pass goes on as it began.
+            self._is_solo = is_sent and self._held.mostly_inflates()
+        return _Batches(self, self._next_pass(), is_sent)
 
     def _next_pass(self, runner: Runner | None = None) -> Pass:
         self._settle()
@@ -151,7 +157,12 @@ class RecordDataset(Loader, IterableDataset):  # type: ignore[misc, type-arg, un
 
     def _pass_from(self, position: Position) -> Pass:
         worker = get_worker_info()
-        return self._held.begin(start=position, stride=worker.num_workers if worker else 1)
+        if worker is None or not self._is_solo:
+            return self._held.begin(start=position, stride=worker.num_workers if worker else 1)
+        current = self._held.begin(start=position)
+        if worker.id:
+            current.close()
+        return current
 
     def repeat(self, epochs: int | None = None) -> Iterator[Any]:
         """Iterate that many epochs, or without end. Worker processes last through all of them."""
@@ -221,7 +232,8 @@ class RecordDataset(Loader, IterableDataset):  # type: ignore[misc, type-arg, un
             self._settle()
         if (worker := get_worker_info()) is not None and (self._passes or self._resumed):
             state = self._held.state_at(self._resumed or self._held.position)
-            return state | {"worker": [worker.id, worker.num_workers]}
+            state["worker"] = [worker.id, worker.num_workers]
+            return state | ({"solo": True} if self._is_solo else {})
         if self._by_workers and worker is None:
             raise LoaderStateError(
                 "a DataLoader's workers read this data set, so it cannot know what was consumed;"
@@ -254,7 +266,7 @@ class RecordDataset(Loader, IterableDataset):  # type: ignore[misc, type-arg, un
                 "the state is that of one worker; load the whole checkpoint into a"
                 " StatefulDataLoader with the same num_workers"
             )
-        self._resumed = self._held.position_in(state)
+        self._resumed, self._is_solo = self._held.position_in(state), bool(state.get("solo"))
 
     def __getstate__(self) -> dict[str, Any]:
         self._catch_up()

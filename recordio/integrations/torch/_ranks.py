@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import torch.distributed
 
+from recordio._runtime._platform import usable_cores
+
 # Where the launcher does not say, ranks are taken to fill machines of this many accelerators.
 _USUAL_LOCAL_RANKS = 8
 
@@ -14,7 +16,7 @@ _USUAL_LOCAL_RANKS = 8
 class Job(NamedTuple):
     rank: int
     world_size: int
-    local_ranks: int
+    cores: int  # This rank's share of its machine.
 
     def place(self, rank: int | None, world_size: int | None) -> tuple[int, int]:
         """Complete the arguments that the user gave."""
@@ -36,7 +38,18 @@ def current_job() -> Job:
         rank, size = _variable("RANK"), _variable("WORLD_SIZE")
         if rank is None or size is None or rank >= size:
             rank, size = 0, 1
-    return Job(rank, size, _variable("LOCAL_WORLD_SIZE") or min(size, _USUAL_LOCAL_RANKS))
+    return Job(rank, size, _cores_of_rank(size))
+
+
+def _cores_of_rank(world_size: int) -> int:
+    if local_ranks := _variable("LOCAL_WORLD_SIZE"):
+        return usable_cores(local_ranks)
+    if _variable("SLURM_NTASKS") == world_size:  # Each rank is one of Slurm's tasks.
+        if granted := _variable("SLURM_CPUS_PER_TASK"):
+            return min(granted, usable_cores())
+        if local_ranks := _variable("SLURM_NTASKS_PER_NODE"):
+            return usable_cores(local_ranks)
+    return usable_cores(min(world_size, _USUAL_LOCAL_RANKS))
 
 
 def _variable(name: str) -> int | None:

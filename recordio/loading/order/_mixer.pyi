@@ -2,11 +2,18 @@ from collections.abc import Iterable, Iterator
 
 from recordio.example.wire._block import Block
 
+def loosened(block: Block) -> Block: ...
 def placeholders(part: int, start: int, stop: int) -> Iterator[Block]: ...
 
 class Mixer:
     def __init__(
-        self, parts: Iterable[Iterator[Block]], capacity: int, seed: int, epoch: int, rank: int
+        self,
+        parts: Iterable[Iterator[Block]],
+        capacity: int,
+        seed: int,
+        epoch: int,
+        rank: int,
+        most_bytes: int | None = None,
     ) -> None: ...
     def __iter__(self) -> Mixer: ...
     def __next__(self) -> Block: ...

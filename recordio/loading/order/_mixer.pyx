@@ -1,6 +1,6 @@
 """The shuffle buffer, for parts that can only be read in order."""
 
-from libc.stdint cimport int64_t, uint8_t, uint64_t
+from libc.stdint cimport SIZE_MAX, int64_t, uint8_t, uint64_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memset
 
@@ -16,18 +16,36 @@ cdef enum:
 
 
 cdef struct Lane:
-    const Record* next
+    Record* next
     const Record* end
     int place  # In `Mixer.parts` and `Mixer.blocks`.
 
 
-cdef class Drawn(Block):
+cdef class Loose(Block):
     """A block in which each payload has an allocation of its own."""
 
     def __dealloc__(self):
         cdef Py_ssize_t i
         for i in range(self.count):
             free(<void*>self.records[i].data)
+
+
+def loosened(Block block not None):
+    """A copy that a `Mixer` takes apart, so that one waiting record keeps no other alive."""
+    if type(block) is Loose:
+        return block
+    cdef Loose loose = Loose.__new__(Loose)
+    loose.records = <Record*>malloc((block.count + 1) * sizeof(Record))
+    with nogil:
+        while loose.records != NULL and loose.count < block.count:
+            loose.records[loose.count] = block.records[loose.count]
+            if not own(&loose.records[loose.count]):
+                break
+            loose.count += 1
+    if loose.records == NULL or loose.count < block.count:
+        raise MemoryError
+    loose.padding = PADDING
+    return loose
 
 
 def placeholders(int64_t part, int64_t start, int64_t stop):
@@ -47,6 +65,7 @@ cdef class Mixer:
 
     Up to 16 parts take turns to add one record to the buffer, and a random one leaves it. The
     order depends on the numbers of records alone, so placeholders can replay it without reading.
+    A buffer whose payloads pass `most_bytes` raises ValueError.
     """
 
     cdef object waiting
@@ -54,10 +73,12 @@ cdef class Mixer:
     cdef Lane lanes[LANES]
     cdef int lane_count, turn
     cdef Buffer slots
-    cdef size_t held, capacity
+    cdef size_t held, capacity, held_bytes, most_bytes
     cdef uint64_t state
 
-    def __cinit__(self, parts, size_t capacity, uint64_t seed, uint64_t epoch, uint64_t rank):
+    def __cinit__(
+        self, parts, size_t capacity, uint64_t seed, uint64_t epoch, uint64_t rank, most_bytes=None
+    ):
         if not 0 < capacity <= <size_t>1 << 32:
             raise ValueError(f"a buffer holds from 1 to 2**32 records, found {capacity}")
         self.waiting = iter(parts)
@@ -67,6 +88,7 @@ cdef class Mixer:
         for i in range(LANES):
             self.lanes[i] = Lane(NULL, NULL, i)
         self.capacity = capacity
+        self.most_bytes = SIZE_MAX if most_bytes is None else most_bytes
         self.state = absorb(first_state(seed, epoch, BUFFER_ORDER), rank)
 
     def __dealloc__(self):
@@ -83,7 +105,7 @@ cdef class Mixer:
         while self.parts[lane.place] is not None:
             for block in self.parts[lane.place]:
                 if block.count:
-                    self.blocks[lane.place] = block
+                    self.blocks[lane.place] = block = loosened(block)
                     lane.next, lane.end = block.records, block.records + block.count
                     return 0
             self.parts[lane.place] = next(self.waiting, None)
@@ -97,28 +119,42 @@ cdef class Mixer:
 
     cdef int fill(self) except -1 nogil:
         cdef Lane* lane
-        cdef Record record
         while self.held < self.capacity and self.lane_count:
             lane = &self.lanes[self.turn]
             if lane.next == lane.end:
                 with gil:
                     self.refill_lane()
                 continue
-            record = lane.next[0]
-            if not reserve(&self.slots, (self.held + 1) * sizeof(Record)) or not own(&record):
+            if not reserve(&self.slots, (self.held + 1) * sizeof(Record)):
                 with gil:
                     raise MemoryError
-            (<Record*>self.slots.data)[self.held] = record
+            if self.held_bytes > self.most_bytes:
+                with gil:
+                    self.refuse()
+            (<Record*>self.slots.data)[self.held] = lane.next[0]
             self.held += 1
+            self.held_bytes += lane.next.size
+            lane.next.data = NULL
             lane.next += 1
             self.turn = self.turn + 1 if self.turn + 1 < self.lane_count else 0
         return 0
+
+    cdef int refuse(self) except -1:
+        size = self.held_bytes // self.held
+        raise ValueError(
+            f"the default shuffle buffer of {self.capacity:,} records would take about"
+            f" {size * self.capacity / 1e9:,.1f} GB, since they have {size:,} bytes each; pass"
+            f" shuffle_buffer={max(10**9 // size, 1)} for about 1 GB, or"
+            f" shuffle_buffer={self.capacity} to keep this order, or decompress the files for a"
+            " full shuffle that needs no buffer"
+        )
 
     cdef inline Record pick(self) noexcept nogil:
         cdef Record* slots = <Record*>self.slots.data
         cdef size_t slot = below(next_word(&self.state), self.held)
         cdef Record record = slots[slot]
         self.held -= 1
+        self.held_bytes -= record.size
         slots[slot] = slots[self.held]
         return record
 
@@ -126,7 +162,7 @@ cdef class Mixer:
         return self
 
     def __next__(self):
-        cdef Drawn block = Drawn.__new__(Drawn)
+        cdef Loose block = Loose.__new__(Loose)
         cdef size_t size = 0
         block.records = <Record*>malloc(MAX_DRAW * sizeof(Record))
         if block.records == NULL:
@@ -174,7 +210,6 @@ cdef class Mixer:
 
 
 cdef inline bint own(Record* record) noexcept nogil:
-    """Copy a payload, so that one waiting record does not keep its whole block alive."""
     if record.data == NULL:
         return True
     cdef uint8_t* copy = <uint8_t*>malloc(record.size + PADDING)

@@ -37,6 +37,7 @@ class Plan:
     Attributes:
         max_steps: The most batches in one task.
         in_process: Whether tasks stay here, so that reading may be left to their runner.
+        buffer_bytes: The most that the shuffle buffer may take.
     """
 
     feed: Feed
@@ -47,6 +48,7 @@ class Plan:
     stride: int
     max_steps: int
     in_process: bool
+    buffer_bytes: int | None = None
 
     @lazy
     def is_counted(self) -> bool:
@@ -77,7 +79,7 @@ class Plan:
     @lazy
     def _streams(self) -> Streams:
         assert isinstance(self.feed.source, RecordSource)
-        return Streams(self.feed.source, self.settings, self.skips)
+        return Streams(self.feed.source, self.settings, self.skips, self.buffer_bytes)
 
     def _steps_per_task(self, mean_size: int) -> int:
         row_size = max(mean_size, self.feed.row_bytes) + _RECORD_COST

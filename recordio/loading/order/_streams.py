@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from recordio._runtime._cancel import check_cancelled
-from recordio.containers._scan import OnDamage, Records, scan
+from recordio.containers._scan import Item, OnDamage, Records, blocks, scan
 from recordio.example.wire._block import Block
-from recordio.loading.order._mixer import Mixer, placeholders
+from recordio.loading.order._mixer import Mixer, loosened, placeholders
 from recordio.loading.order._permutation import Permutation
+from recordio.loading.order._read_ahead import DUE_BYTES, ItemT, read_ahead
 from recordio.loading.order._settings import OrderSettings
 from recordio.sources._source import RecordSource
+from recordio.storage._damage import Damage
 
 _REPLAY_STEP = 1 << 20
+# In file order, a later part can only be inflated beside an earlier one as far as memory holds it.
+_ROOM_IN_ORDER = 1 << 25
 
 
 class _Piece(NamedTuple):
@@ -28,33 +32,46 @@ class _Piece(NamedTuple):
 
 
 class Streams:
-    def __init__(self, source: RecordSource, settings: OrderSettings, skips: bool) -> None:
+    """`buffer_bytes` is the most that the shuffle buffer may take."""
+
+    def __init__(
+        self, source: RecordSource, settings: OrderSettings, skips: bool, buffer_bytes: int | None
+    ) -> None:
         self._source = source
         self._settings = settings
         self._skips = skips
+        self._buffer_bytes = buffer_bytes
 
     def everything(self, epoch: int, on_damage: OnDamage, lazy: bool) -> Iterator[Records]:
         """A whole epoch for a single rank. It needs no index, and matches `share`."""
         lazy = lazy and not self._settings.shuffle
-        parts = (
-            scan(self._source.stream(part, self._skips, lazy), on_damage)
-            for part in self._parts(epoch)
-        )
+        parts = (self._stream(part, lazy) for part in self._parts(epoch))
         if not self._settings.shuffle:
-            return itertools.chain.from_iterable(parts)
-        return self._mixer(((records.load()[0] for records in part) for part in parts), epoch)
+            return scan(itertools.chain.from_iterable(self._ahead(parts)), on_damage)
+        ready = self._ahead(map(_for_mixing, part) for part in parts)
+        return self._mixer((blocks(part, on_damage) for part in ready), epoch)
 
     def share(self, epoch: int, share: range, start: int) -> Iterator[Records]:
         """A consecutive range of the epoch's parts, shuffled, without its first `start`."""
         if not self._settings.shuffle:
-            return itertools.chain.from_iterable(
-                map(self._read, self._pieces(epoch, share[start:]))
-            )
+            parts = map(self._read, self._pieces(epoch, share[start:]))
+            return itertools.chain.from_iterable(self._ahead(parts))
         pieces = list(self._pieces(epoch, share))
         needed = self._first_needed(pieces, epoch, start)
-        mixer = self._mixer(map(self._read_from, pieces, needed), epoch)
+        mixer = self._mixer(self._ahead(map(self._read_from, pieces, needed)), epoch)
         _discard(mixer, start)
         return mixer
+
+    def _stream(self, part: int, lazy: bool) -> Iterator[Item]:
+        """Opens nothing until it is read, so that an error comes in its place."""
+        yield from self._source.stream(part, self._skips, lazy)
+
+    def _ahead(self, parts: Iterable[Iterator[ItemT]]) -> Iterable[Iterator[ItemT]]:
+        if self._source.is_live:  # A later pipe may only be written once the earlier were read.
+            return parts
+        if self._settings.shuffle:
+            return read_ahead(parts, DUE_BYTES)
+        return read_ahead(parts, _ROOM_IN_ORDER) if self._source.is_compressed else parts
 
     def _first_needed(self, pieces: list[_Piece], epoch: int, drawn: int) -> list[int]:
         """Replay the order without reading, to see where in each part the undrawn records start."""
@@ -66,7 +83,7 @@ class Streams:
 
     def _read_from(self, piece: _Piece, needed: int) -> Iterator[Block]:
         yield from placeholders(piece.part, piece.start, needed)
-        yield from self._read(piece._replace(start=needed))
+        yield from map(loosened, self._read(piece._replace(start=needed)))
 
     def _read(self, piece: _Piece) -> Iterator[Block]:
         return self._source.stream_range(*piece, self._skips)
@@ -86,10 +103,16 @@ class Streams:
                 yield _Piece(part, start, stop)
             before += count
 
-    def _mixer(self, parts: Iterator[Iterator[Block]], epoch: int) -> Mixer:
+    def _mixer(self, parts: Iterable[Iterator[Block]], epoch: int) -> Mixer:
         settings = self._settings
         assert settings.shuffle_buffer is not None
-        return Mixer(parts, settings.shuffle_buffer, settings.seed, epoch, settings.rank)
+        size, seed = settings.shuffle_buffer, settings.seed
+        return Mixer(parts, size, seed, epoch, settings.rank, self._buffer_bytes)
+
+
+def _for_mixing(item: Item) -> Item:
+    """The copy is made by whoever reads, and not in the buffer's turn."""
+    return item if isinstance(item, Damage) else loosened(item.load()[0])
 
 
 def _discard(mixer: Mixer, count: int) -> None:

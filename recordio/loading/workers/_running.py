@@ -26,15 +26,17 @@ class Resources(NamedTuple):
     """The arguments of a loader that decide its speed and never its results, and where it runs.
 
     Attributes:
-        sharers: The loaders that run side by side on this machine, and divide its cores.
+        cores: This loader's share of the machine, where others run beside it.
         in_worker: Whether this is a framework's worker process, which takes the place of ours.
+        buffer_bytes: The most that a shuffle buffer may take, if the user did not choose its size.
     """
 
     threads: int | None
     prefetch: int | None
     processes: int
-    sharers: int = 1
+    cores: int | None = None
     in_worker: bool = False
+    buffer_bytes: int | None = None
 
     def checked(self) -> Resources:
         return Resources(
@@ -62,7 +64,9 @@ class Runner:
         width = processes or threads
         max_steps, window = self._dimensions(width)
         plan = Plan(
-            feed, worker.settings, worker.skips, epoch, start, stride, max_steps, not processes
+            *(feed, worker.settings, worker.skips, epoch, start, stride, max_steps),
+            in_process=not processes,
+            buffer_bytes=self._resources.buffer_bytes,
         )
         if plan.is_counted:
             yield Outcome([], feed.source.known_damage())
@@ -89,13 +93,13 @@ class Runner:
 
     def _staff(self) -> tuple[int, int, bool]:
         """The threads, the processes, and whether tasks have this process to themselves."""
-        threads, _, processes, sharers, in_worker = self._resources
+        threads, _, processes, cores, in_worker, _ = self._resources
         is_safe = self.worker.feed.thread_safe
         is_users_code = self.worker.transform is not None or not is_safe
         if in_worker and (processes or threads == 0 or (threads is None and is_users_code)):
             return 0, 0, True
         if threads is None:
-            threads = max(1, min(usable_cores() // sharers, _DEFAULT_MAX_THREADS)) if is_safe else 1
+            threads = min(cores or usable_cores(), _DEFAULT_MAX_THREADS) if is_safe else 1
         return threads, processes, False
 
     def _dimensions(self, width: int) -> tuple[int, int]:

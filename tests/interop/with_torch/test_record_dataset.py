@@ -18,7 +18,10 @@ from torch.utils.data import DataLoader
 from torchdata.stateful_dataloader import StatefulDataLoader
 
 import recordio as rio
+from recordio._runtime import _platform
 from recordio.integrations.torch import RecordDataset
+from recordio.integrations.torch._ranks import current_job
+from recordio.tfrecord import _stream
 from tests.support.framing import framed
 from tests.support.numbered import ID, NumberedRows, example, flat, ids, write_numbered
 
@@ -179,6 +182,50 @@ def test_a_resumed_run_can_be_resumed(paths):
         seen += ids(itertools.islice(loader, 1 if not seen else 3))
         state = loader.state_dict()
     assert seen == epochs(paths, 1)[0]
+
+
+@pytest.mark.filterwarnings("ignore:compressed files")
+@pytest.mark.parametrize(
+    ("workers", "persistent", "sets_epoch"), [(2, False, False), (3, True, True)]
+)
+def test_compressed_files_resume_exactly(tmp_path, workers, persistent, sets_epoch):
+    paths = write_numbered(tmp_path, [11, 0, 16], "gzip")
+    test_stateful_loader_resumes_exactly(paths, workers, persistent, sets_epoch)
+    test_a_resumed_run_can_be_resumed(paths)
+
+
+def test_only_one_worker_inflates(tmp_path, monkeypatch):
+    paths = write_numbered(tmp_path, [11, 16], "gzip")
+    dataset, inflated = RecordDataset(paths, ID, 4), _stream.inflated
+    assert len(dataset) == 7
+
+    def logged(source, compression):
+        with open(tmp_path / "log", "a") as log:
+            print(os.getpid(), file=log)
+        return inflated(source, compression)
+
+    monkeypatch.setattr(_stream, "inflated", logged)
+    assert flat(ids(batches_of(dataset, 3, multiprocessing_context="fork"))) == list(range(27))
+    assert len(set((tmp_path / "log").read_text().split()) - {str(os.getpid())}) == 1
+
+
+@pytest.mark.parametrize(
+    ("bound", "variables", "cores"),
+    [
+        (64, {"LOCAL_WORLD_SIZE": "4"}, 16),
+        (8, {"LOCAL_WORLD_SIZE": "8"}, 8),
+        (8, {}, 8),
+        (16, {"SLURM_NTASKS": "16", "SLURM_CPUS_PER_TASK": "16"}, 16),
+        (16, {"SLURM_NTASKS": "16", "SLURM_NTASKS_PER_NODE": "4"}, 16),
+    ],
+)
+def test_a_ranks_cores_are_divided_once(monkeypatch, bound, variables, cores):
+    monkeypatch.setattr(os, "cpu_count", lambda: 64)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(bound))
+    monkeypatch.setattr(_platform, "_quotas", tuple)
+    for name, value in (variables | {"RANK": "1", "WORLD_SIZE": "16"}).items():
+        monkeypatch.setenv(name, value)
+    assert current_job().cores == cores
 
 
 def test_a_checkpoint_of_other_settings_is_refused(paths, monkeypatch):
