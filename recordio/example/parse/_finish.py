@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeVar
@@ -72,9 +73,21 @@ def masked(column: int, parts: Parts) -> Any:
     values, mask = parts[column]
     if type(values) is PackedStrings:
         return with_nulls(values, mask.any(axis=tuple(range(1, mask.ndim))))
-    result = values.view(np.ma.MaskedArray)
-    result._mask = mask  # The constructor takes twice as long, which adds up over many columns.
+    unfinished, attributes = _masked_parts()
+    result = values.view(unfinished)
+    result.__dict__ = {**attributes, "_mask": mask, "_optinfo": {}, "_basedict": {}}
+    result.__class__ = np.ma.MaskedArray
     return result
+
+
+@functools.cache
+def _masked_parts() -> tuple[type, dict[str, Any]]:
+    """A masked array that does not set its attributes, and those that a new one has.
+
+    Setting them takes numpy longer than it takes to parse a column, and holds the GIL.
+    """
+    hook = {"__array_finalize__": np.ndarray.__array_finalize__}
+    return type("Unfinished", (np.ma.MaskedArray,), hook), vars(np.zeros(1).view(np.ma.MaskedArray))
 
 
 def raw(column: int, parts: Parts) -> Array:

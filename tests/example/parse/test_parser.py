@@ -255,3 +255,15 @@ def test_megabytes_of_bytes_arrive_whole_at_every_size_and_alignment():
     records = [encode_example({"image": value}) for value in values]
     assert sum(map(len, values)) > 2**21
     assert list(parse_example(records, {"image": FixedLenFeature((), bytes)})["image"]) == values
+
+
+def test_a_masked_result_is_as_numpy_makes_it():
+    features = dict.fromkeys("ab", OptionalFeature((), "int64"))
+    batch = parse_example([example({"a": [1]}), example({"b": [2]})], features)
+    assert type(batch["a"]) is np.ma.MaskedArray
+    assert vars(batch["a"]).keys() == vars(np.ma.masked_array([1, 0], [False, True])).keys()
+    batch["a"].fill_value = 7
+    batch["a"][0] = np.ma.masked
+    assert batch["a"].filled().tolist() == [7, 7]
+    assert (batch["b"] + 1).tolist() == [None, 3]
+    assert batch["b"].fill_value != 7
