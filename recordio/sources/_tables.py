@@ -15,18 +15,31 @@ from recordio.sources._source import RecordSource
 
 _BATCH_BYTES = 1 << 22
 _RECORD_COST = 64
+_USUAL_WIDTH = 256
+_AMPLE_ROWS = 2048
 
 
-def joined(blocks: Iterable[Block], size: int = _BATCH_BYTES) -> Iterator[Block]:
-    """Join blocks until they have about `size` bytes."""
+def rows_per_table(size: int, row_size: float, width: int) -> float:
+    """The rows that make about `size` bytes, or more of them if there are many columns.
+
+    Each column of each table costs some Python. In tables of one size, that would add up to the
+    square of the width.
+    """
+    rows = size / row_size
+    return max(rows, min(rows * width / _USUAL_WIDTH, _AMPLE_ROWS))
+
+
+def joined(blocks: Iterable[Block], width: int = 1) -> Iterator[Block]:
+    """Join blocks until they are worth making a table of `width` columns."""
     held: list[Block] = []
-    total = 0
+    total = rows = 0
     for block in blocks:
         held.append(block)
         total += block.nbytes + _RECORD_COST * len(block)
-        if total >= size:
+        rows += len(block)
+        if rows and rows >= rows_per_table(_BATCH_BYTES, total / rows, width):
             yield Block.join(held)
-            held, total = [], 0
+            held, total, rows = [], 0, 0
     if total:
         yield Block.join(held)
 

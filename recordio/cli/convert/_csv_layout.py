@@ -19,7 +19,7 @@ from recordio.cli.convert._csv_roles import (
 )
 from recordio.cli.convert._csv_rows import NO_QUOTES, Row, checked_quotes, quoted_cells, split_rows
 from recordio.cli.convert._source import Notes, Options
-from recordio.cli.convert._text import TABLE_CHARACTERS, TextFile, line_error
+from recordio.cli.convert._text import TextFile, fills_table, line_error
 
 _DELIMITERS = ",;\t|"
 _SAMPLE_ROWS = 100
@@ -214,7 +214,8 @@ class CsvFile:
                 cells = [EMPTY_TEXT if quoted and not cell else cell for cell, quoted in pairs]
             lines.append(row.line)
             rows.append(cells if len(cells) == width else self._fitted(row, cells))
-            if (size := size + len(row.text) + _CELL_COST * width) >= TABLE_CHARACTERS:
+            size += len(row.text) + _CELL_COST * width
+            if fills_table(len(rows), size, width):
                 yield lines, rows
                 lines, rows, size = [], [], 0
         if row and self._options.footer_rows is None and not self._is_checked:

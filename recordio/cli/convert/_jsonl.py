@@ -11,7 +11,7 @@ import numpy as np
 from recordio.cli.convert._json_columns import JsonColumn, Misfit, as_json, parse_json
 from recordio.cli.convert._source import Notes, Options, Revised, Source, is_named
 from recordio.cli.convert._table_writer import TextWriter
-from recordio.cli.convert._text import TABLE_CHARACTERS, TextFile, line_error
+from recordio.cli.convert._text import TextFile, fills_table, line_error
 from recordio.cli.output._json_values import json_line
 from recordio.example.encode._table import Table
 from recordio.storage._location import Location
@@ -106,7 +106,8 @@ class JsonSource(Source):
             numbers.append(number)
             records.append(record)
             size += len(line)
-            if size >= TABLE_CHARACTERS or len(records) * len(self._columns) >= _TABLE_CELLS:
+            width = max(len(self._columns), len(record))
+            if fills_table(len(records), size, width) or len(records) * width >= _TABLE_CELLS:
                 yield numbers, records
                 numbers, records, size = [], [], 0
         yield numbers, records

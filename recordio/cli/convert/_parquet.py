@@ -29,6 +29,7 @@ from recordio.integrations.arrow._types import (
     stored_type,
     value_type,
 )
+from recordio.sources._tables import rows_per_table
 from recordio.storage._location import Location, SeekableLocation
 from recordio.storage.publish import Output
 
@@ -136,7 +137,8 @@ def _batches(location: Location) -> Iterator[pa.RecordBatch]:
             group = file.metadata.row_group(number)
             values = sum(group.column(at).num_values for at in range(group.num_columns))
             size = group.total_byte_size + _VALUE_COST * values + 1
-            rows = max(group.num_rows * _TABLE_BYTES // size, 1)
+            row_size = size / max(group.num_rows, 1)
+            rows = max(int(rows_per_table(_TABLE_BYTES, row_size, len(schema))), 1)
             for batch in file.iter_batches(rows, [number], use_threads=False):
                 batch.validate(full=True)
                 yield batch

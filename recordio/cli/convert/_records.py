@@ -112,14 +112,15 @@ class RecordSource(Source):
                 return
             self._decoder = decoder
         yield self._table(Block.of([]))  # Even a file with no rows may know its columns.
-        yield from self._tables(self._table)
+        features = self._decoder.features
+        yield from self._tables(self._table, len(features) if isinstance(features, Schema) else 1)
 
-    def _tables(self, table_of: Callable[[Block], Table]) -> Iterator[Table]:
+    def _tables(self, table_of: Callable[[Block], Table], width: int = 1) -> Iterator[Table]:
         if not self.partitions.keys:
-            yield from map(table_of, joined(self.blocks()))
+            yield from map(table_of, joined(self.blocks(), width))
             return
         for at, location in enumerate(self.locations):
-            for block in joined(self.blocks(slice(at, at + 1))):
+            for block in joined(self.blocks(slice(at, at + 1)), width):
                 yield self.with_partitions(location.name, table_of(block))
 
     def _choose_decoder(self) -> Decoder | None:

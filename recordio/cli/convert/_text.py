@@ -9,11 +9,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from recordio.errors import CorruptRecordError, ParseError
+from recordio.sources._tables import rows_per_table
 from recordio.storage._inflate import GZIP_MAGIC, inflated
 from recordio.storage._location import HEAD_SIZE, Location
 
 LONGEST_LINE = 1 << 28
-TABLE_CHARACTERS = 1 << 19
+_TABLE_CHARACTERS = 1 << 19
 _READ_SIZE = 1 << 18
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32-le",
@@ -27,6 +28,12 @@ _MARKS = {
 def line_error(name: str, line: int, reason: str, key: str | None = None) -> ParseError:
     column = "" if key is None else f", column {key!r}"
     return ParseError(f"line {line}{column}: {reason}", name)
+
+
+def fills_table(rows: int, characters: int, width: int) -> bool:
+    if characters < _TABLE_CHARACTERS:
+        return False
+    return rows >= rows_per_table(_TABLE_CHARACTERS, characters / rows, width)
 
 
 def stored_chunks(location: Location) -> Iterator[bytes]:

@@ -80,6 +80,6 @@ def read_table(
     schema = arrow_schema(decoder.features)
     batches = [
         record_batch(decode_with_nulls(source, decoder, block, log.report), schema)
-        for block in batch_blocks(source.scan(log.report, log.skips))
+        for block in batch_blocks(source.scan(log.report, log.skips), len(schema))
     ]
     return pa.Table.from_batches(batches, schema)

@@ -48,13 +48,15 @@ def _columns(
     )
     required = {field.name for field in fields or () if not field.nullable}
     arrays: list[pa.Array] = []
+    folders = None
     for key, type in wanted:
         if not isinstance(key, str):
             raise SchemaError(f"a column's name must be a str, found {key!r}")
         path = prefix + key
         column, steps = columns.get(key), lengths.get(key)
         if key not in columns:
-            column, steps = _under(columns, key), _under(lengths, key)
+            folders = folders or (_by_folder(columns), _by_folder(lengths))
+            column, steps = (each.get(key) for each in folders)
             if not column or not pa.types.is_struct(type):
                 raise SchemaError("the batch has no such column", path)
         try:
@@ -75,9 +77,14 @@ def _columns(
     return arrays, [key for key, _ in wanted]
 
 
-def _under(columns: Mapping[str, Any], key: str) -> dict[str, Any]:
-    start = f"{key}/"
-    return {name[len(start) :]: each for name, each in columns.items() if name.startswith(start)}
+def _by_folder(columns: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    """The columns `outer/inner`, by every way to cut their names at a slash."""
+    folders: dict[str, dict[str, Any]] = {}
+    for name, column in columns.items():
+        at = -1
+        while (at := name.find("/", at + 1)) >= 0:
+            folders.setdefault(name[:at], {})[name[at + 1 :]] = column
+    return folders
 
 
 def _struct(arrays: Sequence[pa.Array], names: Sequence[str], absent: Array | None = None) -> Any:
@@ -102,7 +109,7 @@ def _unpadded(column: Any, lengths: Any) -> Any:
 
 
 def _numpy(column: Any) -> Any:
-    if isinstance(column, PackedStrings):
+    if (type(column) is np.ma.MaskedArray and column.ndim) or isinstance(column, PackedStrings):
         return column
     rows = objects(list(column)) if isinstance(column, (list, tuple)) else as_array(column)
     if not rows.ndim:

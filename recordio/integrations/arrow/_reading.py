@@ -9,9 +9,9 @@ from recordio.integrations.arrow._export import MAX_OFFSET
 from recordio.sources._tables import joined
 
 
-def batch_blocks(blocks: Iterable[Block]) -> Iterator[Block]:
+def batch_blocks(blocks: Iterable[Block], width: int) -> Iterator[Block]:
     """One block for each Arrow batch: worth converting, yet within reach of 32-bit offsets."""
-    for block in joined(blocks):
+    for block in joined(blocks, width):
         yield from _halved(block)
 
 

@@ -94,9 +94,10 @@ class Reader(DataSourceReader):  # type: ignore[misc]
             decoder = decoder_of(files, stored or None)
         self._decoder = decoder
         self._schema = to_arrow_schema(schema)
-        self._stored = pa.schema([field for field in self._schema if field.name in stored])
+        known = set(stored)
+        self._stored = pa.schema([field for field in self._schema if field.name in known])
         for field in self._schema:
-            if field.name not in stored and not field.nullable:
+            if field.name not in known and not field.nullable:
                 reason = "the files have no such field, but the schema says NOT NULL"
                 raise SchemaError(reason, field.name)
         self._shares = plan_shares(files, options.skips, options.split_size)
@@ -112,7 +113,7 @@ class Reader(DataSourceReader):  # type: ignore[misc]
     def read(self, partition: InputPartition) -> Iterator[pa.RecordBatch]:
         source: Take = partition.value
         try:
-            for block in batch_blocks(source.scan(self._report, self._skips)):
+            for block in batch_blocks(source.scan(self._report, self._skips), len(self._schema)):
                 try:
                     batch = self._convert(source, block, self._report)
                 except SchemaError as error:

@@ -293,3 +293,17 @@ def test_the_mark_of_a_sequence_feature_survives():
 def test_what_no_record_holds(tmp_path, column, message):
     with pytest.raises(SchemaError, match=message):
         there_and_back(tmp_path, pa.record_batch({"x": column}))
+
+
+def test_a_wide_file_gives_no_more_chunks_than_a_narrow_one(tmp_path, monkeypatch):
+    """Each chunk of each column costs Python, so more would make the time quadratic."""
+    monkeypatch.setattr("recordio.sources._tables._BATCH_BYTES", 1 << 20)
+    chunks = []
+    for width in (256, 1024):
+        columns = {f"feature_{i:04}": np.arange(400) % 100 + i % 9 for i in range(width)}
+        with recordio.TFRecordWriter(tmp_path / str(width)) as writer:
+            writer.write_batch(columns)
+        table = read_table(tmp_path / str(width), dict.fromkeys(columns, OptionalFeature((), "i8")))
+        assert table["feature_0010"].to_pylist() == columns["feature_0010"].tolist()
+        chunks.append(table.column(0).num_chunks)
+    assert 1 < chunks[1] <= chunks[0] + 1
