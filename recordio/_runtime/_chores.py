@@ -17,6 +17,12 @@ for another thread. It is told whether the caller is idle, and may then work fur
 _local = threading.local()
 
 
+def task_bytes(threads: int) -> int:
+    """1 MiB stays in a core's cache. But each task has a serial cost, which more threads must
+    spread over more work."""
+    return min(max(threads // 2, 1), 8) << 20
+
+
 class Chores:
     """What is on offer to the `threads` of one pool. Earlier offers come first."""
 

@@ -20,6 +20,8 @@ from recordio.example.wire._strings import payload_array
 
 Features: TypeAlias = "Mapping[str, Any] | Sequence[str] | type[bytes] | None"
 """What a user may ask for: specs, some keys, whole payloads, or everything."""
+FEW_THREADS = 8
+"""As many as are of use where each row or value needs the GIL."""
 
 
 class Decode(Protocol):
@@ -36,11 +38,24 @@ class Decoder(NamedTuple):
         decode: Cuts a block into consecutive batches of the given sizes, which may be 0. It
             raises `ParseError` with a faulty row of the block as `record`.
         has_python_steps: Whether it runs Python for each row, apart from what its codecs do.
+        has_costly_steps: Whether it calls a costly codec that `features` does not show.
     """
 
     features: Schema | type[bytes]
     decode: Decode
     has_python_steps: bool = False
+    has_costly_steps: bool = False
+
+    @property
+    def useful_threads(self) -> int:
+        """About how many threads it keeps busy before they wait for the GIL."""
+        if not isinstance(self.features, Schema):
+            return FEW_THREADS
+        specs = self.features.values()
+        if self.has_costly_steps or any(spec._codec and spec._codec.is_costly for spec in specs):
+            return 8 * FEW_THREADS
+        makes_objects = any(not isinstance(spec._result_type, np.dtype) for spec in specs)
+        return FEW_THREADS if makes_objects or self.runs_python else 2 * FEW_THREADS
 
     @property
     def runs_python(self) -> bool:

@@ -86,6 +86,7 @@ class Codec(Protocol):
 
     Attributes:
         runs_python: Whether `decode` holds the GIL for each row.
+        is_costly: Whether `decode` takes far longer than reading and parsing do.
         wants_seeds: Whether `decode` draws random numbers.
         layout: "memory" if a value is the array's memory, and "tail" if that follows a head which
             only the shape and dtype decide. Whole batches can then be copied.
@@ -93,6 +94,7 @@ class Codec(Protocol):
 
     output: Output
     runs_python: bool = False
+    is_costly: bool = False
     wants_seeds: bool = False
     layout: Literal["memory", "tail", "opaque"] = "opaque"
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from recordio._runtime._lazy import lazy
 from recordio.containers._scan import Loaded
-from recordio.example._decoding import Decoder, Features
+from recordio.example._decoding import FEW_THREADS, Decoder, Features
 from recordio.example.wire._block import Block
 from recordio.sources._batching import Batcher
 from recordio.sources._decoders import decoder_of
@@ -40,6 +40,10 @@ class Feed(abc.ABC):
     def runs_python(self) -> bool:
         """Whether each row costs enough Python that a task should be one batch."""
         return True
+
+    @property
+    def useful_threads(self) -> int:
+        return FEW_THREADS
 
     @property
     def row_bytes(self) -> int:
@@ -99,6 +103,10 @@ class RecordFeed(Feed):
     @lazy
     def runs_python(self) -> bool:
         return self.decoder.runs_python
+
+    @lazy
+    def useful_threads(self) -> int:
+        return self.decoder.useful_threads
 
     @lazy
     def row_bytes(self) -> int:

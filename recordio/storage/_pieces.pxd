@@ -8,7 +8,7 @@ cdef class Pieces:
     cdef FileInput input
     cdef object waiting
     cdef int64_t claimed  # Where the next piece starts.
-    cdef Py_ssize_t threads
+    cdef Py_ssize_t threads, size
     cdef bint is_wanted
 
     cdef int feed(self, Window window) except -1

@@ -19,9 +19,10 @@ from recordio.storage._window cimport WINDOW_PADDING, Window
 
 import collections
 
+from recordio._runtime._chores import task_bytes
+
 
 cdef enum:
-    PIECE_SIZE = 1 << 19
     # Room in front of a piece for the start of the record that reaches into it.
     HEADROOM = 1 << 16
 
@@ -44,23 +45,24 @@ cdef class Pieces:
     def __cinit__(self, FileInput input not None, Py_ssize_t threads):
         self.input = input
         self.threads = threads
+        self.size = task_bytes(threads) // 2
         self.waiting = collections.deque()
 
     def read_one(self, bint is_idle):
         """A chore. The GIL guards the claim, which must not call Python."""
         cdef Piece piece = Piece.__new__(Piece)
         cdef Py_ssize_t got
-        if not self.is_wanted or len(self.waiting) >= (4 * self.threads if is_idle else 2):
+        if not self.is_wanted or len(self.waiting) >= (self.threads + 4 if is_idle else 2):
             return False
         if self.claimed >= self.input.size:
             return False
-        piece.memory = <uint8_t*>malloc(HEADROOM + PIECE_SIZE + WINDOW_PADDING)
+        piece.memory = <uint8_t*>malloc(HEADROOM + self.size + WINDOW_PADDING)
         piece.reading = PyThread_allocate_lock()
         if piece.memory == NULL or piece.reading == NULL:
             return False
         PyThread_acquire_lock(piece.reading, NOWAIT_LOCK)
         piece.start = self.claimed
-        piece.stop = self.claimed = min(self.claimed + PIECE_SIZE, self.input.size)
+        piece.stop = self.claimed = min(self.claimed + self.size, self.input.size)
         self.waiting.append(piece)
         with nogil:
             got = read_at(

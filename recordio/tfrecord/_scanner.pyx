@@ -27,6 +27,10 @@ from recordio.errors import CorruptRecordError, TruncatedFileError
 BAD_PAYLOAD_REASON = "the payload's checksum does not match"
 
 
+cdef extern from * nogil:
+    void prefetch "__builtin_prefetch"(const void* address)
+
+
 def starts_with_header(bytes head not None):
     return len(head) >= HEADER_SIZE and is_header(<const uint8_t*><const char*>head)
 
@@ -100,6 +104,9 @@ cdef class Scanner(BlockScanner):
                 return TOO_LONG
             if size + FRAME_OVERHEAD > self.window.available():
                 return TORN_PAYLOAD
+            if self.lazy and 7 * (size + FRAME_OVERHEAD) < self.window.available():
+                # Another core may have read these bytes. Sizes are often alike, so guess ahead.
+                prefetch(frame + 6 * (size + FRAME_OVERHEAD))
             if not self.lazy and not is_intact(frame + HEADER_SIZE, size):
                 return BAD_PAYLOAD
             if unlikely(size == 8) and self.may_lack_payload(frame):

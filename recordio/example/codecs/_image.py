@@ -60,6 +60,7 @@ class ImageCodec(Codec):
         self._stored_shape = shape if fit is None else (None, None, shape[2])
         self._dtype = np.dtype(np.uint8) if chosen is None else chosen
         self.output = Output(shape, self._dtype)
+        self.is_costly = True
         self.runs_python = None in shape  # Each row is then an array of its own.
         self.wants_seeds = isinstance(fit, RandomResizedCrop)
 

@@ -34,6 +34,7 @@ class NestedParser:
                 raise SchemaError("a value_key needs its bytes, so give it False in decode", key)
         self.parser = WaryParser(specs, Wariness(converts=False))
         self.runs_python = any(reader.runs_python for reader in self._readers)
+        self.is_costly = any(reader.is_costly for reader in self._readers)
         self._wants_seeds = any(reader.wants_seeds for reader in self._readers)
 
     def decode(

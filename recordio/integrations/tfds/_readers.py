@@ -162,7 +162,7 @@ class _Reader:
     """Makes one leaf's result from the keys that `specs` parses."""
 
     specs: list[tuple[str, Spec]]
-    runs_python = wants_seeds = False
+    runs_python = is_costly = wants_seeds = False
 
     def __init__(self, leaf: FeatureInfo) -> None:
         self.leaf = leaf
@@ -271,6 +271,7 @@ class _Coded(_Reader):
         self._key, self._decoding, self._leaders = _value_key(stored), decoding, leaders
         self.specs = [(self._key, _column_spec(stored, self._key, (), bytes))]
         self.runs_python, self.wants_seeds = decoding.codec.runs_python, decoding.codec.wants_seeds
+        self.is_costly = decoding.codec.is_costly
 
     def read(self, columns: Batch, seeds: Array | None) -> Any:
         column, leaders = columns[self._key], None

@@ -12,6 +12,7 @@ from recordio.loading.order._random cimport BUFFER_ORDER, absorb, below, first_s
 cdef enum:
     LANES = 16
     MAX_DRAW = 1 << 13
+    FREE_WITHOUT_GIL_FROM = 256
     DRAW_BYTES = 1 << 19
 
 
@@ -25,9 +26,19 @@ cdef class Loose(Block):
     """A block in which each payload has an allocation of its own."""
 
     def __dealloc__(self):
-        cdef Py_ssize_t i
-        for i in range(self.count):
-            free(<void*>self.records[i].data)
+        while self.count and self.records[self.count - 1].data == NULL:  # A mixer took them.
+            self.count -= 1
+        if self.count < FREE_WITHOUT_GIL_FROM:
+            free_payloads(self.records, self.count)
+        else:
+            with nogil:
+                free_payloads(self.records, self.count)
+
+
+cdef void free_payloads(Record* records, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(count):
+        free(<void*>records[i].data)
 
 
 def loosened(Block block not None):

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from recordio._runtime._chores import task_bytes
 from recordio._runtime._lazy import lazy
 from recordio.containers._scan import Records, raise_damage
 from recordio.example._dtypes import Array
@@ -22,8 +23,6 @@ from recordio.sources._source import RecordSource
 from recordio.sources._task import Rows, Task
 from recordio.storage._damage import Damage
 
-# Enough that handing a task over costs little beside it, and little enough to stay in cache.
-TASK_BYTES = 1 << 20
 # What a record counts for besides its payload, so that tiny ones do not make huge tasks.
 _RECORD_COST = 48
 # Some of the rows that are meant to fill a batch may be malformed themselves.
@@ -48,7 +47,9 @@ class Plan:
     stride: int
     max_steps: int
     in_process: bool
+    threads: int = 0
     buffer_bytes: int | None = None
+    _made: int = 0
 
     @lazy
     def is_counted(self) -> bool:
@@ -82,8 +83,10 @@ class Plan:
         return Streams(self.feed.source, self.settings, self.skips, self.buffer_bytes)
 
     def _steps_per_task(self, mean_size: int) -> int:
+        # The first tasks are small, so that a short epoch has some for every thread.
+        size = task_bytes(min(self.threads, 2 << min(self._made // max(self.threads, 1), 8)))
         row_size = max(mean_size, self.feed.row_bytes) + _RECORD_COST
-        steps = round(TASK_BYTES / (self.settings.batch_size * row_size)) or 1
+        steps = round(size / (self.settings.batch_size * row_size)) or 1
         return steps if steps < self.max_steps else self.max_steps
 
     @property
@@ -95,6 +98,7 @@ class Plan:
     def _task(self, steps: range, sizes: list[int], rows: Rows, filler: Rows | None) -> Task:
         if filler is not None and not self.skips and set(sizes) == {self.settings.batch_size}:
             filler = None
+        self._made += 1
         seeds = functools.partial(_row_seeds, self.settings, self.epoch, steps, sizes)
         return Task(steps, sizes, rows, filler, seeds)
 
@@ -113,8 +117,9 @@ class Plan:
             borrowed = np.array([settings.rank % schedule.count])  # A rank may have no record.
             filler = numbers(self.epoch, schedule.slots(head) if head.stop else borrowed)
         due = range(self.start, schedule.steps(self.epoch), self.stride)
-        group = self._steps_per_task(self.feed.source.mean_size())
-        for steps in (due[at : at + group] for at in range(0, len(due), group)):
+        mean_size = self.feed.source.mean_size()
+        while steps := due[: self._steps_per_task(mean_size)]:
+            due = due[len(steps) :]
             runs = [(steps[0], steps[-1] + 1)] if self.stride == 1 else [(s, s + 1) for s in steps]
             rows = [
                 numbers(stretch.epoch, schedule.slots(stretch))

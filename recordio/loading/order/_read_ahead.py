@@ -8,14 +8,12 @@ import threading
 from collections.abc import Iterable, Iterator
 from typing import Generic, TypeVar
 
-from recordio._runtime._chores import Chores, current_chores
+from recordio._runtime._chores import Chores, current_chores, task_bytes
 from recordio.containers._scan import Item
 from recordio.storage._damage import Damage
 
 ItemT = TypeVar("ItemT", bound=Item)
 
-# What is kept ready of a part that is being taken from: about one task's worth.
-DUE_BYTES = 1 << 20
 _MOST_PARTS_AHEAD = 8
 _RECORD_COST = 64
 
@@ -72,7 +70,8 @@ class _Lane(Generic[ItemT]):
             self._busy.release()
 
     def items(self, chores: Chores) -> Iterator[ItemT]:
-        self._due, self._room = DUE_BYTES, 2 * DUE_BYTES
+        self._due = min(task_bytes(chores.threads), self._room)
+        self._room = 2 * self._due
         try:
             while self._stream is not None or self._ready:
                 if self._ready:

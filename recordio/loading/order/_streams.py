@@ -13,7 +13,7 @@ from recordio.containers._scan import Item, OnDamage, Records, blocks, scan
 from recordio.example.wire._block import Block
 from recordio.loading.order._mixer import Mixer, loosened, placeholders
 from recordio.loading.order._permutation import Permutation
-from recordio.loading.order._read_ahead import DUE_BYTES, ItemT, read_ahead
+from recordio.loading.order._read_ahead import ItemT, read_ahead
 from recordio.loading.order._settings import OrderSettings
 from recordio.sources._source import RecordSource
 from recordio.storage._damage import Damage
@@ -21,6 +21,7 @@ from recordio.storage._damage import Damage
 _REPLAY_STEP = 1 << 20
 # In file order, a later part can only be inflated beside an earlier one as far as memory holds it.
 _ROOM_IN_ORDER = 1 << 25
+_ROOM_IN_SHUFFLE = 1 << 20
 
 
 class _Piece(NamedTuple):
@@ -70,7 +71,7 @@ class Streams:
         if self._source.is_live:  # A later pipe may only be written once the earlier were read.
             return parts
         if self._settings.shuffle:
-            return read_ahead(parts, DUE_BYTES)
+            return read_ahead(parts, _ROOM_IN_SHUFFLE)
         return read_ahead(parts, _ROOM_IN_ORDER) if self._source.is_compressed else parts
 
     def _first_needed(self, pieces: list[_Piece], epoch: int, drawn: int) -> list[int]:

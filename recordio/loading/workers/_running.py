@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from recordio._runtime._arguments import checked_int
 from recordio._runtime._platform import usable_cores
 from recordio._runtime._threads import Threads
+from recordio.example._decoding import FEW_THREADS
 from recordio.loading.order._planning import Plan
 from recordio.loading.workers._worker import Worker
 from recordio.sources._task import Outcome, Task
@@ -16,8 +17,8 @@ from recordio.sources._task import Outcome, Task
 if TYPE_CHECKING:
     from recordio.loading.workers._processes import Crew
 
-# Past this, threads mostly wait for each other's turn at reading and at the GIL.
-_DEFAULT_MAX_THREADS = 8
+# Threads past the first few are added only while the batches that they hold stay within this.
+_MOST_BYTES_AHEAD = 1 << 31
 _MAX_STEPS_PER_TASK = 256
 _MAX_TASKS_AHEAD = 1 << 14
 
@@ -66,6 +67,7 @@ class Runner:
         plan = Plan(
             *(feed, worker.settings, worker.skips, epoch, start, stride, max_steps),
             in_process=not processes,
+            threads=0 if processes else threads,
             buffer_bytes=self._resources.buffer_bytes,
         )
         if plan.is_counted:
@@ -99,8 +101,15 @@ class Runner:
         if in_worker and (processes or threads == 0 or (threads is None and is_users_code)):
             return 0, 0, True
         if threads is None:
-            threads = min(cores or usable_cores(), _DEFAULT_MAX_THREADS) if is_safe else 1
+            threads = self._default_threads(cores or usable_cores()) if is_safe else 1
         return threads, processes, False
+
+    def _default_threads(self, cores: int) -> int:
+        feed = self.worker.feed
+        if cores <= FEW_THREADS or self.worker.transform:
+            return min(cores, FEW_THREADS)
+        fitting = _MOST_BYTES_AHEAD // (2 * self.worker.settings.batch_size * feed.row_bytes + 1)
+        return min(cores, feed.useful_threads, max(fitting, FEW_THREADS))
 
     def _dimensions(self, width: int) -> tuple[int, int]:
         """For that many workers, the most batches in a task and the most tasks ahead."""

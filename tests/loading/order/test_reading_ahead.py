@@ -11,7 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import recordio as rio
+from recordio._runtime._threads import Threads
 from recordio.loading import _cursor
+from recordio.loading.workers import _running
 from recordio.tfrecord import _stream
 from tests.support.framing import frame, framed, header
 from tests.support.numbered import ID, example, flat, ids, write_numbered
@@ -131,3 +133,29 @@ def test_each_max_record_size_has_an_index_and_states_of_its_own(tmp_path):
             assert small[:]["id"].tolist() == [0, 2]
     with pytest.raises(rio.LoaderStateError):
         rio.Loader(small).load_state_dict(rio.Loader(path, ID, on_corrupt="skip").state_dict())
+
+
+@pytest.mark.parametrize(
+    ("spec", "options", "threads"),
+    [
+        (rio.FixedLenFeature((), "int64"), {}, 16),
+        (rio.FixedLenFeature((), rio.Hashed(9)), {}, 16),
+        (rio.FixedLenFeature((), "int64"), {"transform": dict}, 8),
+        (rio.FixedLenFeature((), bytes), {}, 8),
+        (rio.ImageFeature((32, 32, 3)), {}, 64),
+        (rio.ImageFeature((224, 224, 3)), {}, 27),
+        (rio.ImageFeature((2048, 2048, 3)), {}, 8),
+    ],
+)
+def test_the_default_threads_follow_the_job(tmp_path, monkeypatch, spec, options, threads):
+    monkeypatch.setattr(_running, "usable_cores", lambda: 200)
+    started = []
+    monkeypatch.setattr(Threads, "map", lambda pool, *_: started.append(len(pool._runners)) or ())
+    assert not ids(rio.Loader(write_numbered(tmp_path, [1]), {"x": spec}, **options))
+    assert started == [threads]
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_tasks_that_grow_give_the_same_batches(tmp_path, shuffle):
+    (path := tmp_path / "data").write_bytes(framed(example(n, 1500) for n in range(1000)) * 12)
+    assert outcome(path, threads=6, shuffle=shuffle) == outcome(path, threads=0, shuffle=shuffle)
