@@ -12,7 +12,7 @@ endef
 $(eval $(call bench_section,reading,with_tensorflow))
 $(eval $(call bench_section,jobs,with_tensorflow))
 $(eval $(call bench_section,photographs,with_tensorflow))
-$(eval $(call bench_section,photographs,with_tensorflow))
+$(eval $(call bench_section,shuffling,with_tensorflow))
 $(eval $(call bench_section,training,with_tensorflow))
 $(eval $(call bench_section,mxnet_recordio,with_mxnet))
 $(eval $(call bench_section,writing,with_tensorflow))

@@ -1,4 +1,4 @@
-"""Shuffling, the index, resuming and worker processes."""
+"""The index, resuming and worker processes."""
 
 from __future__ import annotations
 
@@ -15,7 +15,6 @@ from benchmarks import with_tensorflow as peer
 from benchmarks.harness import (
     describe_machine,
     drain,
-    evict,
     in_new_process,
     race,
     rate,
@@ -27,23 +26,6 @@ from benchmarks.workloads import WORKLOADS
 
 SHUFFLED = ("tabular", "floats", "images")
 ID = {"id": rio.FixedLenFeature((), "int64")}
-
-
-def shuffled_epoch(name: str) -> list[str]:
-    workload = WORKLOADS[name]
-    path, size = peer.file_of(workload), workload.batch_size
-    theirs = peer.best_pipeline([path], workload.features, size, shuffle_buffer=10_000)
-    ours = rio.Loader(path, workload.features, size, shuffle=True)
-    labels = [np.sort(np.concatenate([b["label"] for b in run])) for run in (ours, theirs())]
-    assert np.array_equal(*labels)
-    contenders = {"theirs": lambda: drain(theirs()), "ours": lambda: drain(ours)}
-    cells = [name]
-    for floor, before in ((3, lambda: None), (None, functools.partial(evict, path))):
-        if floor or hasattr(os, "posix_fadvise"):
-            seconds = race(contenders, before=before)
-            cells += [rate(workload.count, each) for each in seconds.values()]
-            cells.append(times(*seconds.values(), floor))
-    return cells
 
 
 def first_index(name: str, cache: Path) -> list[str]:
@@ -136,12 +118,6 @@ def main() -> None:
             "A pure-Python transform",
             header,
             transforms(numbered_file(folder / "few", 60_000), 60_000),
-        )
-        header = ["Workload", "TensorFlow", "recordio", "Ratio"]
-        table(
-            "A fully shuffled epoch, beside a 10,000-record buffer",
-            [*header, *(f"{each}, cold cache" for each in header[1:])],
-            map(shuffled_epoch, SHUFFLED),
         )
         header = ["Workload", "Time", "Records", "In epochs"]
         table("The first index", header, (first_index(name, cache) for name in SHUFFLED))

@@ -4,7 +4,7 @@ from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memcmp
 
 from recordio.containers.framing._scanner cimport MAX_BLOCK_SPAN, NO_DOUBT, BlockScanner
-from recordio.example.wire._bits cimport likely, load64, unlikely
+from recordio.example.wire._bits cimport likely, load64, prefetch, unlikely
 from recordio.storage._input cimport Input
 from recordio.tfrecord._crc cimport FRAME_OVERHEAD, HEADER_SIZE
 from recordio.tfrecord._frame cimport is_header, is_intact
@@ -25,10 +25,6 @@ from recordio.tfrecord._salvage cimport (
 from recordio.errors import CorruptRecordError, TruncatedFileError
 
 BAD_PAYLOAD_REASON = "the payload's checksum does not match"
-
-
-cdef extern from * nogil:
-    void prefetch "__builtin_prefetch"(const void* address)
 
 
 def starts_with_header(bytes head not None):

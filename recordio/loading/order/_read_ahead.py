@@ -65,7 +65,8 @@ class _Lane(Generic[ItemT]):
             self._read += size
             self._ready.append((item, size))
         except BaseException as error:  # It is due after what was read before it.
-            self._error, self._stream = error, None
+            # Its traceback would hold this object, and with it the open files.
+            self._error, self._stream = error.with_traceback(None), None
         finally:
             self._busy.release()
 
