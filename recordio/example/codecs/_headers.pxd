@@ -14,6 +14,8 @@ cdef struct JpegHeader:
     int height
     int width
     int channels  # As stored, so CMYK has 4.
+    size_t first_scan  # Where its coded data starts.
+    bint is_baseline  # Sequential, with Huffman codes.
     bint is_inverted
     bint is_reducible  # A lossless JPEG has only its full size.
 

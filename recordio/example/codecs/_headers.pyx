@@ -37,7 +37,7 @@ cdef Flaw read_jpeg(const uint8_t* data, size_t size, JpegHeader* header) noexce
     """Steps as libjpeg does. Pillow's parser fails on metadata that no pixel depends on."""
     cdef size_t at = 2, start, frame_at = 0, frame_size = 0
     cdef uint8_t marker = 0, frame = 0
-    header[0] = JpegHeader(0, 0, 0, False, False)
+    header[0] = JpegHeader(0, 0, 0, 0, False, False, False)
     if size < 3 or memcmp(data, b"\xff\xd8\xff", 3) != 0:
         return UNSUPPORTED
     while marker != SCAN:
@@ -56,6 +56,7 @@ cdef Flaw read_jpeg(const uint8_t* data, size_t size, JpegHeader* header) noexce
         return UNSUPPORTED
     header.height, header.width = big16(data + frame_at + 1), big16(data + frame_at + 3)
     header.channels, header.is_reducible = data[frame_at + 5], frame & 3 != 3
+    header.first_scan, header.is_baseline = at, frame <= 0xC1
     cdef size_t pixels = <size_t>header.height * header.width, end = size - 2
     if not 0 < pixels <= MOST_PIXELS:
         return WRONG_SIZE
@@ -93,12 +94,10 @@ cdef bint read_png(const uint8_t* data, size_t size, PngHeader* header) noexcept
 
 
 def jpeg_header(bytes data not None):
-    """The flaw of a JPEG, and the fields of its `JpegHeader`."""
+    """The flaw of a JPEG, and its `JpegHeader` as a dict."""
     cdef JpegHeader header
     cdef Flaw flaw = read_jpeg(data, len(data), &header)
-    return (
-        flaw, header.height, header.width, header.channels, header.is_inverted, header.is_reducible
-    )
+    return flaw, header
 
 
 def stated_shapes(Block files not None):

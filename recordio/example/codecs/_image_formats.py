@@ -216,10 +216,10 @@ class Jpeg:
 
     def __init__(self, data: bytes) -> None:
         self._data = data
-        flaw, self.height, self.width, inks, self._is_inverted, self.is_reducible = jpeg_header(
-            data
-        )
-        self.channels, self._is_cmyk = min(inks, 3), inks == 4
+        flaw, self._header = jpeg_header(data)
+        self.height, self.width = self._header["height"], self._header["width"]
+        self.channels = min(self._header["channels"], 3)
+        self.is_reducible = self._header["is_reducible"]
         if flaw == Flaw.WRONG_SIZE:
             _check_pixels(self.height, self.width)
         if flaw:
@@ -233,10 +233,10 @@ class Jpeg:
 
     def pixels(self, channels: int, wide: bool, reduction: int = 1) -> Array:
         """Decode to uint8 `[height, width, 1 or 3]`, with sides `reduction` times shorter."""
-        if not self._is_cmyk:
+        if self._header["channels"] != 4:
             return self._samples("L" if 1 in (channels, self.channels) else "RGB", reduction)
         inks = self._samples("CMYK", reduction)
-        light = inks if self._is_inverted else ~inks
+        light = inks if self._header["is_inverted"] else ~inks
         return (light[..., :3].astype(np.uint16) * light[..., 3:] // 255).astype(np.uint8)
 
     def labels(self) -> Array:
@@ -244,12 +244,20 @@ class Jpeg:
 
     def _samples(self, mode: str, reduction: int) -> Array:
         if (library := _linked.libjpeg()) is None:
-            arguments = mode, "", reduction
-            return _run_codec(self, self._data, mode, "jpeg", *arguments, reduction=reduction)
+            data = self._without_end()
+            return _run_codec(self, data, mode, "jpeg", mode, "", reduction, reduction=reduction)
         samples = np.empty((*_reduced_size(self, reduction), len(mode)), np.uint8)
         if (reason := library.decode(self._data, reduction, samples)) is not None:
             raise _invalid("JPEG", reason)
         return samples
+
+    def _without_end(self) -> bytes:
+        """At an early end marker Pillow fills in grey, but it fails where the data runs out."""
+        data, start = self._data, self._header["first_scan"]
+        end = data.find(b"\xff\xd9", start)
+        if not self._header["is_baseline"] or data.find(b"\xff\xda", start, end) >= 0:
+            return data  # Several scans need the marker.
+        return data[:end].rstrip(b"\xff") + b"\xff\0" * 8  # The decoder looks 64 bits ahead.
 
 
 class _WholeFile(io.BytesIO):

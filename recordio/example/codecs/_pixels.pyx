@@ -216,14 +216,16 @@ cdef class Libjpeg:
         return None if is_done else request.message.decode("ascii", "replace")
 
     cdef bint fill(
-        self, const Record* file, const JpegHeader* header, int by, const Image* out, Request* request
+        self, const Record* file, const JpegHeader* header, int by, const Image* out,
+        Request* request,
     ) noexcept nogil:
         ask_for(request, header, out.channels, by)
         request.pixels, request.stride = out.pixels, out.width * out.channels
         return rio_decode_jpeg(&self.library, file.data, file.size, request)
 
     cdef bint fit(
-        self, const Record* file, const JpegHeader* header, Box box, const Image* out, Buffer* window
+        self, const Record* file, const JpegHeader* header, Box box, const Image* out,
+        Buffer* window,
     ) noexcept nogil:
         cdef int reduction = reduction_of(box, out)
         cdef Plan plan

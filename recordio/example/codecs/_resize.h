@@ -181,14 +181,14 @@ RIO_AVX2_BLEND static inline __m256i rio_load_rows(const uint8_t *from, size_t s
 }
 
 /* Each half of a vector sums one pixel of one row, four taps at a time. */
-RIO_AVX2_BLEND static void rio_avx2_across(const uint8_t *rows, size_t stride, const rio_axis *axis,
-                                           int channels, uint8_t *out, size_t out_stride) {
+RIO_AVX2_BLEND static inline __attribute__((always_inline)) void rio_avx2_across_by(
+    size_t taps, const uint8_t *rows, size_t stride, const rio_axis *axis, int channels,
+    uint8_t *out, size_t out_stride) {
     /* These pair each channel of a pixel with that of the next, and widen both to 16 bits. */
     const __m256i each = _mm256_setr_epi32(0, 1, 2, 3, 0, 1, 2, 3);
     const __m256i near = _mm256_add_epi32(_mm256_mullo_epi32(each, _mm256_set1_epi32(0x10001)),
                                           _mm256_set1_epi32((int)(0x80008000u | channels << 16)));
     const __m256i far = _mm256_add_epi32(near, _mm256_set1_epi32(2 * channels * 0x10001));
-    const size_t taps = axis->taps;
     const int16_t *weights = axis->weights;
     for (const rio_span *span = axis->spans, *end = span + axis->size; span < end; span++) {
         const uint8_t *from = rows + (size_t)span->first * channels;
@@ -210,6 +210,13 @@ RIO_AVX2_BLEND static void rio_avx2_across(const uint8_t *rows, size_t stride, c
         rio_store32(out + 3 * out_stride, (uint32_t)(odd >> 32));
         out += channels;
     }
+}
+
+RIO_AVX2_BLEND static void rio_avx2_across(const uint8_t *rows, size_t stride, const rio_axis *axis,
+                                           int channels, uint8_t *out, size_t out_stride) {
+    /* Shrinking by up to two needs no inner loop. */
+    if (axis->taps == 4) rio_avx2_across_by(4, rows, stride, axis, channels, out, out_stride);
+    else rio_avx2_across_by(axis->taps, rows, stride, axis, channels, out, out_stride);
 }
 
 static int rio_use_vector_resize(void) {

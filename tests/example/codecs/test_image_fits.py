@@ -260,6 +260,12 @@ def test_a_cut_that_was_given_an_end_marker_is_never_grey(kind):
         assert caught.value._malformed
 
 
+def test_nor_is_it_grey_through_pillow():
+    sound = file_of(scene(64, 64))
+    with through_pillow(), pytest.raises(ParseError, match="not a valid JPEG"):
+        decode_image(sound[:-100] + sound[-2:])
+
+
 def test_harmless_flaws_change_no_pixel():
     sound = file_of(scene(40, 40))
     scan = sound.index(b"\xff\xda")
@@ -268,11 +274,14 @@ def test_harmless_flaws_change_no_pixel():
         sound[:scan] + b"stray" + sound[scan:],
         sound[:scan] + b"\xff\xff" + sound[scan:],
         sound[:-2] + bytes(30) + sound[-2:],
+        sound[:-2] + b"\xff" + sound[-2:],
         sound + b"trailing",
         sound.replace(b"JFIF\0\1", b"JFIF\0\7"),
     ]
     found = decode(files, (9, 9, 3), "stretch")
     assert (found == found[0]).all()
+    with through_pillow():
+        assert np.array_equal(decode(files, (9, 9, 3), "stretch"), found)
 
 
 def test_a_fit_stores_any_size():
