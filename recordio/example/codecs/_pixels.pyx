@@ -233,7 +233,8 @@ cdef class Libjpeg:
         cdef bint is_done = make_plan(&plan, box, out, reduction, False)
         if is_done:
             ask_for(&request, header, out.channels, reduction)
-            request.left, request.right = plan.across.start, plan.across.stop
+            if header.is_baseline:  # Progressive blocks may be smoothed with their neighbours.
+                request.left, request.right = plan.across.start, plan.across.stop
             request.top, request.bottom = plan.down.start, plan.down.stop
             is_done = give_room(&request, window) and rio_decode_jpeg(
                 &self.library, file.data, file.size, &request

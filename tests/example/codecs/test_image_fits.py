@@ -128,6 +128,15 @@ def test_decoding_a_part_gives_the_pixels_of_decoding_the_whole(kind, size, shap
     assert all(map(np.array_equal, found, expected))
 
 
+@pytest.mark.parametrize("scans", [1, 5])
+def test_so_it_does_without_the_last_scans_of_a_progressive_file(scans):
+    parts = file_of(scene(90, 120), progressive=True).split(b"\xff\xda")
+    files = [b"\xff\xda".join(parts[: scans + 1]) + b"\xff\xd9"] * 20
+    found = decode(files, (30, 30, 3), RANDOM)
+    with through_pillow():
+        assert np.array_equal(found, decode(files, (30, 30, 3), RANDOM))
+
+
 @pytest.mark.parametrize("kind", ["4:2:0", "4:4:4", "cmyk", "progressive"])
 def test_a_reduced_jpeg_stays_close_to_pillows(kind):
     data, reductions = file_of(scene(483, 645), quality=90, **JPEGS[kind]), set()

@@ -7,14 +7,24 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 from tensorflow.core.framework.tensor_pb2 import TensorProto
 
-from recordio import ParseError, decode_image, parse_tensor, serialize_tensor
+from recordio import (
+    CenterCrop,
+    ImageFeature,
+    ParseError,
+    decode_image,
+    parse_tensor,
+    serialize_tensor,
+)
+from tests.support.codecs import decoded
 from tests.support.images import (
     PNG_FORMATS,
     SHORT_SEGMENTS,
     chunk,
+    file_of,
     random_jpeg,
     random_png,
     saved_as,
+    scene,
     spoiled,
     with_segment,
 )
@@ -103,6 +113,16 @@ def test_jpegs_match_the_accurate_method(mode, channels, options):
     data = random_jpeg(mode, (37, 51), **options)
     theirs = tf.io.decode_jpeg(data, channels, dct_method="INTEGER_ACCURATE")
     assert_same(decode_image(data, channels), theirs)
+
+
+@pytest.mark.parametrize("size", [(56, 56), (30, 30), (100, 100), (224, 224)])
+@pytest.mark.parametrize("fit", ["stretch", CenterCrop(0.75)])
+def test_fits_are_close_to_an_antialiased_resize(size, fit):
+    data = file_of(scene(160, 240), quality=90)
+    window = [0, 0, 160, 240] if fit == "stretch" else [20, 60, 120, 120]
+    crop = tf.io.decode_and_crop_jpeg(data, window, 3, dct_method="INTEGER_ACCURATE")
+    ours = decoded([data], ImageFeature((*size, 3), fit=fit))[0]
+    assert np.abs(ours - tf.image.resize(crop, size, antialias=True).numpy()).mean() < 1
 
 
 def test_cmyk_without_adobes_marker():
