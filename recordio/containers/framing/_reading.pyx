@@ -6,6 +6,7 @@ from libc.string cimport memcpy, memset
 
 from recordio.example.wire._block cimport PADDING, Block, Record
 from recordio.example.wire._buffer cimport resize
+from recordio.example.wire._pages cimport prefer_huge_pages
 from recordio.storage._files cimport Extent, OpenFiles
 from recordio.storage._input cimport FileInput
 
@@ -13,6 +14,7 @@ from recordio.storage._input cimport FileInput
 cdef int reserve_payloads(Block block, size_t size) except -1:
     if not resize(&block.memory, size + PADDING):
         raise MemoryError
+    prefer_huge_pages(block.memory.data, size + PADDING)
     memset(block.memory.data + size, 0, PADDING)
     return 0
 

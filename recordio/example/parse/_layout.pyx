@@ -3,9 +3,29 @@
 from libc.stdint cimport int64_t, uint8_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memset
+from posix.stdlib cimport posix_memalign
 
 from recordio.example.parse._columns cimport PADDED, RAW_STEPS, SPARSE, Output
+from recordio.example.wire._pages cimport prefer_huge_pages
 from recordio.example.wire._wire cimport NO_MEMORY, OK, TOO_MUCH_PADDING, Cursor
+
+from recordio._runtime._platform import PORTABLE
+
+
+cdef extern from "recordio/example/wire/_copy.h" nogil:
+    bint rio_gains_from_bypass()
+    void rio_copy_past_caches(char* target, const uint8_t* source, size_t size)
+    void rio_end_bypass()
+
+
+cdef enum:
+    CACHE_LINE = 64
+    # A few such batches wait for the caller, and so leave the caches anyway.
+    WORTH_BYPASSING = 1 << 22
+
+
+cdef bint may_bypass = not PORTABLE and rio_gains_from_bypass()
+cdef uint8_t ZEROS[1 << 10]
 
 
 cdef size_t widest(const int64_t* splits, size_t count, size_t* where) noexcept nogil:
@@ -36,21 +56,38 @@ cdef void join_steps(uint8_t* out, const Output* output, size_t row, size_t size
         out += size
 
 
-cdef Status pad(Column* column, size_t rows) noexcept nogil:
-    cdef Output* output = column.output
-    # The splits count steps in a feature list, and values elsewhere.
-    cdef size_t unit = column.item_size * (column.count if column.in_lists else 1)
-    if column.form == RAW_STEPS:
-        unit = column.raw_size
+cdef uint8_t* padded_past_caches(const Output* output, size_t rows, size_t size) noexcept nogil:
+    """Join and pad raw steps whose `size` is whole cache lines. NULL means no memory."""
+    cdef const Cursor* steps = <const Cursor*>output.values.data
+    cdef size_t row, part, row_size = output.longest_row * size
+    cdef int64_t step
+    cdef char* padded
+    if posix_memalign(<void**>&padded, CACHE_LINE, rows * row_size):
+        return NULL
+    prefer_huge_pages(padded, rows * row_size)
+    cdef char* out = padded
+    for row in range(rows):
+        for step in range(output.splits[row], output.splits[row + 1]):
+            rio_copy_past_caches(out, steps[step].at, size)
+            out += size
+        while out < padded + (row + 1) * row_size:
+            part = min(<size_t>(padded + (row + 1) * row_size - out), sizeof(ZEROS))
+            rio_copy_past_caches(out, ZEROS, part)
+            out += part
+    rio_end_bypass()
+    return <uint8_t*>padded
+
+
+cdef uint8_t* padded_copy(const Column* column, size_t rows, size_t unit) noexcept nogil:
+    cdef const Output* output = column.output
     cdef size_t row, size, row_size = output.longest_row * unit
-    cdef double padding = (<double>rows * output.longest_row - output.splits[rows]) * unit
-    if padding == 0 and column.form == PADDED:
-        return OK
-    if padding > <double>MAX_PADDING:
-        return TOO_MUCH_PADDING
+    if column.form == RAW_STEPS and unit % CACHE_LINE == 0:
+        if may_bypass and rows * row_size >= WORTH_BYPASSING:
+            return padded_past_caches(output, rows, unit)
     cdef uint8_t* padded = <uint8_t*>malloc(rows * row_size + 1)
     if padded == NULL:
-        return NO_MEMORY
+        return NULL
+    prefer_huge_pages(padded, rows * row_size)
     for row in range(rows):
         size = (output.splits[row + 1] - output.splits[row]) * unit
         if column.form == RAW_STEPS:
@@ -58,6 +95,24 @@ cdef Status pad(Column* column, size_t rows) noexcept nogil:
         else:
             memcpy(padded + row * row_size, output.values.data + output.splits[row] * unit, size)
         repeat_item(padded + row * row_size + size, row_size - size, column)
+    return padded
+
+
+cdef Status pad(Column* column, size_t rows) noexcept nogil:
+    cdef Output* output = column.output
+    # The splits count steps in a feature list, and values elsewhere.
+    cdef size_t unit = column.item_size * (column.count if column.in_lists else 1)
+    if column.form == RAW_STEPS:
+        unit = column.raw_size
+    cdef size_t row_size = output.longest_row * unit
+    cdef double padding = (<double>rows * output.longest_row - output.splits[rows]) * unit
+    if padding == 0 and column.form == PADDED:
+        return OK
+    if padding > <double>MAX_PADDING:
+        return TOO_MUCH_PADDING
+    cdef uint8_t* padded = padded_copy(column, rows, unit)
+    if padded == NULL:
+        return NO_MEMORY
     free(output.values.data)
     output.values.data = padded
     return OK

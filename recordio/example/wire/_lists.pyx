@@ -10,6 +10,7 @@ from libc.string cimport memcpy
 from recordio.example.wire._bits cimport (
     HIGH_BITS, join_septets, likely, load32, load64, prefetch, store32, unlikely,
 )
+from recordio.example.wire._pages cimport prefer_huge_pages
 from recordio.example.wire._wire cimport (
     FIELD_1, FIELD_3, FIXED32, LONG_VARINT, NO_MEMORY, OK, PARTIAL_FLOAT, TRUNCATED,
     VARINT, Cursor, Field, Status, read_field, read_varint, size_of,
@@ -52,6 +53,7 @@ cdef bint grow(Sink* sink, size_t extra, size_t item_size) noexcept nogil:
     cdef void* moved = realloc(sink.data, capacity * item_size)
     if moved == NULL:
         return False
+    prefer_huge_pages(moved, capacity * item_size)
     sink.data = <uint8_t*>moved
     sink.capacity = capacity
     return True

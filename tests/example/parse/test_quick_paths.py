@@ -13,6 +13,7 @@ from recordio import (
     ParseError,
     Parser,
     RaggedFeature,
+    RawFeature,
     Schema,
 )
 from tests.support.parser_checks import check
@@ -83,6 +84,18 @@ def test_steps_of_every_size(rng, spec):
     if isinstance(spec, RaggedFeature):
         rows[1].insert(rng.randint(0, len(rows[1])), [1, 2])
     assert check(Parser(Schema({}, {"x": spec})), [example({}, {"x": row}) for row in rows])
+
+
+@pytest.mark.parametrize("size", [64, 1000, 1088, 4096])
+def test_a_batch_of_frames_that_is_too_large_for_the_caches(size):
+    rng, longest = random.Random(size), 2**16 // size
+    lengths = [longest, *(rng.randrange(longest // 8) for _ in range(139))]
+    rows = [[rng.randbytes(size) for _ in range(length)] for length in lengths]
+    records = [example({}, {"x": [[frame] for frame in row]}) for row in rows]
+    batch = Parser(Schema({}, {"x": RawFeature([size], "uint8")}))(records)
+    assert batch["x"].shape == (140, longest, size)
+    assert batch["x"].tobytes() == b"".join(b"".join(r).ljust(longest * size, b"\0") for r in rows)
+    assert batch.lengths["x"].tolist() == lengths
 
 
 def test_a_step_that_does_not_fit_is_named():
