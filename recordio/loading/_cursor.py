@@ -12,9 +12,9 @@ from typing import Any
 
 from recordio._runtime._arguments import checked_int
 from recordio.errors import LoaderStateError
-from recordio.loading._pass import Pass, Position
+from recordio.loading._pass import Pass
 from recordio.loading._state import restore_state, save_state
-from recordio.loading.order._schedule import schedule_for
+from recordio.loading.order._position import Position
 from recordio.loading.order._settings import DEFAULT_SHUFFLE_BUFFER, OrderSettings
 from recordio.loading.workers._running import Resources, Runner
 from recordio.loading.workers._worker import Transform, Worker
@@ -59,7 +59,8 @@ class Cursor:
     def place(self, rank: int, world_size: int, cores: int, in_worker: bool) -> None:
         """Say whose share the next pass reads, and where it runs: see `Resources`."""
         before = self.settings.world_size
-        if world_size != before and self.position.step and not self.position.started:
+        is_loaded = self.position.step or self.position.origin
+        if world_size != before and is_loaded and not self.position.started:
             raise LoaderStateError(
                 f"the state was loaded with world_size={before}, not {world_size}"
             )
@@ -94,7 +95,7 @@ class Cursor:
     def upcoming(self) -> Position:
         """Where the next pass starts."""
         position = self.position
-        return Position(position.epoch + 1) if position.started else dataclasses.replace(position)
+        return position.next_epoch() if position.started else dataclasses.replace(position)
 
     def running(self) -> Pass | None:
         current = self._pass() if self._pass else None
@@ -107,10 +108,10 @@ class Cursor:
             self._refresh()
         for damage in self.feed.source.known_damage():
             self.log.report(damage)
-        return self._steps_of((self.position if self.running() else self.upcoming()).epoch)
+        return self._steps_at(self.position if self.running() else self.upcoming())
 
-    def _steps_of(self, epoch: int) -> int:
-        return schedule_for(self.feed.source.count(), self.settings).steps(epoch)
+    def _steps_at(self, position: Position) -> int:
+        return position.steps(self.feed.source.count(), self.settings).stop
 
     def begin(
         self, runner: Runner | None = None, start: Position | None = None, stride: int = 1
@@ -175,7 +176,7 @@ class Cursor:
             with contextlib.closing(Pass(runner, position, self.log)) as trial:
                 if (found := trial.upcoming()) or not (position.step or self._fills_up_later()):
                     return found
-            position = Position(position.epoch + 1)
+            position = position.next_epoch()
 
     def move_to(self, position: Position) -> None:
         """Take over a position that a copy in another process has reached."""
@@ -192,7 +193,7 @@ class Cursor:
         if self._loaded_end is not None and self._loaded_end.epoch == epoch:
             self.position = dataclasses.replace(self._loaded_end)
         elif self.position.started or self.position.epoch != epoch:
-            self.position = Position(epoch)
+            self.position = self.position.at_epoch(epoch)
 
     def chosen_epoch(self) -> int:
         """The epoch that `set_epoch` chose, if nothing was read or loaded since, or else 0."""
@@ -202,22 +203,22 @@ class Cursor:
     def state_at(self, position: Position) -> dict[str, Any]:
         if not position.started:
             self._refresh(asks_stores=False)
-        return save_state(position, self.settings, self.feed.source.fingerprint())
+        return save_state(position, self.settings, self.feed.source)
 
     def position_in(self, state: Mapping[str, Any]) -> Position:
         """Raises `LoaderStateError` unless the state is from this data and these settings."""
         self._refresh()
-        return restore_state(state, self.settings, self.feed.source.fingerprint())
+        return restore_state(state, self.settings, self.feed.source)
 
     def resume(self, saved: Position) -> None:
         """Make the next pass give what was still to come at `saved`."""
-        position, loaded_end = Position(saved.epoch, saved.step), None
+        position, loaded_end = saved.at_step(saved.step), None
         if saved.started or saved.step:
-            steps = self._steps_of(saved.epoch)
+            steps = self._steps_at(saved)
             if saved.step > steps:
                 raise LoaderStateError(f"the state is at step {saved.step} of only {steps}")
             if saved.step == steps:
-                position, loaded_end = Position(saved.epoch + 1), position
+                position, loaded_end = saved.next_epoch(), position
         self._end_pass("load_state_dict()")
         self.position, self._loaded_end = position, loaded_end
 

@@ -144,6 +144,9 @@ class Loader:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next `iter()` give the batches that were still to come when it was saved.
 
+        With another `batch_size` or `world_size`, the epoch goes on from the first row that was
+        not consumed. A loader that streams refuses that.
+
         Raises:
             LoaderStateError: The state is from other data or order settings, or is malformed.
         """

@@ -8,18 +8,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from recordio.errors import LoaderStateError
+from recordio.loading.order._position import Position
 from recordio.loading.workers._running import Runner
 from recordio.sources._task import Outcome
 from recordio.storage._damage import DamageLog
-
-
-@dataclasses.dataclass
-class Position:
-    """How far the caller has got. `started` tells a finished empty epoch from one to come."""
-
-    epoch: int
-    step: int = 0
-    started: bool = False
 
 
 class Pass:
@@ -33,7 +25,7 @@ class Pass:
         self.is_open = True
         self._stride = stride
         self._runner = runner
-        self._outcomes = runner.outcomes(position.epoch, position.step, stride)
+        self._outcomes = runner.outcomes(dataclasses.replace(position), stride)
         self._log = log
         self._ahead: collections.deque[Outcome] = collections.deque()
         self._batches: list[Any] = []  # Reversed.

@@ -184,12 +184,10 @@ def test_a_state_knows_data_by_content_and_not_by_path_or_time(paths, tmp_path):
 @pytest.mark.parametrize(
     "change",
     [
-        {"batch_size": 5},
         {"shuffle": False},
         {"seed": 1},
         {"shuffle_buffer": 3},
         {"last_batch": "drop"},
-        {"world_size": 2},
     ],
 )
 def test_a_state_from_other_order_settings_is_refused(paths, change):
@@ -202,7 +200,7 @@ def test_a_state_from_other_order_settings_is_refused(paths, change):
 def test_a_malformed_state_is_refused(paths):
     loader = rio.Loader(paths, ID, 4)
     state = loader.state_dict()
-    changes = [{"version": 2}, {"step": -1}, {"step": 4}, {"epoch": "1"}]
+    changes = [{"version": 3}, {"step": -1}, {"step": 4}, {"epoch": "1"}]
     for bad in [None, {}, {"version": 1}, *(state | change for change in changes)]:
         with pytest.raises(rio.LoaderStateError):
             loader.load_state_dict(bad)

@@ -16,12 +16,14 @@ from recordio.containers._container import MAX_RECORD_SIZE
 from recordio.errors import LoaderStateError, RecordIOError, Skipped
 from recordio.example._decoding import Features
 from recordio.integrations.torch import _accelerate as accelerate
+from recordio.integrations.torch import _stateful as stateful
 from recordio.integrations.torch._ledger import Ledger
 from recordio.integrations.torch._ranks import current_job
 from recordio.integrations.torch._tensors import to_tensors
 from recordio.integrations.torch._workers import Parcel, WholeError, is_fetched_plainly
 from recordio.loading._loader import Loader, cursor_of
-from recordio.loading._pass import Pass, Position
+from recordio.loading._pass import Pass
+from recordio.loading.order._position import Position
 from recordio.loading.workers._running import Runner
 from recordio.loading.workers._worker import Transform
 
@@ -44,6 +46,8 @@ class RecordDataset(Loader, IterableDataset):  # type: ignore[misc, type-arg, un
 
     _is_read_ahead = False  # By Accelerate, in a pass that has not reached its end.
     _epoch_before_load = 0
+    _checkpoint: Mapping[str, Any] | None = None  # What the workers were launched to load.
+    _loaded: tuple[int, int, Position] | None = None  # A state's epoch and step, and ours for them.
     _is_solo = False  # The first worker makes all batches of this pass, so that it alone inflates.
 
     def __init__(
@@ -130,7 +134,7 @@ class RecordDataset(Loader, IterableDataset):  # type: ignore[misc, type-arg, un
             self._ledger.publish(self._held.position)
         else:  # It speaks for itself alone: another worker may have begun the pass already.
             start = self._held.upcoming()
-            self._resumed = Position(start.epoch, start.step + worker.id)
+            self._resumed = start.at_step(start.step + worker.id)
 
     def __iter__(self) -> Iterator[Any]:
         is_sent = is_fetched_plainly(self) and get_worker_info() is not None
@@ -150,10 +154,9 @@ class RecordDataset(Loader, IterableDataset):  # type: ignore[misc, type-arg, un
         # One thread launches a DataLoader's workers in their order, so they all find one name.
         name = self._launcher, self._launches.get(self._launcher, 0) - worker.id, self._passes
         at_launch = (self._edition, self._held.upcoming()) if self._passes == 1 else None
-        resumed_epoch = resumed.epoch if resumed else None
-        start = self._ledger.join(name, worker.num_workers, at_launch, resumed_epoch)
+        start = self._ledger.join(name, worker.num_workers, at_launch, resumed)
         # The DataLoader asks its workers in turn, which restores the order.
-        return self._pass_from(resumed or Position(start.epoch, start.step + worker.id))
+        return self._pass_from(resumed or start.at_step(start.step + worker.id))
 
     def _pass_from(self, position: Position) -> Pass:
         worker = get_worker_info()
@@ -251,13 +254,22 @@ class RecordDataset(Loader, IterableDataset):  # type: ignore[misc, type-arg, un
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Make the next pass give the batches that were still to come, with or without workers.
 
+        It also takes the whole checkpoint of a `StatefulDataLoader` that had workers.
+
         Raises:
             LoaderStateError: The state is from other data or order settings, or is malformed.
         """
         self._settle()
         self._epoch_before_load = self._held.chosen_epoch()
+        if stateful.is_checkpoint(state):
+            state = stateful.earliest_state(state, None)
+            self._held.resume(self._held.position_in(state))
+            self._publish()
+            return
         if not isinstance(state, Mapping) or "worker" not in state:
-            super().load_state_dict(state)
+            position = self._held.position_in(state)
+            self._held.resume(position)
+            self._loaded = state["epoch"], state["step"], position.at_step(position.step)
             self._publish()
             return
         worker = get_worker_info()
@@ -266,7 +278,14 @@ class RecordDataset(Loader, IterableDataset):  # type: ignore[misc, type-arg, un
                 "the state is that of one worker; load the whole checkpoint into a"
                 " StatefulDataLoader with the same num_workers"
             )
-        self._resumed, self._is_solo = self._held.position_in(state), bool(state.get("solo"))
+        position, settings = self._held.position_in(state), self._held.settings
+        if (state["batch_size"], state["world_size"]) != (settings.batch_size, settings.world_size):
+            # The DataLoader goes on with the worker whose turn it was, so they keep their turns.
+            earliest = stateful.earliest_state(self._checkpoint, state["data"])
+            position = self._held.position_in(earliest)
+            position.step += state["step"] - earliest["step"]
+        self._resumed, self._is_solo = position, bool(state.get("solo"))
+        self._loaded = state["epoch"], state["step"], position.at_step(position.step)
 
     def __getstate__(self) -> dict[str, Any]:
         self._catch_up()
@@ -275,7 +294,7 @@ class RecordDataset(Loader, IterableDataset):  # type: ignore[misc, type-arg, un
             return state | {"_ledger": None, "_launches": {}}
         self._refuse_second_division()  # A spawned worker cannot see who started it.
         self._count_launch()
-        return state | {"_launcher": threading.get_ident()}
+        return state | {"_launcher": threading.get_ident(), "_checkpoint": self._checkpoint}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
@@ -286,7 +305,7 @@ class RecordDataset(Loader, IterableDataset):  # type: ignore[misc, type-arg, un
 
     def _count_launch(self) -> None:
         """Number the processes that this thread starts with a copy of the data set."""
-        thread = threading.get_ident()
+        thread, self._checkpoint = threading.get_ident(), stateful.checkpoint_being_loaded()
         self._launches[thread] = self._launches.get(thread, 0) + 1
 
 
@@ -336,16 +355,19 @@ class _Batches:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         dataset, is_parent = self._dataset, get_worker_info() is None
         # A StatefulDataLoader loads only in `iter()`, so after a `set_epoch` that came later.
-        saved, wanted = Position(state["epoch"], state["step"]), dataset._epoch_before_load
+        current, wanted = self._pass.position, dataset._epoch_before_load
+        saved = current.at_epoch(state["epoch"]).at_step(state["step"])
+        if dataset._loaded and dataset._loaded[:2] == (state["epoch"], state["step"]):
+            saved = dataset._loaded[2]
         is_overruled = wanted > saved.epoch
         if is_overruled and is_parent:
-            self._restart(Position(wanted))
+            self._restart(saved.at_epoch(wanted))
             # If its loop had ended, the StatefulDataLoader drops this pass unread.
             self._pass.position.started = False
-        elif state != self.state_dict():
+        elif (saved.epoch, saved.step) != (current.epoch, current.step):
             # A data set that was saved at an epoch's end has moved on to the next. The
             # StatefulDataLoader will do that too, which would skip an epoch.
-            self._restart(saved)
+            self._restart(saved.at_step(saved.step))
         if is_parent:
             dataset._publish()
         elif is_overruled:

@@ -20,7 +20,7 @@ from typing import Any
 
 from recordio._runtime._descriptors import nameless_file, write_at
 from recordio.errors import Skipped
-from recordio.loading._pass import Position
+from recordio.loading.order._position import Position
 
 _SIZE = struct.Struct("<Q")
 
@@ -73,14 +73,16 @@ class Entry:
     edition: int = 0
     rounds: dict[Hashable, tuple[Position, int]] = dataclasses.field(default_factory=dict)
 
-    def begin(self, resumed_epoch: int | None) -> Position:
+    def begin(self, resumed: Position | None) -> Position:
         last = self.position
-        start = Position(last.epoch + 1) if last.started else last
-        if resumed_epoch is not None:
-            start = Position(resumed_epoch)
+        start = last.next_epoch() if last.started else last
+        if resumed is not None:
+            start = resumed.at_step(0)
         # Workers load a checkpoint late, so a later epoch that was set is still to come.
         if last.started or last.epoch <= start.epoch:
-            self.position = Position(start.epoch, started=True)
+            self.position = dataclasses.replace(start, step=0, started=True)
+        elif resumed is not None:
+            self.position = resumed.at_epoch(last.epoch)
         self.by_workers = True
         return start
 
@@ -115,7 +117,7 @@ class Ledger:
         name: Hashable,
         workers: int,
         at_launch: tuple[int, Position] | None,
-        resumed_epoch: int | None,
+        resumed: Position | None,
     ) -> Position:
         """Where the pass of this name starts. The first of its workers decides for all of them.
 
@@ -128,7 +130,7 @@ class Ledger:
             elif at_launch is not None and at_launch[0] != entry.edition:
                 start, missing = at_launch[1], workers
             else:
-                start, missing = entry.begin(resumed_epoch), workers
+                start, missing = entry.begin(resumed), workers
             if missing > 1:
                 entry.rounds[name] = start, missing - 1
         return start

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from recordio.loading.order._backlog import Backlog
 from recordio.loading.order._permutation import Permutation
 from recordio.loading.order._schedule import Schedule, Stretch, schedule_for
 from recordio.loading.order._settings import OrderSettings
+from recordio.loading.order._steps import Origin, Steps
 from recordio.loading.order._streams import Streams
 from recordio.sources._feed import Feed
 from recordio.sources._source import RecordSource
@@ -49,6 +50,7 @@ class Plan:
     in_process: bool
     threads: int = 0
     buffer_bytes: int | None = None
+    origin: Origin | None = None
     _made: int = 0
 
     @lazy
@@ -58,6 +60,7 @@ class Plan:
         return (
             not self.feed.source.parts
             or self.start > 0
+            or self.origin is not None
             or self.stride > 1
             or settings.world_size > 1
             or (settings.shuffle and settings.shuffle_buffer is None)
@@ -95,38 +98,45 @@ class Plan:
             return 0
         return self.settings.batch_size + (_SPARE_FILLER if self.skips else 0)
 
-    def _task(self, steps: range, sizes: list[int], rows: Rows, filler: Rows | None) -> Task:
+    def _task(
+        self,
+        steps: range,
+        sizes: list[int],
+        rows: Rows,
+        filler: Rows | None,
+        seeds: Callable[[], Array],
+    ) -> Task:
         if filler is not None and not self.skips and set(sizes) == {self.settings.batch_size}:
             filler = None
         self._made += 1
-        seeds = functools.partial(_row_seeds, self.settings, self.epoch, steps, sizes)
         return Task(steps, sizes, rows, filler, seeds)
 
     def _tasks_by_number(self) -> Iterator[Task]:
-        schedule, settings = self._schedule, self.settings
-        order = functools.lru_cache(2)(
-            functools.partial(Permutation, schedule.count, settings.seed)
-        )
+        settings, count = self.settings, self.feed.source.count()
+        dealt = Steps(count, settings, self.epoch, self.origin)
+        order = functools.lru_cache(2)(functools.partial(Permutation, count, settings.seed))
 
-        def numbers(epoch: int, slots: Array) -> Array:
-            return order(epoch)(slots) if settings.shuffle else slots
+        def numbers(places: Array) -> Array:
+            def in_epoch(epoch: int, slots: Array) -> Array:
+                return order(epoch)(slots) if settings.shuffle else slots
+
+            return _by_epoch(in_epoch, self.epoch, count, places)
 
         filler = None
-        if self._filler_count and schedule.count:
+        if self._filler_count and count:
+            schedule = self._schedule
             head = Stretch(self.epoch, 0, min(self._filler_count, len(schedule.share(self.epoch))))
-            borrowed = np.array([settings.rank % schedule.count])  # A rank may have no record.
-            filler = numbers(self.epoch, schedule.slots(head) if head.stop else borrowed)
-        due = range(self.start, schedule.steps(self.epoch), self.stride)
+            borrowed = np.array([settings.rank % count])  # A rank may have no record.
+            filler = numbers(schedule.slots(head) if head.stop else borrowed)
+        due = range(self.start, dealt.stop, self.stride)
         mean_size = self.feed.source.mean_size()
+        draw = functools.partial(_row_seeds, settings.seed)
         while steps := due[: self._steps_per_task(mean_size)]:
             due = due[len(steps) :]
             runs = [(steps[0], steps[-1] + 1)] if self.stride == 1 else [(s, s + 1) for s in steps]
-            rows = [
-                numbers(stretch.epoch, schedule.slots(stretch))
-                for run in runs
-                for stretch in schedule.stretches(self.epoch, *run)
-            ]
-            yield self._task(steps, schedule.sizes(self.epoch, steps), np.concatenate(rows), filler)
+            places = np.concatenate([dealt.places(*run) for run in runs])
+            seeds = functools.partial(_by_epoch, draw, self.epoch, count, places)
+            yield self._task(steps, dealt.sizes(steps), numbers(places), filler, seeds)
 
     def _streamed_tasks(self) -> Iterator[Task]:
         """Batches as the records come. Without a count, the stream's end makes the last step."""
@@ -159,7 +169,9 @@ class Plan:
                     sizes.append(got - sum(sizes))
             elif not due and stride == 1:
                 backlog.fill(backlog.count + 1)  # On to the checksum of a compressed stream.
-            task = self._task(steps[: len(sizes)], sizes, rows, filler)
+            steps = steps[: len(sizes)]
+            seeds = functools.partial(_stream_seeds, self.settings, self.epoch, steps, sizes)
+            task = self._task(steps, sizes, rows, filler, seeds)
             if damage:
                 task.damage, damage[:] = damage[:], []
             task.error = None if due else backlog.error
@@ -211,14 +223,29 @@ class Plan:
         return filler
 
 
-def _row_seeds(settings: OrderSettings, epoch: int, steps: range, sizes: list[int]) -> Array:
-    """From the seed, the epoch and each row's place in the order, so that resuming keeps them."""
+def _by_epoch(
+    function: Callable[[int, Array], Array], epoch: int, count: int, places: Array
+) -> Array:
+    """Apply a function of an epoch and its slots to places, which may lie in earlier epochs."""
+    if not len(places) or places.min() >= 0:
+        return function(epoch, places)
+    shifts, slots = np.divmod(places, count)
+    order = np.argsort(shifts, kind="stable")
+    groups = np.split(order, np.flatnonzero(np.diff(shifts[order])) + 1)
+    results = np.concatenate([function(epoch + int(shifts[at[0]]), slots[at]) for at in groups])
+    return results[np.argsort(order)]
+
+
+def _stream_seeds(settings: OrderSettings, epoch: int, steps: range, sizes: list[int]) -> Array:
     firsts = [(step * settings.world_size + settings.rank) * settings.batch_size for step in steps]
-    places = [
-        np.arange(at, at + size, dtype=np.uint64) for at, size in zip(firsts, sizes, strict=True)
-    ]
-    (key,) = np.random.SeedSequence([settings.seed, epoch]).generate_state(1, np.uint64)
-    seeds: Array = np.concatenate([np.empty(0, np.uint64), *places]) + key
+    slots = [np.arange(at, at + size) for at, size in zip(firsts, sizes, strict=True)]
+    return _row_seeds(settings.seed, epoch, np.concatenate([np.empty(0, np.int64), *slots]))
+
+
+def _row_seeds(seed: int, epoch: int, slots: Array) -> Array:
+    """From the seed, the epoch and each row's slot, so that resuming on any ranks keeps them."""
+    (key,) = np.random.SeedSequence([seed, epoch]).generate_state(1, np.uint64)
+    seeds: Array = slots.astype(np.uint64) + key
     for _ in range(3):
         seeds = (seeds ^ (seeds >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
     return seeds

@@ -67,6 +67,13 @@ class Schedule:
         slots[in_rest:] = positions[in_rest:] + (first - full * self._size)
         return slots
 
+    def held_back(self, step: int) -> Array:
+        """The slots of the steps before `step` that their ranks keep for a later one."""
+        full, rest = divmod(self.count, self._step_size)
+        holds = self._mode == "keep" and self._size > 1 and rest and step == full > 0
+        ranks = np.arange(rest if holds else self._world, self._world, dtype=np.int64)
+        return (full - 1) * self._step_size + (ranks + 1) * self._size - 1
+
     def _interleave(self, positions: Array) -> Array:
         others = self._step_size - self._size
         slots: Array = positions + positions // self._size * others + self._rank * self._size
@@ -82,7 +89,7 @@ class Schedule:
 
 
 class RollingSchedule(Schedule):
-    """For "roll_over": the endless run of epochs is cut into full steps."""
+    """For streams under "roll_over": the endless run of epochs is cut into full steps."""
 
     def steps(self, epoch: int) -> int:
         return self._first_step(epoch + 1) - self._first_step(epoch)
@@ -105,13 +112,6 @@ class RollingSchedule(Schedule):
             until = min(end, self._had_before(owner + 1))
             yield Stretch(owner, at - before, until - before)
             at = until
-
-    def slots(self, stretch: Stretch) -> Array:
-        # Counted from the epoch's first step, so that the numbers stay small in any epoch.
-        first_step, carried = divmod(stretch.epoch * self.count, self._step_size)
-        before = self._had_before(stretch.epoch) - first_step * self._size
-        positions = np.arange(before + stretch.start, before + stretch.stop, dtype=np.int64)
-        return self._interleave(positions) - carried
 
     def _first_step(self, epoch: int) -> int:
         return epoch * self.count // self._step_size

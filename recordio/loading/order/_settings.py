@@ -20,6 +20,12 @@ class OrderSettings(NamedTuple):
     last_batch: str
     rank: int
     world_size: int
+    bucket: str | None = None
+
+    @property
+    def step_size(self) -> int:
+        """The rows of one step on all ranks together."""
+        return self.batch_size * self.world_size
 
     def checked(self) -> OrderSettings:
         if self.last_batch not in LAST_BATCH_MODES:
@@ -47,4 +53,5 @@ class OrderSettings(NamedTuple):
             self.last_batch,
             rank,
             world_size,
+            self.bucket,
         )

@@ -11,6 +11,7 @@ from recordio._runtime._platform import usable_cores
 from recordio._runtime._threads import Threads
 from recordio.example._decoding import FEW_THREADS
 from recordio.loading.order._planning import Plan
+from recordio.loading.order._position import Position
 from recordio.loading.workers._worker import Worker
 from recordio.sources._task import Outcome, Task
 
@@ -58,17 +59,18 @@ class Runner:
         self._crew: Crew | None = None
         self._crew_data: object = None
 
-    def outcomes(self, epoch: int, start: int, stride: int) -> Generator[Outcome, None, None]:
+    def outcomes(self, start: Position, stride: int) -> Generator[Outcome, None, None]:
         """Nothing starts before the first `next`, and closing the generator stops everything."""
-        worker, feed = self.worker, self.worker.feed
+        worker, feed, epoch = self.worker, self.worker.feed, start.epoch
         threads, processes, owns_process = self._staff()
         width = processes or threads
         max_steps, window = self._dimensions(width)
         plan = Plan(
-            *(feed, worker.settings, worker.skips, epoch, start, stride, max_steps),
+            *(feed, worker.settings, worker.skips, epoch, start.step, stride, max_steps),
             in_process=not processes,
             threads=0 if processes else threads,
             buffer_bytes=self._resources.buffer_bytes,
+            origin=start.origin,
         )
         if plan.is_counted:
             yield Outcome([], feed.source.known_damage())

@@ -328,3 +328,47 @@ def test_a_dropped_data_set_leaves_no_file_open(paths):
             ids(dataset)
     del dataset
     assert len(os.listdir("/dev/fd")) <= before
+
+
+@pytest.mark.parametrize("last_batch", ["keep", "roll_over"])
+@pytest.mark.parametrize(("workers", "persistent"), ARRANGEMENTS)
+def test_a_checkpoint_resumes_on_other_ranks_and_again(paths, workers, persistent, last_batch):
+    def loaders(size, world, state):
+        options = OPTIONS | {"batch_size": size, "world_size": world, "last_batch": last_batch}
+        for rank in range(world):
+            dataset = RecordDataset(paths, **options, rank=rank)
+            loader = batches_of(dataset, workers, persistent, StatefulDataLoader)
+            if state:
+                loader.load_state_dict(copy.deepcopy(state))
+            yield loader
+
+    got, state = [], None
+    for size, world, steps in [(5, 1, 1), (1, 2, 4)]:
+        ranks = []
+        for loader in loaders(size, world, state):
+            ranks.append(ids(itertools.islice(loader, steps)))
+        got += flat(map(flat, zip(*ranks, strict=True)))
+        state = loader.state_dict()
+    (loader,) = loaders(3, 1, state)
+    got += flat(ids(loader) + ids(loader))
+    assert got == flat(flat(epochs(paths, 2)))[: 52 if last_batch == "roll_over" else 54]
+
+
+def test_a_whole_checkpoint_loads_into_the_data_set_for_any_workers(paths):
+    loader = batches_of(RecordDataset(paths, **OPTIONS), 2, kind=StatefulDataLoader)
+    got = ids(itertools.islice(loader, 3))
+    dataset = RecordDataset(paths, **OPTIONS | {"batch_size": 5})
+    dataset.load_state_dict(loader.state_dict())
+    assert flat(got + ids(batches_of(dataset, 3))) == flat(epochs(paths, 1)[0])
+
+
+def test_steps_after_a_snapshot_cannot_be_replayed_in_another_size(paths):
+    def make(size):
+        dataset = RecordDataset(paths, **OPTIONS | {"batch_size": size})
+        return batches_of(dataset, kind=StatefulDataLoader, snapshot_every_n_steps=2)
+
+    first, second = make(4), make(5)
+    ids(itertools.islice(first, 3))
+    second.load_state_dict(first.state_dict())
+    with pytest.raises(rio.LoaderStateError, match="snapshot_every_n_steps"):
+        iter(second)
