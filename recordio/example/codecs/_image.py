@@ -91,7 +91,8 @@ class ImageCodec(Codec):
             return np.empty((len(values), *known), self._dtype)
         batch = np.empty(len(values), object)
         for row, stated in enumerate(stated_shapes(values).tolist()):
-            shape = [size or own for size, own in zip(self._shape, stated, strict=True)]
+            pairs = zip(self._shape, stated, strict=True)
+            shape = [own if size is None else size for size, own in pairs]
             if stated[0] and shape[2] and (self._fit is not None or shape[:2] == stated[:2]):
                 batch[row] = np.empty(shape, self._dtype)
         return batch
@@ -120,10 +121,8 @@ class ImageCodec(Codec):
         height, width, channels = (wanted or 0 for wanted in self._shape)
         is_photograph = not self._labels and self._dtype == np.uint8
         if isinstance(image, Jpeg) and image.is_reducible and is_photograph:
-            channels, reduction = (
-                channels or image.channels,
-                reduction_for(size, box, (height, width)),
-            )
+            channels = channels or image.channels
+            reduction = reduction_for(size, box, (height, width))
             pixels = _with_channels(image.pixels(channels, False, reduction), channels)
         else:
             pixels = self._pixels(image)

@@ -1,4 +1,4 @@
-"""Finds the libraries that Pillow has loaded, so that a batch can call them without the GIL."""
+"""Finds the libraries behind Pillow and zlib-ng, so that a batch can call them without the GIL."""
 
 from __future__ import annotations
 
@@ -34,8 +34,10 @@ def libjpeg() -> Libjpeg | None:
 
 @functools.cache
 def zlib() -> Zlib | None:
+    from zlib_ng import zlib_ng
+
     try:
-        return Zlib(os.fsencode(import_extra("PIL.Image", "image").core.__file__))
+        return Zlib(os.fsencode(zlib_ng.__file__))
     except (AttributeError, LookupError):
         return None
 

@@ -1,18 +1,33 @@
 cimport cython
-from libc.stdint cimport uint8_t
+from libc.stdint cimport uint8_t, uint32_t
 
 from recordio.example.codecs._headers cimport Image, PngHeader
 from recordio.example.wire._block cimport Record
 from recordio.example.wire._buffer cimport Buffer
 
-ctypedef unsigned long (*Crc32)(unsigned long, const uint8_t*, unsigned) noexcept nogil
-ctypedef int (*Uncompress)(uint8_t*, unsigned long*, const uint8_t*, unsigned long) noexcept nogil
+
+cdef struct Stream:  # A `zng_stream`. The library checks its size.
+    const uint8_t* next_in
+    uint32_t avail_in
+    size_t total_in
+    uint8_t* next_out
+    uint32_t avail_out
+    size_t total_out
+    void* rest[7]
+
+
+ctypedef uint32_t (*Crc32)(uint32_t, const uint8_t*, uint32_t) noexcept nogil
+ctypedef int (*Start)(Stream*, const char* version, int size) noexcept nogil
+ctypedef int (*Inflate)(Stream*, int flush) noexcept nogil
+ctypedef int (*End)(Stream*) noexcept nogil
 
 
 @cython.final
 cdef class Zlib:
     cdef Crc32 crc32
-    cdef Uncompress uncompress
+    cdef Start start
+    cdef Inflate inflate
+    cdef End end
 
 
 cdef bint decode_png(

@@ -1,7 +1,7 @@
 """Decodes flawless PNGs of the usual kinds without the GIL. `_image_formats` judges the rest."""
 
 cimport cython
-from libc.stdint cimport uint8_t, uint16_t
+from libc.stdint cimport UINT32_MAX, uint8_t, uint16_t
 from libc.string cimport memcmp, memcpy, memset
 from posix.dlfcn cimport RTLD_LAZY, dlopen, dlsym
 
@@ -20,6 +20,8 @@ cdef extern from "recordio/example/codecs/_unfilter.h" nogil:
 cdef enum:
     FIRST_CHUNK = 8
     CHUNK_FRAME = 12  # The length, the name and the checksum.
+    STREAM_END = 1
+    FINISH = 4
 
 
 cdef struct Contents:
@@ -30,15 +32,30 @@ cdef struct Contents:
 
 @cython.final
 cdef class Zlib:
-    """The zlib that a loaded extension module is linked to."""
+    """The zlib-ng 2 that a loaded extension module holds or is linked to."""
 
     def __cinit__(self, bytes module not None):
         cdef void* handle = dlopen(module, RTLD_LAZY)
         if handle != NULL:
-            self.crc32 = <Crc32>dlsym(handle, "crc32")
-            self.uncompress = <Uncompress>dlsym(handle, "uncompress")
-        if self.crc32 == NULL or self.uncompress == NULL:
-            raise LookupError("no zlib is linked")
+            self.crc32 = <Crc32>dlsym(handle, "zng_crc32")
+            self.start = <Start>dlsym(handle, "zng_inflateInit_")
+            self.inflate = <Inflate>dlsym(handle, "zng_inflate")
+            self.end = <End>dlsym(handle, "zng_inflateEnd")
+        if self.crc32 == NULL or self.start == NULL or self.inflate == NULL or self.end == NULL:
+            raise LookupError("no zlib-ng is linked")
+
+
+cdef bint inflate_exactly(
+    Zlib zlib, const uint8_t* data, size_t size, uint8_t* out, size_t out_size
+) noexcept nogil:
+    cdef Stream stream
+    memset(&stream, 0, sizeof(Stream))
+    if max(size, out_size) > UINT32_MAX or zlib.start(&stream, b"2", sizeof(Stream)):
+        return False
+    stream.next_in, stream.avail_in, stream.next_out, stream.avail_out = data, size, out, out_size
+    cdef bint is_whole = zlib.inflate(&stream, FINISH) == STREAM_END and not stream.avail_out
+    zlib.end(&stream)
+    return is_whole
 
 
 cdef bint read_chunks(
@@ -124,7 +141,7 @@ cdef bint decode_png(
     """Fill `out`, which has the file's height and width. False leaves the file to the caller."""
     cdef size_t y, size = header.row_size, stride = 1 + size  # Each row starts with its filter.
     cdef size_t step = max(1, header.channels * header.bits // 8)
-    cdef unsigned long inflated = stride * out.height
+    cdef size_t inflated = stride * out.height
     if header.is_interlaced or not is_usual(header, labels, out) or not reserve(
         scratch, stride + inflated + RIO_UNFILTER_PADDING + out.width + file.size
     ):
@@ -137,9 +154,7 @@ cdef bint decode_png(
         return False
     if header.has_palette and (contents.palette_size % 3 or not 0 < contents.palette_size <= 768):
         return False
-    if zlib.uncompress(rows, &inflated, stream, contents.stream_size):
-        return False
-    if inflated != stride * out.height:
+    if not inflate_exactly(zlib, stream, contents.stream_size, rows, inflated):
         return False
     memset(scratch.data, 0, stride)  # The row above the first.
     cdef uint8_t* row
