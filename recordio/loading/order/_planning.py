@@ -26,6 +26,8 @@ from recordio.storage._damage import Damage
 
 # What a record counts for besides its payload, so that tiny ones do not make huge tasks.
 _RECORD_COST = 48
+# Short integers widen to eight times their size, and take little time for each byte of that.
+_WIDENED_BYTES = 6 << 20
 # Some of the rows that are meant to fill a batch may be malformed themselves.
 _SPARE_FILLER = 64
 
@@ -89,6 +91,8 @@ class Plan:
         # The first tasks are small, so that a short epoch has some for every thread.
         size = task_bytes(min(self.threads, 2 << min(self._made // max(self.threads, 1), 8)))
         row_size = max(mean_size, self.feed.row_bytes) + _RECORD_COST
+        if row_size <= 8 * mean_size:
+            size = max(size, min(size * row_size // (mean_size + _RECORD_COST), _WIDENED_BYTES))
         steps = round(size / (self.settings.batch_size * row_size)) or 1
         return steps if steps < self.max_steps else self.max_steps
 
