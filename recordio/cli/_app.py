@@ -215,6 +215,9 @@ def convert(
     round: Annotated[
         list[str] | None, _columns_option("Round this column to float32, even its large numbers.")
     ] = None,
+    with_index: Annotated[
+        bool, typer.Option("--index", help="Write each file's .rioidx too.")
+    ] = False,
     force: Force = False,
     class_level: Annotated[
         int | None,

@@ -6,10 +6,12 @@ import dataclasses
 import os
 import threading
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from recordio.errors import SchemaError
+from recordio.example.values._inputs import is_arrow_table
 from recordio.mindrecord._arguments import FileName, integer_in, new_path_of, path_of
 from recordio.mindrecord._encoder import Encoder
 from recordio.mindrecord._errors import (
@@ -173,12 +175,16 @@ class FileWriter:
         """Write rows that are given as one column for each field, such as a `Loader`'s batch.
 
         A column is an array `[N, ...]`, a list of `N` rows, or a `RaggedArray`. Numbers are
-        converted to their field's type.
+        converted to their field's type. An Arrow table or record batch may stand for the dict.
 
         Raises:
             SchemaError: A column is missing or unknown, or a value does not fit its field.
             MRMWriteDatasetError: A row exceeds a page, or the header is full.
         """
+        if is_arrow_table(arrow := cast(Any, columns)):
+            columns = dict(zip(arrow.column_names, arrow.columns, strict=True))
+            if len(columns) < arrow.num_columns:
+                raise SchemaError("two columns have the same name")
         if not isinstance(columns, Mapping):
             raise ParamTypeError(f"expected a dict of columns, found {type(columns).__name__}")
         table = table_of_columns(self._known_layout(), columns)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from recordio.containers._batch_writer import ExampleWriter
 from recordio.example.encode._table import Table
 from recordio.example.wire._block import Block
-from recordio.tfrecord._writer import RecordFile
+from recordio.tfrecord._destination import RecordFile
 
 
 class TFRecordBatchWriter(ExampleWriter):

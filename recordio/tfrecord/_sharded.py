@@ -21,8 +21,9 @@ from recordio.storage.publish import (
     path_or_url,
 )
 from recordio.storage.remote._url import is_url, public_name
+from recordio.tfrecord._destination import BUFFER_SIZE, Destination, RecordFile, compression_for
 from recordio.tfrecord._frame_writer import OVERHEAD, Frames
-from recordio.tfrecord._writer import BUFFER_SIZE, Destination, RecordFile, Writer, compression_for
+from recordio.tfrecord._writer import Writer, indexable_path
 
 if TYPE_CHECKING:
     from recordio.example._schema import SpecMapping
@@ -194,7 +195,7 @@ class ShardedWriter(Writer):
     cannot be appended to. "auto" compression goes by `suffix`, or without one by `prefix`.
 
     Args:
-        prefix: A path or URL up to the shard's number, such as "data/train". Its folder must exist.
+        prefix: A path or URL up to the shard's number, such as "data/train". Its folder is created.
         shards: Deal the records in turn to this many files.
         max_bytes: Keep the records in order, and start a new file before one would exceed this
             size, counted before compression. A larger record gets a file of its own.
@@ -217,6 +218,7 @@ class ShardedWriter(Writer):
         features: SpecMapping | None = None,
         append: bool = False,
         fsync: bool = False,
+        index: bool = False,
     ) -> None:
         super().__init__(features)
         if (shards is None) == (max_bytes is None):
@@ -232,14 +234,19 @@ class ShardedWriter(Writer):
         def wrap(output: Output) -> Output:
             return output if chosen == "none" else Deflated(output, chosen, effort)
 
-        self._shards: _ByCount | _BySize
         if shards is not None:
-            self._shards = _ByCount(start, suffix, wrap, fsync)
-            self._shards.open(whole_number(shards, "shards", 1, MAX_SHARDS))
+            size = whole_number(shards, "shards", 1, MAX_SHARDS)
         else:
-            self._shards = _BySize(start, suffix, wrap, fsync)
-            self._shards.open(min(whole_number(max_bytes, "max_bytes", 1), sys.maxsize))
-        self._open(self._shards)
+            size = min(whole_number(max_bytes, "max_bytes", 1), sys.maxsize)
+        if index:
+            indexable_path(start)
+        if not is_url(start):
+            os.makedirs(os.path.dirname(start) or ".", exist_ok=True)
+        self._shards: _ByCount | _BySize = (_BySize if shards is None else _ByCount)(
+            start, suffix, wrap, fsync
+        )
+        self._shards.open(size)
+        self._open(self._shards, index)
 
     @property
     def paths(self) -> list[str]:

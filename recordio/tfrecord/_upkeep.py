@@ -12,9 +12,9 @@ from recordio.containers._upkeep import Upkeep
 from recordio.errors import CorruptRecordError, NotSeekableError
 from recordio.storage._compression import Compression
 from recordio.storage._side_files import index_names
+from recordio.tfrecord._destination import compression_for
 from recordio.tfrecord._frame_writer import OVERHEAD
 from recordio.tfrecord._stream import compression_of, stream_file
-from recordio.tfrecord._writer import compression_for
 
 _LONGEST_LINE = 200
 

@@ -2,77 +2,31 @@
 
 from __future__ import annotations
 
-import abc
-import contextlib
 import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from recordio.example.encode._batch import BatchEncoding
 from recordio.example.encode._encode import Encoder
 from recordio.example.wire._payloads import memory_of
 from recordio.storage._compression import Compression, compression_named
 from recordio.storage.publish import (
     AppendedFile,
     Deflated,
-    Files,
-    Output,
     Session,
     Target,
     checked_level,
     open_output,
+    path_or_url,
 )
-from recordio.tfrecord._frame_writer import OVERHEAD, Frames, FrameWriter
+from recordio.storage.remote._url import is_url
+from recordio.tfrecord._destination import BUFFER_SIZE, Destination, RecordFile, compression_for
 
 if TYPE_CHECKING:
     from recordio.example._schema import SpecMapping
 
-# Large enough to make system calls rare, and small enough to stay in the processor's cache.
-BUFFER_SIZE = 1 << 18
-_SUFFIXES: dict[str, Compression] = {".gz": "gzip", ".zz": "zlib"}
 _WriterT = TypeVar("_WriterT", bound="Writer")
-
-
-def compression_for(name: str, asked: Compression) -> Compression:
-    return _SUFFIXES.get(name[-3:].lower(), "none") if asked == "auto" else asked
-
-
-class Destination(Files):
-    """One file or a set of shards. The methods are those of `FrameWriter`."""
-
-    @abc.abstractmethod
-    def offer(self, payload: bytes) -> bool: ...
-    @abc.abstractmethod
-    def add(self, payload: bytes | memoryview) -> None: ...
-    @abc.abstractmethod
-    def add_all(self, frames: Frames) -> None: ...
-
-    def add_batch(self, batch: BatchEncoding) -> None:
-        # Closing stops the encoder's threads if a write fails.
-        with contextlib.closing(batch.finished(Frames, OVERHEAD)) as stream:
-            for frames in stream:
-                self.add_all(frames)
-
-
-class RecordFile(FrameWriter, Destination):
-    """Frames on their way to one output."""
-
-    def __init__(self, output: Output, buffer_size: int = BUFFER_SIZE) -> None:
-        super().__init__(output.write, buffer_size)
-        self.name, self.outputs = output.name, [output]
-
-    def add_all(self, frames: Frames) -> None:
-        self.add_frames(frames, 0, len(frames))
-
-    def flush(self) -> None:
-        self.drain()
-        super().flush()
-
-    def finish(self) -> None:
-        self.drain()
-        self.outputs[0].finish()
 
 
 def _has_keys(record: Any) -> bool:
@@ -102,7 +56,8 @@ class Writer:
         self._encoder = Encoder(features)
         self._encoder.check_flat()
 
-    def _open(self, destination: Destination) -> None:
+    def _open(self, destination: Destination, index: bool) -> None:
+        self._owes_index = index
         self._destination = destination
         self._session = Session(self, destination)
 
@@ -124,8 +79,9 @@ class Writer:
         """Write one record for each row of `columns`, in bounded memory.
 
         Args:
-            columns: A dict, a DataFrame or a structured array. Each column is an array
-                `[N, ...]`, a list of N rows, a `RaggedArray` or a `SparseArray`.
+            columns: A dict, a DataFrame, a structured array, or an Arrow table or record batch.
+                Each column is an array `[N, ...]`, a list of N rows, a `RaggedArray`, a
+                `SparseArray`, or a dict of further columns.
             lengths: For padded sequence features, the number of steps in each row. A `Batch`
                 brings its own.
 
@@ -140,7 +96,18 @@ class Writer:
 
     def close(self) -> None:
         """Finish and publish. Closing again does nothing."""
-        self._session.close()
+        with self._session.lock:
+            self._session.close()
+            if self._owes_index and not self._destination.hidden_files():
+                from recordio.containers._index_beside import index_beside
+                from recordio.tfrecord._format import TFRecordFiles
+
+                for path in self._local_paths():
+                    index_beside(TFRecordFiles, path)
+                self._owes_index = False
+
+    def _local_paths(self) -> list[str]:
+        return [output.file.named for output in self._destination.outputs if output.file]
 
     def __enter__(self: _WriterT) -> _WriterT:
         return self
@@ -149,6 +116,7 @@ class Writer:
         if kind is None:
             self.close()
         else:
+            self._owes_index = False
             self._session.abandon(error)
 
 
@@ -166,6 +134,17 @@ def _appendable(file: AppendedFile, asked: Compression) -> Compression:
                 # TensorFlow can stop at an empty gzip member, and miss the ones after it.
                 file.start_over()
     return found
+
+
+def indexable_path(target: Any) -> str:
+    """The absolute path of what is to be written with `index=True`."""
+    if isinstance(target, (str, bytes, os.PathLike)) and not is_url(path := path_or_url(target)):
+        is_special = os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
+        if not (is_special or path.startswith(("/dev/std", "/dev/fd/", "/proc/"))):
+            return os.path.join(os.getcwd(), path)
+    raise ValueError(
+        "index=True needs the path of a local file, so that the index can lie beside it"
+    )
 
 
 def _refuse_zlib(compression: Compression) -> None:
@@ -187,6 +166,7 @@ class TFRecordWriter(Writer):
         features: Specs or a `Schema`, by which dicts and batches are checked and encoded.
         append: Add to the file in place, after checking all of it.
         fsync: Make `flush` and `close` wait for the disk.
+        index: Have `close` write `path.rioidx`, so that no reader has to build it.
     """
 
     def __init__(
@@ -198,9 +178,11 @@ class TFRecordWriter(Writer):
         features: SpecMapping | None = None,
         append: bool = False,
         fsync: bool = False,
+        index: bool = False,
     ) -> None:
         super().__init__(features)
         asked, level = compression_named(compression), checked_level(level)
+        self._path = indexable_path(path) if index else ""
         if append and isinstance(path, (str, os.PathLike)) and not os.path.exists(path):
             _refuse_zlib(compression_for(os.fsdecode(path), asked))  # Before it is created.
         output = open_output(path, append=append, fsync=fsync)
@@ -214,7 +196,10 @@ class TFRecordWriter(Writer):
                 _refuse_zlib(chosen)
             if chosen != "none":
                 output = Deflated(output, chosen, level, optional=has_records)
-            self._open(RecordFile(output))
+            self._open(RecordFile(output), index)
         except BaseException:
             output.discard()
             raise
+
+    def _local_paths(self) -> list[str]:
+        return [self._path]

@@ -5,7 +5,7 @@ import json
 import os
 import pickle
 import shutil
-import threading
+import subprocess
 
 import numpy as np
 import pytest
@@ -140,10 +140,11 @@ def test_a_pipe_is_read_once_and_has_no_length(tmp_path, options):
         len(loader)
     with pytest.raises(TypeError, match="pipe"):
         loader.state_dict()
-    feeder = threading.Thread(target=path.write_bytes, args=[framed(map(example, range(10)))])
-    feeder.start()
+    (tmp_path / "data").write_bytes(framed(map(example, range(10))))
+    # A forked worker could inherit a thread's end of the pipe, and keep it open.
+    feeder = subprocess.Popen(["sh", "-c", "cat data > pipe"], cwd=tmp_path)
     first = loader.peek()
-    feeder.join()
+    feeder.wait()
     batches = list(loader)
     assert ids([first]) == ids(batches[:1]) and batches[-1].pad == 2
     assert sorted(flat(ids(batches))[:10]) == list(range(10))

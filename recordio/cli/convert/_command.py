@@ -45,7 +45,7 @@ def convert(sources: Sequence[str], destination: str, options: Options) -> None:
     records = RecordSource(locations, options, notes) if kind is RecordSource else None
     own = records.inputs.format.batch_writer() if records else None
     target = Target(destination, options, own)
-    target.check([*locations, *(records.inputs.side_files() if records else ())])
+    target.prepare([*locations, *(records.inputs.side_files() if records else ())])
     in_folders = records.partitions.keys if records else []
     is_changed = options.keep or {*options.drop} - {*in_folders} or options.rename or options.text
     copies = target.writer is own and issubclass(target.writer, PayloadWriter) and not is_changed

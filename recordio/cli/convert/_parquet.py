@@ -19,16 +19,16 @@ import pyarrow.parquet as pq
 from recordio.cli.convert._source import Source
 from recordio.containers._batch_writer import BatchWriter
 from recordio.errors import CorruptRecordError, ParseError, SchemaError
-from recordio.example.encode._table import Column, Outline, Table
-from recordio.integrations.arrow._export import record_batch
-from recordio.integrations.arrow._import import NullInList, column_of, flattened
-from recordio.integrations.arrow._types import (
+from recordio.example._arrow_types import (
     SEQUENCE_MARK,
     leaf_type,
     nested_type,
     stored_type,
     value_type,
 )
+from recordio.example.encode._arrow import NullInList, column_of, flattened
+from recordio.example.encode._table import Column, Outline, Table
+from recordio.integrations.arrow._export import record_batch
 from recordio.sources._tables import rows_per_table
 from recordio.storage._location import Location, SeekableLocation
 from recordio.storage.publish import Output

@@ -37,6 +37,7 @@ class Options(NamedTuple):
     quotes: bool | None = None
     class_level: int | None = None
     force: bool = False
+    with_index: bool = False
 
 
 def listed(keys: Iterable[str]) -> str:

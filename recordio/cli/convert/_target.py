@@ -19,8 +19,11 @@ from recordio.cli.convert._table_writer import TextWriter
 from recordio.cli.output._progress import Progress
 from recordio.cli.output._terminal import is_terminal
 from recordio.containers._batch_writer import BatchWriter, PayloadWriter
+from recordio.containers._index_beside import index_beside
 from recordio.example.encode._table import Outline, Table
 from recordio.example.wire._block import Block
+from recordio.sources._formats import format_of
+from recordio.storage._local_file import LocalFile
 from recordio.storage._location import Location
 from recordio.storage.publish import names_beside, shard_names
 from recordio.storage.remote._url import is_url, public_name, without_file_scheme
@@ -39,6 +42,10 @@ class Target:
             raise UsageError("--shards needs the name of a file")
         self.writer = writer_class(path, options.to, own)
         self._compression = compression_for(path, options.compression, self.writer)
+        if options.with_index and (self._is_stream or is_url(path)):
+            raise UsageError("--index needs a local file, so that the index can lie beside it")
+        if options.with_index and not issubclass(self.writer, PayloadWriter):
+            raise UsageError(f"--index is for record files, and {self.writer.title} needs none")
         is_text = issubclass(self.writer, TextWriter) and self._compression == "none"
         if is_stdout(path) and is_terminal(sys.stdout) and not is_text:
             raise UsageError("the output is binary, and stdout is a terminal; redirect it")
@@ -63,7 +70,10 @@ class Target:
             return None
         return os.path.dirname(self.path) or "."
 
-    def check(self, sources: Sequence[Location]) -> None:
+    def prepare(self, sources: Sequence[Location]) -> None:
+        """Create the folder, and refuse what the files would wrongly replace or mix with."""
+        if "://" not in self.path:
+            os.makedirs(os.path.dirname(self.path) or ".", exist_ok=True)
         for files in self._files:
             for path in files:
                 check_target(path, sources, self._options.force)
@@ -108,6 +118,8 @@ class Target:
                 raise source_changed()
             for _ in sizes:
                 writer.next_shard()
+        for path, *_ in self._files if self._options.with_index else ():
+            index_beside(format_of([LocalFile(path)]), path)
         return count
 
 

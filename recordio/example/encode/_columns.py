@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import abc
 import bisect
 import contextlib
 import math
@@ -53,13 +54,24 @@ class Nest(NamedTuple):
     made: int = 0
 
 
+class ForeignColumn(abc.ABC):
+    """A column that is converted a piece at a time."""
+
+    @abc.abstractmethod
+    def __len__(self) -> int: ...
+
+    @abc.abstractmethod
+    def piece(self, start: int, budget: int, packs_strings: bool) -> Any:
+        """At least one row from `start` on, as a column of another kind."""
+
+
 def as_column(value: Any) -> Any:
     """Check that `value` has rows, and give it in a form that `cut` takes."""
     if type(value) is np.ndarray and value.ndim:
         return value
     if isinstance(value, SparseArray):
         return SparseColumn(value)
-    if isinstance(value, (RaggedArray, WithNulls, PackedStrings)):
+    if isinstance(value, (RaggedArray, WithNulls, PackedStrings, ForeignColumn)):
         return value
     value = without_index(value)
     if hasattr(type(value), "iloc") or (is_tensor(value) and "strided" not in str(value.layout)):
@@ -127,6 +139,10 @@ def cut(
     column: Any, start: int, rule: Rule, depth: int, budget: int, lengths: Array | None = None
 ) -> Nest:
     """Take rows from `start` on, nested `depth` deep. `lengths` says where their padding starts."""
+    if isinstance(column, ForeignColumn):
+        rows = column.piece(start, budget, rule.prepare is None and lengths is None)
+        nest = cut(rows, 0, rule, depth, budget, None if lengths is None else lengths[start:])
+        return nest._replace(made=max(nest.made, budget // 2))
     if isinstance(column, WithNulls):
         nest = cut(column.values, start, rule, depth, budget, lengths)
         return nest._replace(absent=column.absent[start : start + nest.rows])

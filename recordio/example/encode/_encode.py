@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -15,8 +16,10 @@ from recordio.example._schema import Schema, SpecMapping
 from recordio.example.encode._batch import BatchEncoding, Column
 from recordio.example.encode._columns import as_column
 from recordio.example.encode._fields import Field, field_of
+from recordio.example.encode._nested import flat
 from recordio.example.encode._record import RecordEncoder
 from recordio.example.parse._plan import Plan
+from recordio.example.values._inputs import is_arrow_table
 from recordio.example.values._narrowing import Refused
 
 
@@ -26,8 +29,7 @@ def _items(values: Any, name: str) -> dict[str, Any]:
     if isinstance(values, (np.ndarray, np.void)) and values.dtype.names:
         return {key: values[key] for key in values.dtype.names}
     if not (isinstance(values, Mapping) or (hasattr(values, "items") and hasattr(values, "keys"))):
-        is_table = hasattr(values, "column_names")
-        remedy = "; pass dict(zip(table.column_names, table.columns))" if is_table else ""
+        remedy = "; a table goes to write_batch" if is_arrow_table(values) else ""
         raise TypeError(f"{name} must be a dict, found {type(values).__name__}{remedy}")
     items: dict[str, Any] = {}
     for key, value in values.items():
@@ -105,6 +107,7 @@ class Encoder:
         self._context = _Fields(schema, sequence=False)
         self._lists = _Fields(schema, sequence=True)
         self._sequence_keys = frozenset(self._lists.by_key)
+        self._keys = self._sequence_keys.union(self._context.by_key)
         self._ambiguous = sorted(self._sequence_keys & self._context.by_key.keys())
         self._one_list_each = not (self._sequence_keys or self._context.shared) and not any(
             field.nested for field in self._context.by_key.values()
@@ -133,8 +136,13 @@ class Encoder:
         if type(values) is not dict:
             values = _items(values, "values")
         if self._one_list_each:
-            return self._context.records.encode(values)
-        return self.parts(*self._split(values))
+            try:
+                return self._context.records.encode(values)
+            except SchemaError:  # Looking for nested dicts first would slow every flat record.
+                if (flattened := flat(values, self._keys)) is values:
+                    raise
+            return self._context.records.encode(flattened)
+        return self.parts(*self._split(flat(values, self._keys)))
 
     def parts(self, context: dict[str, Any], sequences: dict[str, Any] | None) -> bytes:
         """Encode one record as a batch of one."""
@@ -154,10 +162,16 @@ class Encoder:
             raise TypeError(
                 f"lengths must be a dict by sequence feature, found {type(lengths).__name__}"
             )
+        if is_arrow_table(columns):
+            from recordio.example.encode._arrow import table_columns
+
+            items: dict[str, Any] = table_columns(columns)
+        else:
+            items = flat(_items(columns, "columns"), self._keys)
         if lengths is None and isinstance(columns, dict):
-            lengths = {key: steps for key, steps in lengths_of(columns).items() if key in columns}
+            lengths = {key: steps for key, steps in lengths_of(columns).items() if key in items}
         steps = {key: self._lengths(key, value) for key, value in (lengths or {}).items()}
-        return self._encoding(*self._split(_items(columns, "columns")), steps, count=None)
+        return self._encoding(*self._split(items), steps, count=None)
 
     def _lengths(self, key: str, value: Any) -> Array:
         if key not in self._sequence_keys:
@@ -222,14 +236,17 @@ def encode_example(values: Mapping[str, Any], features: SpecMapping | None = Non
 
     Integers and bools become int64, floats float32, and `str` UTF-8. A float between 2^24 and
     2^53, such as an id, is rounded only under a float32 spec. Arrays are flattened in C
-    order. `None`, masked values and `pandas.NA` leave the key out. With `features`, the values
+    order. `None`, masked values and `pandas.NA` leave the key out. Nested dicts give keys such as
+    `a/b`, and a PIL image becomes a PNG. With `features`, the values
     are checked and encoded by those specs, and sequence features make it a SequenceExample.
 
     Raises:
         SchemaError: A value cannot be stored without loss, or does not fit its spec.
     """
     if features is None:
-        return RecordEncoder({}, closed=False).encode(_items(values, "values"))
+        items = _items(values, "values")
+        with contextlib.suppress(SchemaError):  # It may be nested. If not, the error comes again.
+            return RecordEncoder({}, closed=False).encode(items)
     return _encoder_for(features).record(values)
 
 
@@ -247,8 +264,8 @@ def encode_sequence_example(
         SchemaError: A value cannot be stored without loss, or does not fit its spec.
     """
     encoder = _encoder_for(features)
-    values = _items({} if context is None else context, "context")
-    steps = _items({} if sequences is None else sequences, "sequences")
+    values = flat(_items({} if context is None else context, "context"), encoder._keys)
+    steps = flat(_items({} if sequences is None else sequences, "sequences"), encoder._keys)
     if (schema := encoder.schema) is not None:
         _refuse_misplaced(values, schema.features, schema.sequence_features, "a sequence")
         _refuse_misplaced(steps, schema.sequence_features, schema.features, "a context")

@@ -10,7 +10,15 @@ import numpy as np
 
 from recordio.example._arrays import RaggedArray, SparseArray
 from recordio.example.encode._sparse import check_steps, check_within, checked_parts, packed_lists
-from recordio.example.values._inputs import NUMBER_KINDS, TOO_LARGE, as_array, is_missing, unmasked
+from recordio.example.values._inputs import (
+    NUMBER_KINDS,
+    TOO_LARGE,
+    as_array,
+    is_missing,
+    is_pillow_image,
+    png_of,
+    unmasked,
+)
 from recordio.example.values._narrowing import Refused
 
 
@@ -32,6 +40,8 @@ def plain(value: Any) -> Any:
         return list(value)
     elif isinstance(value, SparseArray):
         return _rows_of_record(value)
+    elif is_pillow_image(value):
+        return png_of(value)
     if hasattr(type(value), "__array__") or isinstance(value, (memoryview, array.array)):
         return _plain_array(value)
     if isinstance(value, Sequence):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import math
 import sys
 from typing import Any
@@ -30,6 +31,27 @@ def is_masked_array(value: object) -> bool:
 
 def is_tensor(value: object) -> bool:
     return _is_instance(value, "torch", "Tensor")
+
+
+def is_arrow_table(value: object) -> bool:
+    return _is_instance(value, "pyarrow", "Table", "RecordBatch")
+
+
+def is_pillow_image(value: object) -> bool:
+    return _is_instance(value, "PIL.Image", "Image")
+
+
+def png_of(image: Any) -> bytes:
+    """Only for the modes that a PNG holds exactly."""
+    if image.mode not in ("1", "L", "LA", "I;16", "P", "RGB", "RGBA"):
+        raise Refused(f"convert the image to L, RGB or RGBA first, found mode {image.mode!r}")
+    if getattr(image, "n_frames", 1) > 1 and image.format != "MPO":
+        raise Refused("the image has several frames; write its file's bytes, or copy() one frame")
+    try:
+        image.save(file := io.BytesIO(), "PNG")
+    except (OSError, ValueError, SystemError) as error:
+        raise Refused(f"cannot store the image as a PNG: {error}") from None
+    return file.getvalue()
 
 
 def without_index(value: Any) -> Any:

@@ -12,11 +12,11 @@ if not TYPE_CHECKING:
 
 import pyarrow as pa
 
+from recordio.example._arrow_types import arrow_schema
 from recordio.example._decoding import Features
 from recordio.example._schema import Schema
 from recordio.integrations.arrow._export import record_batch
 from recordio.integrations.arrow._reading import batch_blocks
-from recordio.integrations.arrow._types import arrow_schema
 from recordio.sources._decoders import decoder_of
 from recordio.sources._files import open_files
 from recordio.sources._tables import decode_with_nulls

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from recordio.errors import SchemaError
 from recordio.example._arrays import RaggedArray, SparseArray
+from recordio.example._arrow_types import is_list
 from recordio.example._batch import lengths_of
 from recordio.example._dtypes import Array
 from recordio.example._nulls import WithNulls
@@ -18,7 +19,6 @@ from recordio.example._packed import PackedStrings
 from recordio.example.encode._sparse import splits_of
 from recordio.example.values._inputs import as_array, objects
 from recordio.example.values._narrowing import Refused
-from recordio.integrations.arrow._types import is_list
 
 MAX_OFFSET = 2**31 - 1
 _ARROW_ERRORS = (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError, OverflowError)

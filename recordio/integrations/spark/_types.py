@@ -9,8 +9,8 @@ from pyspark.sql import types
 from pyspark.sql.pandas.types import from_arrow_type, to_arrow_schema
 
 from recordio.errors import SchemaError
+from recordio.example._arrow_types import arrow_schema, features_of, leaves
 from recordio.example._schema import Schema
-from recordio.integrations.arrow._types import arrow_schema, features_of, leaves
 
 PAYLOAD_COLUMN = "byteArray"
 

@@ -10,12 +10,13 @@ from pyspark.sql.datasource import DataSourceArrowWriter, WriterCommitMessage
 from pyspark.sql.types import StructType
 
 from recordio.errors import SchemaError
+from recordio.example.encode._arrow import columns_of, packed_strings
 from recordio.example.wire._packing import block_of
-from recordio.integrations.arrow._import import columns_of, packed_strings
 from recordio.integrations.jobs._job import Job
 from recordio.integrations.spark._options import WriteOptions
 from recordio.integrations.spark._types import payload_column, specs_of
-from recordio.tfrecord._writer import RecordFile, TFRecordWriter
+from recordio.tfrecord._destination import RecordFile
+from recordio.tfrecord._writer import TFRecordWriter
 
 
 @dataclasses.dataclass

@@ -119,7 +119,7 @@ def _endless():
         (datetime.date(2020, 1, 1), "type date"),
         (decimal.Decimal(1), "type Decimal"),
         ({1, 2}, "type set"),
-        ({"a": 1}, "type dict"),
+        ([1, {"a": 1}], "type dict"),
         (iter([1]), "type list_iterator"),
         (np.broadcast_to(np.float32(0), 2**29), "2 GiB"),
         (rio.SparseArray([[1]], [5], [2]), "only a SparseFeature"),

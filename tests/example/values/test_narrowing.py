@@ -9,9 +9,9 @@ import pytest
 
 import recordio as rio
 from recordio import mindrecord as mr
+from recordio.example._arrow_types import features_of
+from recordio.example.encode._arrow import columns_of
 from recordio.example.values._narrowing import Changed, narrowed
-from recordio.integrations.arrow._import import columns_of
-from recordio.integrations.arrow._types import features_of
 from recordio.mxnet import NDArrayIter, pack, unpack
 
 ORDINARY = [0.1, 1e-60, 2.0**24 - 0.25, 2.0**24, 2.0**24 + 2, 2.0**53, 1e20, 3.4028235e38, math.inf]

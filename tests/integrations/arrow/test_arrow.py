@@ -20,10 +20,10 @@ from recordio import (
     TensorFeature,
     VarLenFeature,
 )
+from recordio.example._arrow_types import arrow_schema, features_of
+from recordio.example.encode._arrow import columns_of
 from recordio.integrations.arrow import read_table, to_record_batch
 from recordio.integrations.arrow._export import record_batch
-from recordio.integrations.arrow._import import columns_of
-from recordio.integrations.arrow._types import arrow_schema, features_of
 from recordio.sources._decoders import decoder_of
 from recordio.sources._files import open_files
 

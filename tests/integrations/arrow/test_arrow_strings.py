@@ -19,14 +19,14 @@ from recordio import (
     SparseFeature,
     VarLenFeature,
 )
+from recordio.example._arrow_types import features_of
+from recordio.example.encode._arrow import columns_of, packed_strings
 from recordio.example.encode._encode import Encoder
 from recordio.example.wire._block import Block
 from recordio.example.wire._packing import block_of
 from recordio.integrations.arrow import _export as _arrow_export
 from recordio.integrations.arrow import _reading as _arrow_reading
 from recordio.integrations.arrow import read_table, to_record_batch
-from recordio.integrations.arrow._import import columns_of, packed_strings
-from recordio.integrations.arrow._types import features_of
 from recordio.mindrecord import FileWriter
 from recordio.sources._decoders import decoder_of
 from recordio.sources._files import open_files

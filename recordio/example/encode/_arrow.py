@@ -11,13 +11,14 @@ import pyarrow.compute as pc
 
 from recordio.errors import SchemaError
 from recordio.example._arrays import RaggedArray
+from recordio.example._arrow_types import is_list, leaves, stored_type, value_type
 from recordio.example._dtypes import Array
 from recordio.example._nulls import with_nulls
 from recordio.example._packed import PackedStrings
-from recordio.example.encode._columns import row_holding
+from recordio.example.encode._columns import ForeignColumn, row_holding
 from recordio.example.encode._sparse import splits_of
 from recordio.example.values._arrow_tensors import as_lists, is_tensor_type
-from recordio.integrations.arrow._types import is_list, leaves, stored_type, value_type
+from recordio.example.values._narrowing import Refused
 
 Level = tuple[Array, int | None]
 """The splits of one level of lists, and the size of each if the type fixes it."""
@@ -25,6 +26,46 @@ Level = tuple[Array, int | None]
 
 class NullInList(SchemaError):
     row = 0
+
+
+class _Leaf(ForeignColumn):
+    """One key under a column of a table."""
+
+    def __init__(self, name: str, array: pa.Array | pa.ChunkedArray, key: str) -> None:
+        self._name, self._array, self._key = name, array, key
+        self._row_size = array.nbytes // max(len(array), 1) + 8
+
+    def __len__(self) -> int:
+        return len(self._array)
+
+    def piece(self, start: int, budget: int, packs_strings: bool) -> Any:
+        rows = self._array.slice(start, min(budget // self._row_size + 1, len(self) - start))
+        if isinstance(rows, pa.ChunkedArray):
+            rows = rows.chunk(0) if rows.num_chunks == 1 else pa.concat_arrays(rows.chunks)
+        try:
+            ((key, *parts),) = flattened(self._name, rows, self._key.__eq__)
+            if not parts[1] and parts[0].null_count == len(rows):
+                return [None] * len(rows)
+            is_packed = packs_strings and _holds_strings(parts[0])
+            return (_string_column if is_packed else column_of)(key, *parts)
+        except NullInList as error:
+            raise Refused("a list holds a null, which a record cannot", error.row) from None
+
+
+def table_columns(table: pa.Table | pa.RecordBatch) -> dict[str, ForeignColumn]:
+    """Like `columns_of`, for any specs, and in bounded memory."""
+    columns: dict[str, ForeignColumn] = {}
+    for field, array in zip(table.schema, table.columns, strict=True):
+        for key, _, leaf in leaves(field.name, field.type):
+            if key in columns:
+                raise SchemaError("two columns have this name", key)
+            if value_type(leaf) is None:
+                raise SchemaError(
+                    f"a record cannot hold values of type {leaf}; cast them to numbers or strings",
+                    key,
+                )
+            columns[key] = _Leaf(field.name, array, key)
+    return columns
 
 
 def columns_of(batch: pa.RecordBatch) -> dict[str, Any]:
