@@ -47,7 +47,7 @@ _NAMES_BY_MODULE = {
         "VarLenFeature",
     ),
     "example.codecs._tensor": ("parse_tensor", "serialize_tensor"),
-    "sources._dataset": ("Dataset",),
+    "sources._dataset": ("Dataset", "concat"),
     "sources._infer": ("infer_schema",),
     "loading._loader": ("Loader",),
     "proto.example_pb2": ("Example", "SequenceExample"),

@@ -96,6 +96,8 @@ class ParseError(_PlacedError, ValueError):
     key: str | None
     # Set where the bytes are at fault and not the schema. Only those records may be skipped.
     _malformed = False
+    # The bytes of the record, where a view has filled in the place.
+    _size: int | None = None
 
     def __init__(
         self,

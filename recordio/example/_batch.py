@@ -18,10 +18,16 @@ _CAUSES = {
     "rebuilt": "this Batch was made from bare items, as Accelerate and DistributedDataParallel"
     " make theirs; read it before that, or have `transform` store what you need under a key",
     "resized": "the batch's rows or steps were changed; set batch.{name} where you change them",
+    "uncounted": "only a Dataset or a Loader gives it, and with a shuffle buffer only once the"
+    " records are counted; call len(loader) before the loop",
     "traced": "JAX traces this function, or returned this batch from one, and one trace serves"
     " every batch; read it outside and pass in what you need",
 }
 _REBUILT = dict.fromkeys(("pad", "lengths", "rng"), "rebuilt")
+
+
+class _UnknownIndex(RuntimeError, AttributeError):
+    """Libraries ask `hasattr(value, "index")` to tell sequences and tables from other things."""
 
 
 class _DefaultPad:
@@ -37,6 +43,8 @@ class _DefaultPad:
 class Batch(dict[str, Any]):
     """One array for each feature, with the records along the first axis.
 
+    `batch[rows]`, for a mask, numbers or a slice, is a `Batch` of those rows.
+
     An attribute that no longer describes the arrays raises `RuntimeError` until it is set again.
 
     Attributes:
@@ -51,6 +59,7 @@ class Batch(dict[str, Any]):
     # The seed, epoch, rank and step. Making a generator costs more than parsing a small batch,
     # so that waits until someone asks.
     _entropy: tuple[int, ...] = (0, 0, 0, 0)
+    _index: Array | None = None
 
     def __init__(self, items: Any = None, /, **arrays: Any) -> None:
         if items is not None:
@@ -66,6 +75,53 @@ class Batch(dict[str, Any]):
         batch = empty_batch()
         batch.update(items)
         return batch
+
+    def __getitem__(self, key: Any) -> Any:
+        if type(key) is str or not (isinstance(key, (slice, list, range)) or _shape_of_array(key)):
+            return _item(self, key)
+        return self._rows(key)
+
+    def _rows(self, rows: Any) -> Batch:
+        from recordio.example._batch_rows import key_of, leaves, positions, taken
+
+        counts = {
+            key_of(path): shape[0] for path, value in leaves(self) if (shape := _shape(value))
+        }
+        if len(set(counts.values())) > 1:
+            raise ValueError(f"the batch's arrays differ in their numbers of rows: {counts}")
+        count = next(iter(counts.values()), 0)
+        if isinstance(rows, slice):
+            picks = np.arange(*rows.indices(count))
+        else:
+            picks = positions(rows.cpu() if hasattr(rows, "cpu") else rows, count)
+        result = self._with_items(taken(self, picks))
+        attributes = vars(result)
+        attributes.pop("_lent_pad", None)
+        if attributes.get("lengths"):
+            result.lengths = taken(self.lengths, picks)
+        if self._index is not None:
+            result._index = self._index[picks] if len(self._index) == count else None
+        if pad := attributes.get("pad", self._lent_pad):
+            is_filler = picks >= count - pad
+            result.pad = int(is_filler.sum())
+            if is_filler[: len(picks) - result.pad].any():
+                result._forget("resized", "pad")
+        return result
+
+    @property
+    def index(self) -> Array:
+        """Each row's position in its `Dataset`. Filler has that of the row that it repeats."""
+        if self._index is None:
+            cause = _CAUSES[self._unknown.get("rng", "uncounted")]
+        elif self and (len(self._index),) not in (shape[:1] for shape in self._shapes().values()):
+            cause = _CAUSES["resized"]
+        else:
+            return self._index
+        raise _UnknownIndex(f"batch.index is unknown: {cause.format(name='index')}")
+
+    @index.setter
+    def index(self, positions: Array) -> None:
+        self._index = positions
 
     @functools.cached_property
     def lengths(self) -> dict[str, Array]:
@@ -117,6 +173,13 @@ class Batch(dict[str, Any]):
 
 # `Batch()` without the cost of `__init__`, which shows in small batches.
 empty_batch: Callable[[], Batch] = functools.partial(dict.__new__, Batch)
+
+
+_item = dict.__getitem__
+
+
+def _shape_of_array(value: Any) -> tuple[int, ...]:
+    return tuple(getattr(value, "shape", ()))
 
 
 class Loan:

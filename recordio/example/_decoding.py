@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -17,6 +17,9 @@ from recordio.example.parse._wariness import Wariness
 from recordio.example.wire._block import Block
 from recordio.example.wire._packing import packed_payloads
 from recordio.example.wire._strings import payload_array
+
+if TYPE_CHECKING:
+    from recordio.example._undecoded import Columns
 
 Features: TypeAlias = "Mapping[str, Any] | Sequence[str] | type[bytes] | None"
 """What a user may ask for: specs, some keys, whole payloads, or everything."""
@@ -39,12 +42,15 @@ class Decoder(NamedTuple):
             raises `ParseError` with a faulty row of the block as `record`.
         has_python_steps: Whether it runs Python for each row, apart from what its codecs do.
         has_costly_steps: Whether it calls a costly codec that `features` does not show.
+        columns: Gives a block's columns with their frames undecoded, where `features` does not
+            show how.
     """
 
     features: Schema | type[bytes]
     decode: Decode
     has_python_steps: bool = False
     has_costly_steps: bool = False
+    columns: Callable[[Block], Columns] | None = None
 
     @property
     def useful_threads(self) -> int:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -20,6 +20,14 @@ from recordio.sources._task import Outcome, Rows, Task
 from recordio.storage._damage import Damage
 
 
+def numbered(batches: list[Batch], sizes: Sequence[int], numbers: Array) -> list[Batch]:
+    """Give consecutive batches their `index`."""
+    start = 0
+    for batch, size in zip(batches, sizes, strict=True):
+        batch._index = numbers[start : (start := start + size)]
+    return batches
+
+
 @dataclasses.dataclass
 class Batcher:
     load: Callable[[Rows], Loaded]
@@ -30,18 +38,28 @@ class Batcher:
 
     def run(self, task: Task) -> Outcome:
         block, damaged = self.load(task.rows)
+        index = self._numbers(task.rows, block, task.first)
         is_full = task.filler is None or min(task.sizes, default=0) == self.batch_size
         if not damaged and is_full and len(block) == sum(task.sizes):
             try:
-                return Outcome(self.decoder.decode(block, task.sizes, task.seeds))
+                batches = self.decoder.decode(block, task.sizes, task.seeds)
             except ParseError:
                 pass  # The batches before the faulty one are still due.
+            else:
+                return Outcome(batches if index is None else numbered(batches, task.sizes, index))
         outcome = Outcome([])
         try:
             self._one_by_one(task, block, dict(damaged), outcome)
         except ParseError as error:
             outcome.error = error
         return outcome
+
+    def _numbers(self, rows: Rows, block: Block, first: int | None) -> Array | None:
+        if isinstance(rows, np.ndarray):
+            return rows
+        if first is not None:
+            return np.arange(first, first + len(block))
+        return self.source.numbers_of(block)
 
     def _one_by_one(
         self, task: Task, block: Block, damaged: dict[int, Damage], outcome: Outcome
@@ -50,44 +68,55 @@ class Batcher:
             outcome.damage += damaged.values()
         elif damaged:
             outcome.error = damaged[min(damaged)].error
+        index = self._numbers(task.rows, block, task.first)
         limit = len(block) if outcome.error is None else min(damaged)
         for start, stop in itertools.pairwise(itertools.accumulate(task.sizes, initial=0)):
             picks = [row for row in range(start, min(stop, limit)) if row not in damaged]
             if stop > limit:
                 if task.keeps_last_rows and picks:
                     outcome.batches.append(self._decoded(block.select(picks), task, picks))
+                    outcome.batches[-1]._index = None if index is None else index[picks]
                     outcome.cut_short = True
                 return
             try:
-                batch = self._filled(block, picks, task, sift_filler=False)
+                batch = self._filled(block, index, picks, task, sift_filler=False)
             except ParseError as error:
                 if not (self.skips and error._malformed):
                     raise
                 losses = self._malformed(block.select(picks), task, picks)
                 outcome.damage += losses.values()
                 picks = [row for at, row in enumerate(picks) if at not in losses]
-                batch = self._filled(block, picks, task, sift_filler=True)
+                batch = self._filled(block, index, picks, task, sift_filler=True)
             outcome.batches.append(batch)
 
-    def _filled(self, block: Block, picks: list[int], task: Task, sift_filler: bool) -> Batch:
-        rows = block.select(picks)
+    def _filled(
+        self, block: Block, index: Array | None, picks: list[int], task: Task, sift_filler: bool
+    ) -> Batch:
+        rows, index = block.select(picks), None if index is None else index[picks]
         if task.filler is None or len(rows) == self.batch_size:
-            return self._decoded(rows, task, picks)
+            batch = self._decoded(rows, task, picks)
+            batch._index = index
+            return batch
         filler, damaged = self.load(task.filler)
         if damaged and not self.skips:
             raise damaged[0][1].error
+        spare = self._numbers(task.filler, filler, None if task.first is None else 0)
+        spare = None if spare is None else np.delete(spare, [row for row, _ in damaged])
         filler = without(filler, dict(damaged))
         lent = list(range(len(filler)))  # The rows whose seeds it borrows.
         if sift_filler:  # Its losses are reported in their own batches.
             lost = self._malformed(filler, task, lent)
             filler, lent = without(filler, lost), [row for row in lent if row not in lost]
+        spare = None if spare is None else spare[lent]
         if not filler:
-            filler, lent = rows, picks
+            filler, lent, spare = rows, picks, index
         pad = self.batch_size - len(rows) if filler else 0
         repeats = list(itertools.islice(itertools.cycle(range(len(filler))), pad))
         picks = picks + [lent[row] for row in repeats]
-        batch = self._decoded(Block.join([rows, filler.select(repeats)]), task, picks)
+        batch = self._decoded(self.source.join([rows, filler.select(repeats)]), task, picks)
         batch.pad = pad
+        if index is not None and spare is not None:
+            batch.index = np.concatenate([index, spare[repeats]])
         return batch
 
     def _malformed(self, rows: Block, task: Task, picks: list[int]) -> dict[int, Damage]:

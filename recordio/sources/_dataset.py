@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 import operator
-from collections.abc import Iterator, Sequence
-from typing import Any, overload
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
@@ -15,12 +15,15 @@ from recordio.example._batch import Batch
 from recordio.example._decoding import Features
 from recordio.example._dtypes import Array
 from recordio.sources._batching import Batcher
-from recordio.sources._feed import Feed, RecordFeed
+from recordio.sources._feed import BlockFeed, Feed, RecordFeed
 from recordio.sources._objects import ObjectFeed, is_indexable_source
 from recordio.sources._rows import only_row
 from recordio.sources._task import Outcome, Task
 from recordio.storage._damage import DamageLog
 from recordio.storage._paths import Paths
+
+if TYPE_CHECKING:
+    from recordio.sources.views._view import View
 
 _ROWS_AT_ONCE = 256
 
@@ -30,6 +33,9 @@ class Dataset:
 
     `ds[i]` is a dict of one record's values. `ds[[i, j]]` and `ds[a:b]` are a `Batch`. The index
     is built on first use and cached. A data set pickles, and works in forks and on many threads.
+
+    `select`, `split`, `filter`, `map`, `pack` and `windows` give views: data sets with an exact
+    length, which read the same files and hold no records.
 
     Args:
         paths: A file, glob, folder or binary file object, or a list of them.
@@ -53,11 +59,13 @@ class Dataset:
         max_record_size: int = MAX_RECORD_SIZE,
     ) -> None:
         self._log = DamageLog(on_corrupt)
-        self._feed = RecordFeed.open(paths, features, compression, self._log.skips, max_record_size)
+        self._feed: BlockFeed = RecordFeed.open(
+            paths, features, compression, self._log.skips, max_record_size
+        )
         self._length: int | None = None
 
     @classmethod
-    def _of(cls, feed: RecordFeed, log: DamageLog) -> Dataset:
+    def _of(cls, feed: BlockFeed, log: DamageLog) -> Dataset:
         dataset = cls.__new__(cls)
         dataset._log, dataset._feed, dataset._length = log, feed, None
         return dataset
@@ -115,7 +123,13 @@ class Dataset:
         """Every row in order. It needs no index, so compressed files and pipes work."""
         if type(self).__getitem__ is not Dataset.__getitem__:
             return (self[number] for number in range(len(self)))
-        return self._rows(self._settled())
+        feed = self._settled()
+        return self._rows(feed) if isinstance(feed, RecordFeed) else self._rows_of_view()
+
+    def _rows_of_view(self) -> Iterator[dict[str, Any]]:
+        from recordio.sources.views._reading import every_batch
+
+        return map(only_row, filter(_has_rows, every_batch(view_of(self), self._log, singly=True)))
 
     def _rows(self, feed: RecordFeed) -> Iterator[dict[str, Any]]:
         step = (
@@ -133,19 +147,102 @@ class Dataset:
     def record(self, number: int) -> bytes:
         """One record's whole payload."""
         numbers = self._number(number)
-        feed = dataclasses.replace(self._feed, wanted=bytes)
+        feed = self._feed.reading(bytes)
         payload: bytes = self._read(feed, numbers, [1], skips=False)[0]["record"][0]
         return payload
 
-    def _settled(self) -> RecordFeed:
+    def select(self, rows: slice | Sequence[int] | Array) -> Dataset:
+        """A view of some rows: a slice, positions in any order, or a mask of every row.
+
+        Raises:
+            NotSeekableError: A file is compressed, and the rows do not rise.
+        """
+        from recordio.sources.views._selection import row_map, selected
+
+        view = view_of(self)
+        return self._with(selected(view, row_map(rows, view.count())))
+
+    def split(self, *fractions: float, seed: int = 0) -> tuple[Dataset, ...]:
+        """Deal the rows at random into views of these fractions, which must sum to 1.
+
+        Each keeps the order of its rows. The parts depend only on the number of rows, the
+        fractions and the seed, and are the same in every release.
+        """
+        from recordio.sources.views._selection import split
+
+        return tuple(map(self._with, split(view_of(self), fractions, seed)))
+
+    def filter(self, predicate: Callable[[Batch], Any], keys: Features = None) -> Dataset:
+        """Read every row now, and `select` those that `predicate` chooses.
+
+        Args:
+            predicate: Takes a batch, and gives a bool for each of its rows.
+            keys: The features that it needs, as keys or specs. No others are parsed.
+        """
+        from recordio.sources.views._reading import rows_where
+
+        return self.select(rows_where(view_of(self), predicate, keys, self._log))
+
+    def map(self, function: Callable[[Batch], Mapping[str, Any]]) -> Dataset:
+        """A view whose batches pass through `function`, in a loader's workers.
+
+        It must give as many rows as it takes.
+        """
+        from recordio.sources.views._mapped import Mapped
+
+        return self._with(Mapped(view_of(self), function))
+
+    def lengths(self, key: str) -> Array:
+        """Each row's count of values or steps under `key`, or the size of its one bytes value.
+
+        It takes one pass, and is then cached like the index. A row that was skipped has 0.
+        """
+        from recordio.sources.views._lengths import lengths_of
+
+        return lengths_of(view_of(self), key, self._log).copy()
+
+    def pack(
+        self, length: int | Mapping[str, int], *, split: bool = True, seed: int | None = 0
+    ) -> Dataset:
+        """A view that joins the rows, as documents, into rows of `length` values.
+
+        Every feature must be 1-d and ragged. A key `k` gives `k`, `k_segment_ids`, which count
+        from 1 in each row, and `k_positions`, which count from 0 in each segment. Padding is 0.
+
+        Args:
+            length: Without `split`, it may be a dict by key.
+            split: Whether a document may go on in the next row. If not, one that is too long is
+                an error.
+            seed: Fixes the order of the documents. None keeps them in order.
+        """
+        from recordio.sources.views._packing import packed
+
+        return self._with(packed(view_of(self), length, split, seed, self._log))
+
+    def windows(self, offsets: Mapping[str, Iterable[int]]) -> Dataset:
+        """A view with a row for each step of each record.
+
+        `offsets` maps a sequence's key, or a folder of keys, to the steps that it gives, counted
+        from the row's own. Those beyond the record repeat its edge, and `<key>_mask` is false
+        there. Other sequences give the row's own step, and all else is repeated.
+        """
+        from recordio.sources.views._windows import Windows
+
+        return self._with(Windows(view_of(self), offsets, self._log))
+
+    def _with(self, view: View) -> Dataset:
+        return _dataset_of(view, [self])
+
+    def _settled(self) -> BlockFeed:
         """Follow changes of the files until their records are numbered, and then never again."""
-        if not self._feed.source.files.is_indexed:
-            self._feed = self._feed.current(asks_stores=False)
+        feed = self._feed
+        if isinstance(feed, RecordFeed) and not feed.source.files.is_indexed:
+            self._feed = feed.current(asks_stores=False)
         return self._feed
 
     def _count(self) -> int:
         feed = self._settled() if self._length is None else self._feed
-        if (name := feed.source.files.first_unseekable) is not None:
+        if (name := feed.source.first_unseekable) is not None:
             raise NotSeekableError(
                 f"{name!r} is compressed or a pipe, so its records cannot be read by position;"
                 " decompress it into a file, or iterate it, or stream it with Loader"
@@ -172,7 +269,7 @@ class Dataset:
             self._number(extreme)
         return numbers.astype(np.int64) % max(count, 1)
 
-    def _read(self, feed: RecordFeed, numbers: Array, sizes: list[int], skips: bool) -> list[Any]:
+    def _read(self, feed: BlockFeed, numbers: Array, sizes: list[int], skips: bool) -> list[Any]:
         source = feed.source
         fetch: Any = source.fetch if self._log.skips else source.fetch_promised
         outcome = Batcher(fetch, feed.decoder, source, 0, skips).run(Task(range(0), sizes, numbers))
@@ -196,9 +293,49 @@ class Dataset:
         self.close()
 
     def __repr__(self) -> str:
-        first, *others = self._feed.source.files.locations
+        first, *others = self._feed.source.locations
         more = f" and {len(others)} more" if others else ""
-        return f"<recordio.{type(self).__name__} of {first.name!r}{more}>"
+        rows = "" if isinstance(self._feed, RecordFeed) else f" {len(self):,} rows from"
+        return f"<recordio.{type(self).__name__} of{rows} {first.name!r}{more}>"
+
+
+def concat(datasets: Iterable[Dataset]) -> Dataset:
+    """A view of the rows of several data sets, one after another. Their formats may differ.
+
+    Raises:
+        SchemaError: Their batches disagree in keys, dtypes or shapes.
+    """
+    from recordio.sources.views._concat import Concat
+
+    if isinstance(datasets, (Dataset, Mapping, str)) or not isinstance(datasets, Iterable):
+        raise TypeError(f"concat takes a list of Datasets, found {type(datasets).__name__}")
+    if not (members := list(datasets)):
+        raise ValueError("concat needs at least one Dataset, found none")
+    return _dataset_of(Concat([view_of(member) for member in members]), members)
+
+
+def view_of(dataset: Dataset) -> View:
+    """Its rows as they are now, counted. Damage that the count meets is raised or listed."""
+    from recordio.sources.views._stored import as_view
+
+    if not isinstance(dataset, Dataset):
+        raise TypeError(f"expected a recordio.Dataset, found {type(dataset).__name__}")
+    if type(dataset).__getitem__ is not Dataset.__getitem__:
+        raise TypeError(
+            f"{type(dataset).__name__} has its own __getitem__, which a view would bypass; use a"
+            " plain Dataset, and change its batches with map()"
+        )
+    feed = dataset._settled()
+    for damage in feed.source.known_damage():
+        dataset._log.report(damage)
+    return as_view(feed)
+
+
+def _dataset_of(view: View, parents: Sequence[Dataset]) -> Dataset:
+    log = DamageLog("skip" if any(parent._log.skips for parent in parents) else "raise")
+    for parent in parents:
+        log.inherit(parent._log)
+    return Dataset._of(view, log)
 
 
 def feed_of(
@@ -210,10 +347,10 @@ def feed_of(
     if isinstance(data, Dataset) and type(data).__getitem__ is Dataset.__getitem__:
         log.skips |= data._log.skips
         feed = data._feed
-        if features is not None or log.skips != feed.salvages:
-            wanted = feed.wanted if features is None else features
-            feed = dataclasses.replace(feed, wanted=wanted, salvages=log.skips)
+        if isinstance(feed, RecordFeed) and log.skips != feed.salvages:
+            feed = dataclasses.replace(feed, salvages=log.skips)
         if features is not None:
+            feed = feed.reading(features)
             feed.prepare(False)
         return feed
     if is_indexable_source(data):

@@ -12,11 +12,12 @@ import numpy as np
 from recordio._runtime._lazy import lazy
 from recordio.containers._scan import Loaded
 from recordio.example._decoding import FEW_THREADS, Decoder, Features
+from recordio.example._dtypes import Array
 from recordio.example.wire._block import Block
 from recordio.sources._batching import Batcher
 from recordio.sources._decoders import decoder_of
 from recordio.sources._files import open_files
-from recordio.sources._source import RecordSource, Source
+from recordio.sources._source import FileSource, RecordSource, Source
 from recordio.sources._task import Outcome, Rows, Task
 from recordio.storage._damage import Damage
 from recordio.storage._paths import Paths
@@ -58,16 +59,47 @@ class Feed(abc.ABC):
         """Do now what every worker would otherwise do for itself."""
 
 
+class BlockFeed(Feed):
+    """Blocks through a decoder. A `Dataset` has one."""
+
+    source: RecordSource
+
+    @property
+    @abc.abstractmethod
+    def decoder(self) -> Decoder: ...
+
+    @abc.abstractmethod
+    def reading(self, wanted: Features) -> BlockFeed:
+        """The same rows with other features."""
+
+    def make_batches(self, task: Task, batch_size: int, skips: bool) -> Outcome:
+        return Batcher(self._load, self.decoder, self.source, batch_size, skips).run(task)
+
+    def _load(self, rows: Rows) -> Loaded:
+        if isinstance(rows, np.ndarray):
+            return self.source.fetch(rows)
+        blocks: list[Block] = []
+        damage: list[tuple[int, Damage]] = []
+        before = 0
+        for records in rows:
+            block, faults = records.load()
+            blocks.append(block)
+            for row, fault in faults:
+                damage.append((before + row, fault))
+            before += len(block)
+        return self.source.join(blocks), damage
+
+
 @dataclasses.dataclass(eq=False)
-class RecordFeed(Feed):
-    """Blocks through a decoder. `dataclasses.replace` gives another view of the same source.
+class RecordFeed(BlockFeed):
+    """Stored records. `dataclasses.replace` gives another reading of the same source.
 
     Attributes:
         salvages: Whether a sample may get past damage.
         described: Gives the decoder and `features`, where a catalogue describes the records.
     """
 
-    source: RecordSource
+    source: FileSource
     wanted: Features
     salvages: bool = False
     described: Callable[[Features], tuple[Decoder, Any] | None] | None = None
@@ -121,19 +153,13 @@ class RecordFeed(Feed):
         if by_number:
             self.source.files.index.prepare()
 
-    def make_batches(self, task: Task, batch_size: int, skips: bool) -> Outcome:
-        return Batcher(self._load, self.decoder, self.source, batch_size, skips).run(task)
+    @lazy
+    def known_lengths(self) -> dict[str, Array]:
+        """What its views have measured, by key."""
+        return {}
 
-    def _load(self, rows: Rows) -> Loaded:
-        if isinstance(rows, np.ndarray):
-            return self.source.fetch(rows)
-        blocks: list[Block] = []
-        damage: list[tuple[int, Damage]] = []
-        before = 0
-        for records in rows:
-            block, faults = records.load()
-            blocks.append(block)
-            for row, fault in faults:
-                damage.append((before + row, fault))
-            before += len(block)
-        return Block.join(blocks), damage
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"known_lengths": {}}
+
+    def reading(self, wanted: Features) -> RecordFeed:
+        return dataclasses.replace(self, wanted=wanted)

@@ -18,7 +18,7 @@ from recordio.example._dtypes import Array
 from recordio.example.wire._block import Block
 from recordio.sources._formats import find_files, format_of
 from recordio.sources._sampling import Sampler
-from recordio.sources._source import RecordSource
+from recordio.sources._source import FileSource
 from recordio.storage._compression import Compression, compression_named
 from recordio.storage._damage import Damage
 from recordio.storage._each_file import for_each_file
@@ -40,7 +40,7 @@ def open_files(
     return files
 
 
-class Files(RecordSource):
+class Files(FileSource):
     """One version of each file, in order. `format` is found from the content unless it is given."""
 
     def __init__(
@@ -50,7 +50,7 @@ class Files(RecordSource):
         format: type[Container] | None = None,
         max_record_size: int = MAX_RECORD_SIZE,
     ) -> None:
-        self.locations = locations
+        self._locations = locations
         self.parts = len(locations)
         self.is_live = not all(isinstance(each, SeekableLocation) for each in locations)
         self._compression = compression
@@ -61,6 +61,10 @@ class Files(RecordSource):
     @property
     def files(self) -> Files:  # type: ignore[override]
         return self
+
+    @property
+    def locations(self) -> Sequence[Location]:
+        return self._locations
 
     @lazy
     def container(self) -> Container:
@@ -74,7 +78,6 @@ class Files(RecordSource):
 
     @lazy
     def first_unseekable(self) -> str | None:
-        """The name of the first input that can only be read in order."""
         for file, location in enumerate(self.locations):
             if not (isinstance(location, SeekableLocation) and self.container.is_positional(file)):
                 return location.name

@@ -78,6 +78,7 @@ class ObjectFeed(Feed):
             _stack([self._row(number) for number in models], models, "", len(numbers))
         )
         batch.pad = len(numbers) - size
+        batch.index = numbers
         return Outcome([batch])
 
     def _row(self, number: int) -> Mapping[str, Any]:

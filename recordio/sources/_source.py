@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+import numpy as np
+
+from recordio._runtime._lazy import lazy
 from recordio.containers._scan import Item, Loaded, OnDamage, blocks
 from recordio.errors import ParseError
 from recordio.example._dtypes import Array
 from recordio.example.wire._block import Block
 from recordio.storage._damage import Damage
+from recordio.storage._location import Location
 
 if TYPE_CHECKING:
     from recordio.sources._files import Files
@@ -23,10 +27,12 @@ class Source(abc.ABC):
         parts: How many runs of rows there are that can each be streamed. With none, rows are
             only read by their numbers.
         is_live: Whether rows come only once, and may be slow to.
+        needs_count: Whether even a pass in order must know how many rows there are.
     """
 
     parts = 0
     is_live = False
+    needs_count = False
 
     @property
     def is_positional(self) -> bool:
@@ -60,44 +66,49 @@ class Source(abc.ABC):
 
 
 class RecordSource(Source):
-    """Rows that are stored records, and come as blocks.
+    """Rows that come as blocks, by number or in streams.
 
     Attributes:
-        files: Where they lie, one file for each part.
         promised_count: How many there are if all is sound, where that is known without an index.
     """
 
-    files: Files
     promised_count: int | None = None
 
     @property
-    def is_positional(self) -> bool:
-        return self.files.first_unseekable is None
+    @abc.abstractmethod
+    def locations(self) -> Sequence[Location]:
+        """The files behind it."""
 
     @property
+    @abc.abstractmethod
+    def first_unseekable(self) -> str | None:
+        """The name of the first input that can only be read in order."""
+
+    @property
+    def is_positional(self) -> bool:
+        return self.first_unseekable is None
+
+    @property
+    @abc.abstractmethod
     def is_compressed(self) -> bool:
         """Whether reading a part is mostly inflating. The first part stands for all."""
-        return not (self.is_live or self.files.container.is_positional(0))
-
-    def mean_size(self) -> int:
-        return self.files.index.mean_size
-
-    def known_damage(self) -> list[Damage]:
-        return self.files.index.damage
 
     def confirm(self) -> None:
-        for location in self.files.locations:
+        for location in self.locations:
             location.confirm()
-
-    def close(self) -> None:
-        if self.files.is_indexed:
-            self.files.index.close()
-
-    @abc.abstractmethod
-    def current(self, asks_stores: bool = True) -> RecordSource: ...
 
     @abc.abstractmethod
     def count_in(self, part: int) -> int: ...
+
+    @lazy
+    def starts(self) -> Array:
+        """The number of each part's first row, and then the total."""
+        self.count()  # It indexes several files at once.
+        return np.cumsum([0, *map(self.count_in, range(self.parts))], dtype=np.int64)
+
+    def shared_runs(self) -> Array | None:
+        """Where rows share records: the first row of each run that must be held as one."""
+        return None
 
     @abc.abstractmethod
     def fetch(self, numbers: Array) -> Loaded:
@@ -115,6 +126,13 @@ class RecordSource(Source):
     def stream_range(self, part: int, start: int, stop: int, salvage: bool) -> Iterator[Block]:
         """The records with these numbers in a part, which the index has vouched for."""
 
+    def join(self, blocks: Sequence[Block]) -> Block:
+        return Block.join(blocks)
+
+    @abc.abstractmethod
+    def numbers_of(self, block: Block) -> Array | None:
+        """The numbers of rows that a stream gave, unless that would take a count."""
+
     @abc.abstractmethod
     def place(self, error: ParseError, block: Block) -> Damage:
         """Turn a decoder's row into the file, record and position."""
@@ -123,3 +141,49 @@ class RecordSource(Source):
         """Every intact record, in order."""
         for part in range(self.parts):
             yield from blocks(self.stream(part, salvage), on_damage)
+
+
+class FileSource(RecordSource):
+    """Rows that are stored records.
+
+    Attributes:
+        files: Where they lie, one file for each part.
+    """
+
+    files: Files
+
+    @property
+    def locations(self) -> Sequence[Location]:
+        return self.files.locations
+
+    @property
+    def first_unseekable(self) -> str | None:
+        return self.files.first_unseekable
+
+    @property
+    def is_compressed(self) -> bool:
+        return not (self.is_live or self.files.container.is_positional(0))
+
+    @lazy
+    def firsts(self) -> Array:
+        """The number that each part's first row has in its file."""
+        return np.zeros(self.parts, np.int64)
+
+    def numbers_of(self, block: Block) -> Array | None:
+        if not (self.files.is_indexed and self.files.index.is_complete):
+            return None
+        parts, numbers = block.origins()
+        return np.asarray(numbers + self.starts[parts] - self.firsts[parts])
+
+    def mean_size(self) -> int:
+        return self.files.index.mean_size
+
+    def known_damage(self) -> list[Damage]:
+        return self.files.index.damage
+
+    def close(self) -> None:
+        if self.files.is_indexed:
+            self.files.index.close()
+
+    @abc.abstractmethod
+    def current(self, asks_stores: bool = True) -> FileSource: ...

@@ -1,4 +1,4 @@
-"""A view that takes one range from each file, and joins the ranges."""
+"""A source that takes one range from each file, and joins the ranges."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from recordio.errors import ParseError
 from recordio.example._dtypes import Array
 from recordio.example.wire._block import Block
 from recordio.sources._files import Files
-from recordio.sources._source import RecordSource
+from recordio.sources._source import FileSource
 from recordio.storage._damage import Damage
 
 
@@ -30,7 +30,7 @@ class Range(NamedTuple):
     in_bytes: bool = False
 
 
-class Take(RecordSource):
+class Take(FileSource):
     """A file may be listed several times, for several ranges of it."""
 
     def __init__(self, files: Files, ranges: Sequence[Range]) -> None:
@@ -43,14 +43,20 @@ class Take(RecordSource):
             self.promised_count = int(self._promised[-1])
 
     @lazy
-    def _numbering(self) -> tuple[Array, Array]:
-        """Each range's first number and then the total, and what turns those into the files'."""
-        starts = _starts([self.count_in(part) for part in range(self.parts)])
-        firsts = self.files.index.starts[:-1] + [each.start for each in self._ranges]
-        return starts, firsts - starts[:-1]
+    def firsts(self) -> Array:
+        return np.array([each.start for each in self._ranges], np.int64)
+
+    @lazy
+    def starts(self) -> Array:
+        return _starts([self.count_in(part) for part in range(self.parts)])
+
+    @lazy
+    def _shifts(self) -> Array:
+        """What turns each range's numbers into the files'."""
+        return np.asarray(self.files.starts[:-1] + self.firsts - self.starts[:-1])
 
     def count(self) -> int:
-        return int(self._numbering[0][-1])
+        return int(self.starts[-1])
 
     def count_in(self, part: int) -> int:
         return _size_of(self._ranges[part], self.files.count_in(part))
@@ -64,8 +70,8 @@ class Take(RecordSource):
         return self if files is self.files else Take(files, self._ranges)
 
     def fetch(self, numbers: Array) -> Loaded:
-        starts, shifts = self._numbering
-        return self.files.fetch(numbers + shifts[starts.searchsorted(numbers, "right") - 1])
+        parts = self.starts.searchsorted(numbers, "right") - 1
+        return self.files.fetch(numbers + self._shifts[parts])
 
     def fetch_promised(self, numbers: Array) -> Loaded:
         if not len(numbers):

@@ -25,6 +25,7 @@ class Task:
         error: What ended the stream after these rows.
         keeps_last_rows: Whether the rows before a damaged one make a short batch.
         seeds: Gives a number for each row, from which a decoder's random draws come.
+        first: The number of the first row, if the rows are streamed in order and not counted.
     """
 
     steps: range
@@ -35,6 +36,7 @@ class Task:
     damage: Sequence[Damage] = ()
     error: Exception | None = None
     keeps_last_rows: bool = False
+    first: int | None = None
 
 
 @dataclasses.dataclass

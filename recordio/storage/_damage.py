@@ -43,6 +43,11 @@ class DamageLog:
             raise copy.copy(damage.error)
         self.note(damage.as_skipped())
 
+    def inherit(self, other: DamageLog) -> None:
+        """List what another has listed, and warned of."""
+        self.skipped += (loss for loss in other.skipped if loss not in self._seen)
+        self._seen |= other._seen
+
     def note(self, loss: Skipped) -> None:
         if loss in self._seen:
             return

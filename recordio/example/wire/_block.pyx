@@ -91,6 +91,42 @@ cdef class Block:
         block.padding = self.padding
         return block
 
+    def take(self, const int64_t[:] rows):
+        """`select` by an array."""
+        cdef Block block = Block.allocate(rows.shape[0])
+        cdef Py_ssize_t i
+        for i in range(block.count):
+            block.records[i] = record_at(self, rows[i])[0]
+        block.owner = self
+        block.padding = self.padding
+        return block
+
+    def detached(self):
+        """A copy, so that a few records do not keep a large buffer alive."""
+        cdef Block block = self.cut(0, self.count)
+        block.own_payloads()
+        return block
+
+    def labelled(self, const int64_t[:] labels):
+        """The same records, with these numbers in place of their inputs'."""
+        if labels.shape[0] != self.count:
+            raise ValueError(f"{labels.shape[0]} labels do not fit {self.count} records")
+        cdef Block block = self.cut(0, self.count)
+        cdef Py_ssize_t i
+        for i in range(self.count):
+            block.records[i].source = labels[i]
+        return block
+
+    def origins(self):
+        """Each record's input or label, and its number in its file, as int64 `[2, count]`."""
+        table = np.empty((2, self.count), np.int64)
+        cdef int64_t[:, ::1] view = table
+        cdef Py_ssize_t i
+        for i in range(self.count):
+            view[0, i] = self.records[i].source
+            view[1, i] = self.records[i].number
+        return table
+
     def cut(self, Py_ssize_t start, Py_ssize_t stop):
         """The records from `start` to `stop`, without copying the payloads."""
         if not 0 <= start <= stop <= self.count:

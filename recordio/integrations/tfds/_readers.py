@@ -47,16 +47,18 @@ def check_lengths(splits: Array, sibling: str, expected: Array, length: int | No
         )
 
 
-def readers_for(choices: Sequence[Choice]) -> list[_Reader]:
+def readers_for(choices: Sequence[Choice], defers: bool = False) -> list[Reader]:
+    """With `defers`, the parser decodes no image itself."""
     coded = {each.leaf.key: each for each in choices if isinstance(each.how, EncodedSpec)}
     # An image and its followers are decoded in one place. The parser knows no TFDS sequence.
-    by_parser = all(_is_one_value(choice.stored) for choice in coded.values())
+    by_parser = not defers and all(_is_one_value(choice.stored) for choice in coded.values())
     schema = Schema({key: choice.how for key, choice in coded.items()})
     as_bytes = set() if by_parser else {choice.stored.key for choice in coded.values()}
-    readers: list[_Reader] = []
+    readers: list[Reader] = []
     for leaf, stored, how in choices:
         if isinstance(how, bool):
-            readers.append(_described(leaf, how, leaf.key in as_bytes))
+            is_shared = leaf.key in as_bytes or (defers and leaf.kind in PICTURES)
+            readers.append(_described(leaf, how, is_shared))
         elif isinstance(how, EncodedSpec) and not by_parser:
             spec, leader = followed(schema, leaf.key, how, in_lists=False)
             leaders = leader and _value_key(coded[leader.name].stored)
@@ -74,7 +76,7 @@ def readers_for(choices: Sequence[Choice]) -> list[_Reader]:
     return readers
 
 
-def _described(leaf: FeatureInfo, decodes: bool, is_shared: bool) -> _Reader:
+def _described(leaf: FeatureInfo, decodes: bool, is_shared: bool) -> Reader:
     """`is_shared` says that another reader needs the stored bytes too."""
     is_direct = _is_one_value(leaf) and not is_shared
     try:
@@ -158,7 +160,7 @@ def _filled_as_tfds(array: Any) -> Any:
     return array
 
 
-class _Reader:
+class Reader:
     """Makes one leaf's result from the keys that `specs` parses."""
 
     specs: list[tuple[str, Spec]]
@@ -170,8 +172,12 @@ class _Reader:
     def read(self, columns: Batch, seeds: Array | None) -> Any:
         return columns[self.leaf.key]
 
+    def encoded_keys(self) -> list[str]:
+        """The columns that `read` takes, if it decodes their elements one by one."""
+        return []
 
-class _Direct(_Reader):
+
+class _Direct(Reader):
     """What the parser decodes by itself."""
 
     def __init__(self, leaf: FeatureInfo, spec: Spec) -> None:
@@ -179,7 +185,7 @@ class _Direct(_Reader):
         self.specs = [(leaf.key, spec)]
 
 
-class _Plain(_Reader):
+class _Plain(Reader):
     """Values in the Feature's own list, as many for every element."""
 
     def __init__(self, leaf: FeatureInfo, shape: tuple[int | None, ...], dtype: Any) -> None:
@@ -195,7 +201,7 @@ class _Plain(_Reader):
         return _filled_as_tfds(column) if self.leaf.optional and not self.leaf.sequences else column
 
 
-class _Open(_Reader):
+class _Open(Reader):
     """Values in the Feature's own list, whose number settles the one unknown size."""
 
     def __init__(self, leaf: FeatureInfo) -> None:
@@ -222,7 +228,7 @@ class _Open(_Reader):
         return RaggedArray._unchecked(stacked(elements, leaf), splits)
 
 
-class _Encoded(_Reader):
+class _Encoded(Reader):
     """One bytes value for each element: an image file, or a tensor's memory."""
 
     runs_python = True
@@ -243,6 +249,9 @@ class _Encoded(_Reader):
             spec = _column_spec(leaf, self._shape_key, (len(leaf.shape),), np.int64)
             self.specs.append((self._shape_key, spec))
 
+    def encoded_keys(self) -> list[str]:
+        return [key for key, _ in self.specs]
+
     def read(self, columns: Batch, seeds: Array | None) -> Any:
         column = columns[self._value_key]
         shapes = columns[self._shape_key] if self._shape_key else None
@@ -260,7 +269,7 @@ class _Encoded(_Reader):
         return _decoded(self.leaf, column, lambda v: decode_memory(self.leaf, v, _flat(shapes)))
 
 
-class _Coded(_Reader):
+class _Coded(Reader):
     """One bytes value for each element, which the user's spec decodes."""
 
     def __init__(
@@ -272,6 +281,9 @@ class _Coded(_Reader):
         self.specs = [(self._key, _column_spec(stored, self._key, (), bytes))]
         self.runs_python, self.wants_seeds = decoding.codec.runs_python, decoding.codec.wants_seeds
         self.is_costly = decoding.codec.is_costly
+
+    def encoded_keys(self) -> list[str]:
+        return [self._key] if self._leaders is None else [self._key, self._leaders]
 
     def read(self, columns: Batch, seeds: Array | None) -> Any:
         column, leaders = columns[self._key], None

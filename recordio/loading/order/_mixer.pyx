@@ -6,7 +6,7 @@ from libc.string cimport memcpy, memset
 
 from recordio.example.wire._block cimport PADDING, Block, Record
 from recordio.example.wire._buffer cimport Buffer, release, reserve
-from recordio.loading.order._random cimport BUFFER_ORDER, absorb, below, first_state, next_word
+from recordio._runtime._random cimport BUFFER_ORDER, absorb, below, first_state, next_word
 
 
 cdef enum:

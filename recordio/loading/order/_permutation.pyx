@@ -2,7 +2,7 @@
 
 from libc.stdint cimport int64_t, uint16_t, uint64_t
 
-from recordio.loading.order._random cimport (
+from recordio._runtime._random cimport (
     FILE_ORDER,
     RECORD_ORDER,
     below,

@@ -61,6 +61,7 @@ class Plan:
         settings = self.settings
         return (
             not self.feed.source.parts
+            or self.feed.source.needs_count
             or self.start > 0
             or self.origin is not None
             or self.stride > 1
@@ -179,6 +180,7 @@ class Plan:
             if damage:
                 task.damage, damage[:] = damage[:], []
             task.error = None if due else backlog.error
+            task.first = None if is_counted or self.settings.shuffle else steps.start * size
             task.keeps_last_rows = mode == "keep" and not is_counted
             yield task
 

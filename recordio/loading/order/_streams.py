@@ -10,6 +10,7 @@ import numpy as np
 
 from recordio._runtime._cancel import check_cancelled
 from recordio.containers._scan import Item, OnDamage, Records, blocks, scan
+from recordio.example._dtypes import Array
 from recordio.example.wire._block import Block
 from recordio.loading.order._mixer import Mixer, loosened, placeholders
 from recordio.loading.order._permutation import Permutation
@@ -58,10 +59,35 @@ class Streams:
             parts = map(self._read, self._pieces(epoch, share[start:]))
             return itertools.chain.from_iterable(self._ahead(parts))
         pieces = list(self._pieces(epoch, share))
+        if (firsts := self._source.shared_runs()) is not None:
+            return self._in_rounds(firsts, pieces, epoch, share, start)
         needed = self._first_needed(pieces, epoch, start)
         mixer = self._mixer(self._ahead(map(self._read_from, pieces, needed)), epoch)
         _discard(mixer, start)
         return mixer
+
+    def _in_rounds(
+        self, firsts: Array, pieces: list[_Piece], epoch: int, share: range, start: int
+    ) -> Iterator[Records]:
+        from recordio.loading.order._rounds import Rounds
+
+        edges, before = [np.array([0, len(share)])], 0
+        for piece in pieces:
+            low, high = self._source.starts[piece.part] + piece[1:]
+            inside = firsts[firsts.searchsorted(low) : firsts.searchsorted(high)]
+            edges.append(before + np.append(inside - low, 0))
+            before += high - low
+
+        def read(first: int) -> Iterator[Block]:
+            return itertools.chain.from_iterable(
+                map(self._read, self._pieces(epoch, share[first:]))
+            )
+
+        settings = self._settings
+        assert settings.shuffle_buffer is not None
+        entropy = settings.seed, epoch, settings.rank
+        rounds = Rounds(np.unique(np.concatenate(edges)), settings.shuffle_buffer, entropy)
+        return rounds.rows(read, start, self._buffer_bytes)
 
     def _stream(self, part: int, lazy: bool) -> Iterator[Item]:
         """Opens nothing until it is read, so that an error comes in its place."""

@@ -7,6 +7,8 @@ cdef enum Purpose:
     RECORD_ORDER = 1
     FILE_ORDER = 2
     BUFFER_ORDER = 3
+    SPLIT_CHOICE = 16
+    PACK_ORDER = 17
 
 
 cdef inline uint64_t scramble(uint64_t word) noexcept nogil:

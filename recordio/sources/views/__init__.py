@@ -1,0 +1,1 @@
+"""Data sets that are made of the rows of others."""

@@ -1,0 +1,291 @@
+"""Documents joined into rows of one length."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from recordio._runtime._arguments import checked_int
+from recordio._runtime._cancel import check_cancelled
+from recordio._runtime._digest import hex_digest
+from recordio._runtime._lazy import lazy
+from recordio.errors import ParseError, SchemaError
+from recordio.example._arrays import RaggedArray, SparseArray, _filled
+from recordio.example._batch import Batch
+from recordio.example._batch_rows import Path, key_of, leaves, splits_of
+from recordio.example._decoding import Features
+from recordio.example._dtypes import Array
+from recordio.sources.views._bundle import Bundle, Held
+from recordio.sources.views._lengths import lengths_of, row_lengths
+from recordio.sources.views._merging import batch_of, described
+from recordio.sources.views._numbering import fill_rows, first_fit, shuffle
+from recordio.sources.views._reading import every_batch
+from recordio.sources.views._regrouped import Regrouped
+from recordio.sources.views._view import Request, View
+from recordio.storage._damage import DamageLog
+
+# Whole documents are fitted in groups of at least this many, which also fill at least this many
+# rows: the last row of each may be all but empty.
+_GROUP_DOCUMENTS = 1024
+_GROUP_ROWS = 256
+_SUFFIXES = ("", "_segment_ids", "_positions")
+
+
+class _Layout(NamedTuple):
+    """Where the documents go.
+
+    Attributes:
+        order: The documents that have values, as they follow each other.
+        bounds: With splitting, where each starts in the joined stream. Without, where each row
+            starts in `order`. The end comes last.
+        groups: The first row of each run whose documents may have changed places.
+    """
+
+    order: Array
+    bounds: Array
+    groups: Array | None = None
+
+
+def packed(parent: View, length: Any, split: Any, seed: Any, log: DamageLog) -> Packed:
+    if not isinstance(split, (bool, np.bool_)):
+        raise TypeError(f"split must be True or False, found {split!r}")
+    if seed is not None:
+        seed = checked_int(seed, "seed", 0, 2**64 - 1)
+        parent.refuse_if_compressed("pack() shuffles the documents", "pass seed=None")
+    return Packed(parent, length, bool(split), seed, log)
+
+
+class Packed(Regrouped):
+    def __init__(
+        self, parent: View, length: Any, split: bool, seed: int | None, log: DamageLog
+    ) -> None:
+        super().__init__(parent, "", "pack")
+        self.parts, self._splits, self._is_shuffled = 1, split, seed is not None
+        self._model = _model_of(parent, log)
+        self._room = _room_of(length, list(self._model), split)
+        sizes = {key_of(path): lengths_of(parent, key_of(path), log) for path in self._model}
+        order = np.flatnonzero(np.any([each > 0 for each in sizes.values()], axis=0))
+        if seed is not None:
+            shuffle(order, seed)
+        self._layout = self._stream(order, sizes) if split else self._fitted(order, sizes)
+        # Other specs, or another function, may give the same records other lengths.
+        digest = hex_digest(self._layout.bounds.astype("<i8", copy=False).data, 32)
+        self.arguments = f"pack {sorted(self._room.items())} {split} {seed} {digest}"
+
+    def _stream(self, order: Array, sizes: Mapping[str, Array]) -> _Layout:
+        (first, expected), *others = sizes.items()
+        for key, found in others:
+            if (differs := found != expected).any():
+                at = int(differs.argmax())
+                reason = (
+                    f"it has {found[at]} values and {first!r} has {expected[at]}, so they cannot"
+                    " be cut at the same places; pass split=False, or leave one out of the features"
+                )
+                raise ParseError(reason, *self.parent.origin(at)[:2], key)
+        bounds = np.zeros(len(order) + 1, np.int64)
+        expected.take(order, out=bounds[1:], mode="clip")
+        return _Layout(order, bounds.cumsum(out=bounds))
+
+    def _fitted(self, order: Array, sizes: Mapping[str, Array]) -> _Layout:
+        """First-fit decreasing, a group at a time."""
+        for key, found in sizes.items():
+            if (is_long := found > self._room[key]).any():
+                at = int(is_long.argmax())
+                reason = (
+                    f"it has {found[at]} values, and a row has room for {self._room[key]}; pass"
+                    f" split=True, or first select(lengths({key!r}) <= {self._room[key]})"
+                )
+                raise ParseError(reason, *self.parent.origin(at)[:2], key)
+        room = np.array([self._room[key] for key in sizes])
+        counts, start = [np.empty(0, np.int64)], 0
+        while start < len(order):
+            check_cancelled()
+            size = _GROUP_DOCUMENTS
+            while True:
+                group = order[start : start + size]
+                table = np.stack([each[group] for each in sizes.values()], axis=1)
+                if len(group) < size or (table.sum(axis=0) >= _GROUP_ROWS * room).any():
+                    break
+                size *= 2
+            longest_first = np.lexsort([*-table.T, -(table / room).max(axis=1)])
+            rows = np.empty(len(group), np.int64)
+            rows[longest_first] = first_fit(table[longest_first], room)
+            # Rows go by their first documents, so that their order says nothing of lengths.
+            leaders = np.unique(rows, return_index=True)[1]
+            group[:] = group[np.argsort(leaders[rows], kind="stable")]
+            counts.append(np.bincount(rows)[leaders.argsort()])
+            start += len(group)
+        groups = splits_of(np.array([len(each) for each in counts[1:]], np.int64))
+        return _Layout(order, splits_of(np.concatenate(counts)), groups)
+
+    @lazy
+    def _length(self) -> int:
+        return max(self._room.values())
+
+    @lazy
+    def starts(self) -> Array:
+        bounds = self._layout.bounds
+        return np.array([0, -(-bounds[-1] // self._length) if self._splits else len(bounds) - 1])
+
+    def shared_runs(self) -> Array:
+        return np.arange(self.count())
+
+    def mean_size(self) -> int:
+        return self.parent.mean_size() * (len(self._layout.order) // max(self.count(), 1) + 1)
+
+    @lazy
+    def row_bytes(self) -> int:
+        """Half of it, since a task should be large enough to be worth its Python."""
+        return 4 * sum(self._room.values())
+
+    def _places(self, numbers: Array) -> RaggedArray:
+        """Of each row's documents, in `order`."""
+        bounds = self._layout.bounds
+        if self._splits:
+            firsts = bounds.searchsorted(numbers * self._length, "right") - 1
+            ends = bounds.searchsorted(np.minimum((numbers + 1) * self._length, bounds[-1]))
+        else:
+            firsts, ends = bounds[numbers], bounds[numbers + 1]
+        splits = splits_of(counts := ends - firsts)
+        places = np.arange(splits[-1]) + (firsts - splits[:-1]).repeat(counts)
+        return RaggedArray._unchecked(places, splits)
+
+    def needs(self, numbers: Array) -> RaggedArray:
+        places = self._places(numbers)
+        return RaggedArray._unchecked(self._layout.order[places.values], places.row_splits)
+
+    def lowest_needed(self, number: int) -> int:
+        if (groups := self._layout.groups) is not None:
+            number = groups[groups.searchsorted(number, "right") - 1]
+        return int(self.needs(np.array([number])).values[0])
+
+    def runs(self, part: int, start: int, stop: int, salvage: bool) -> Iterator[Held]:
+        if self._is_shuffled:
+            return self.fetched_runs(start, stop)
+        return super().runs(part, start, stop, salvage)
+
+    def origin(self, number: int) -> tuple[str, int, int]:
+        return self.parent.origin(int(self.needs(np.array([number])).values[0]))
+
+    def decode(self, request: Request) -> list[Batch]:
+        if self.runs_users_code and len(request.sizes) > 1:  # It sees one batch at a time.
+            bounds = request.bounds()
+            return [self.decode(request.part(np.arange(a, b), [b - a]))[0] for a, b in bounds]
+        places, bundle = self._places(request.numbers), cast(Bundle, request.rows)
+        numbers, firsts, picks = np.unique(self._layout.order[places.values], True, True)
+        records = bundle.records.take(bundle.needs.values[firsts])
+        values = self._model
+        if len(numbers):
+            (documents,) = self.parent.read(Request(records, numbers, [len(numbers)]))
+            values = _ragged_values(documents)
+        arrays = {}
+        for path in self._model:
+            ragged, key = values[path], key_of(path)
+            splits = ragged.row_splits.astype(np.int64, copy=False)
+            starts, sizes = splits[picks], np.diff(splits)[picks]
+            if (changed := self._changed(places, sizes, key)).any():
+                reason = "its length has changed since pack() measured it"
+                error = ParseError(reason, record=int(picks[changed.argmax()]), key=key)
+                raise self.parent.blamed(error, records, numbers)
+            if self._splits:
+                begins = (request.numbers * self._length).repeat(places.row_lengths())
+                begins -= self._layout.bounds[places.values]  # Where the row does, in each.
+                cut = np.maximum(begins, 0)
+                starts, sizes = starts + cut, np.minimum(sizes, begins + self._length) - cut
+            filled = _rows(ragged.values, starts, sizes, places.row_splits, self._room[key])
+            for suffix, array in zip(_SUFFIXES, filled, strict=True):
+                arrays[(*path[:-1], path[-1] + suffix)] = array
+        return [
+            batch_of({path: array[start:stop] for path, array in arrays.items()})
+            for start, stop in request.bounds()
+        ]
+
+    def _changed(self, places: RaggedArray, sizes: Array, key: str) -> Array:
+        """Which segments' documents no longer fit the layout."""
+        if self._splits:
+            bounds = self._layout.bounds
+            return np.asarray(sizes != bounds[places.values + 1] - bounds[places.values])
+        totals = np.diff(splits_of(sizes)[places.row_splits])
+        return np.asarray(totals > self._room[key]).repeat(places.row_lengths())
+
+    def reading(self, wanted: Features) -> View:
+        raise SchemaError(
+            "a view from pack() has the features that it was packed with; give specs to the"
+            " Dataset before pack()"
+        )
+
+    def narrowed(self, keys: Sequence[str]) -> View:
+        return self
+
+    def version(self, key: str) -> None:
+        return None
+
+
+def _model_of(parent: View, log: DamageLog) -> dict[Path, RaggedArray]:
+    """Each feature's values for no document."""
+    empty = parent.sample(0)
+    is_clear = empty is not None and all(isinstance(v, RaggedArray) for _, v in leaves(empty))
+    batch = empty if is_clear else next(every_batch(parent, log, singly=True), empty)
+    if batch is None:
+        raise ValueError("pack() needs a row to tell what the features are, and there is none")
+    model = {path: ragged[:0] for path, ragged in _ragged_values(batch).items()}
+    for path in model:
+        for suffix in _SUFFIXES[1:]:
+            if (*path[:-1], path[-1] + suffix) in model:
+                reason = f"pack() makes this key for {key_of(path)!r}; leave it out of the features"
+                raise SchemaError(reason, key_of(path) + suffix)
+    return {path: RaggedArray(r.values.copy(), r.row_splits) for path, r in model.items()}
+
+
+def _ragged_values(batch: Batch) -> dict[Path, RaggedArray]:
+    found = {}
+    for path, value in leaves(batch):
+        ragged = value
+        if isinstance(value, SparseArray) and len(value.dense_shape) == 2:
+            counts = row_lengths(value)
+            if np.array_equal(value.indices[:, 1], _positions(counts)):
+                ragged = RaggedArray._unchecked(value.values, splits_of(counts))
+        elif _is_list_of_vectors(value):
+            flat = np.concatenate(list(value)) if len(value) else np.empty(0, np.int64)
+            ragged = RaggedArray._unchecked(flat, splits_of(row_lengths(value)))
+        if not isinstance(ragged, RaggedArray) or getattr(ragged.values, "ndim", 0) != 1:
+            raise SchemaError(
+                f"pack() needs every feature to be 1-d and ragged, but this one is"
+                f" {described(value)}; read it with RaggedFeature, or leave it out of the features",
+                key_of(path),
+            )
+        found[path] = ragged
+    return found
+
+
+def _is_list_of_vectors(value: Any) -> bool:
+    is_list = isinstance(value, list) or (type(value) is np.ndarray and value.dtype == object)
+    return is_list and all(isinstance(row, np.ndarray) and row.ndim == 1 for row in value)
+
+
+def _positions(counts: Array) -> Array:
+    splits = splits_of(counts)
+    return np.asarray(np.arange(splits[-1]) - splits[:-1].repeat(counts))
+
+
+def _room_of(length: Any, paths: Sequence[Path], split: bool) -> dict[str, int]:
+    keys = list(map(key_of, paths))
+    if not isinstance(length, Mapping):
+        return dict.fromkeys(keys, checked_int(length, "length", 1, 2**31 - 1))
+    if set(length) != set(keys):
+        raise ValueError(f"length must have the keys {keys} of the features, found {list(length)}")
+    room = {key: checked_int(length[key], f"length[{key!r}]", 1, 2**31 - 1) for key in keys}
+    if split and len(set(room.values())) > 1:
+        raise ValueError("a length for each key needs split=False, since a cut is the same in all")
+    return room
+
+
+def _rows(values: Array, starts: Array, sizes: Array, splits: Array, length: int) -> list[Array]:
+    if not values.dtype.hasobject:
+        return fill_rows(values, starts, sizes, splits, length)
+    picks, ids, positions = fill_rows(np.arange(len(values)), starts, sizes, splits, length)
+    rows = _filled(picks.shape, None, values)
+    rows[ids > 0] = values[picks[ids > 0]]
+    return [rows, ids, positions]
