@@ -7,6 +7,8 @@ from recordio.example.wire._ids cimport Ids
 from recordio.example.wire._keys cimport Key, Slots
 from recordio.example.wire._lists cimport Kind, Progress, Sink
 from recordio.example.parse._narrow cimport Range
+from recordio.example.wire._repeats cimport Yield
+from recordio.example.wire._strings cimport Numbers
 from recordio.example.wire._wire cimport Cursor, Status
 
 
@@ -29,10 +31,12 @@ cdef struct Output:
     # One column of one batch. Everything is from malloc, unless it is `lent` by an ndarray.
     Sink values
     bint lent
+    int64_t* ids      # The lent memory, while `values` holds strings in its place.
     uint8_t* mask
     int64_t* splits   # Where each record starts: among the steps if there are any, else the values.
     Sink steps        # Where each step of a feature list starts among the values.
     int64_t* indices  # The coordinates of sparse values.
+    Numbers numbers   # If it has items, they have taken the place of the strings in `values`.
     size_t longest_row
     size_t longest_step
 
@@ -77,6 +81,12 @@ cdef struct Column:
     bint marks_absent  # The mask has an item for each record.
     bint has_twin     # Its key is known to name both a feature and a feature list.
     bint takes_floats  # Whole numbers in a float list may stand for integers.
+    # It has one id for each record, and gathers strings to look them up together. A Cursor that
+    # starts at NULL ends at an id that is known already.
+    bint defers_ids
+    bint makes_objects
+    bint is_text
+    Yield repeats
     size_t count      # Values in a record, or in a step if PADDED.
     size_t raw_size   # The bytes in each value, if RAW or RAW_STEPS.
     const Ids* ids    # NULL unless it gives ids. `kind` is then the one that it last met.
@@ -124,6 +134,7 @@ cdef struct Scan:
 cdef bint open_output(Column* column, Output* output, Workspace* work) noexcept nogil
 cdef void free_output(Output* output) noexcept nogil
 cdef Status read_column(Column* column, Cursor fields, Workspace* work) noexcept nogil
+cdef Status finish_ids(Column* column, size_t* faulty_row) noexcept nogil
 cdef Status fill_absent(Column* column, size_t row) noexcept nogil
 
 

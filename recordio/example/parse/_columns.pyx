@@ -6,7 +6,7 @@ from libc.stdint cimport SIZE_MAX, int64_t, uint8_t
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy, memset
 
-from recordio.example.wire._bits cimport likely, unlikely
+from recordio.example.wire._bits cimport likely, load64, unlikely
 from recordio.example.wire._ids cimport ids_of_integers, ids_of_strings
 from recordio.example.wire._lists cimport (
     BYTES_LIST, FLOAT_LIST, INT64_LIST, NO_KIND, Reading, Sink, add_single_steps, make_room,
@@ -19,6 +19,10 @@ from recordio.example.wire._wire cimport (
 )
 
 
+cdef enum:
+    GROUP = 64
+
+
 cdef bint open_output(Column* column, Output* output, Workspace* work) noexcept nogil:
     """Point a column at the zeroed output of the next batch. False means that memory ran out."""
     cdef size_t rows = work.progress.rows
@@ -29,6 +33,9 @@ cdef bint open_output(Column* column, Output* output, Workspace* work) noexcept 
             return False
     if is_fixed(column.form):
         output.values.capacity = rows * column.count
+        if column.defers_ids:
+            output.ids, output.lent = <int64_t*>output.values.data, False
+            output.values.data = NULL
         if not output.lent:
             if rows > SIZE_MAX // 2 // (column.count * column.item_size + 1):
                 return False
@@ -55,6 +62,7 @@ cdef void free_output(Output* output) noexcept nogil:
     free(output.splits)
     free(output.steps.data)
     free(output.indices)
+    free(output.numbers.items)
 
 
 cdef inline bint end_step(Output* output) noexcept nogil:
@@ -116,6 +124,33 @@ cdef Status look_up(Column* column, const Sink* staged, int64_t* out) noexcept n
     return OK if found == staged.count else UNKNOWN_WORD
 
 
+cdef Status finish_ids(Column* column, size_t* faulty_row) noexcept nogil:
+    """Look up the strings that a column with `defers_ids` gathered from a batch."""
+    cdef Output* output = column.output
+    cdef Cursor* values = <Cursor*>output.values.data
+    cdef Cursor[GROUP] strings
+    cdef size_t[GROUP] rows
+    cdef int64_t[GROUP] ids
+    cdef size_t i, count, found, row = 0
+    while row < output.values.capacity:
+        count = 0
+        while count < GROUP and row < output.values.capacity:
+            output.ids[row] = load64(&values[row].end)
+            strings[count], rows[count] = values[row], row
+            count += values[row].at != NULL
+            row += 1
+        found = ids_of_strings(column.ids, strings, count, True, ids)
+        if found < count:
+            column.fault.kind, column.fault.word = BYTES_LIST, strings[found]
+            faulty_row[0] = rows[found]
+            return UNKNOWN_WORD
+        for i in range(count):
+            output.ids[rows[i]] = ids[i]
+    free(values)
+    output.values.data, output.lent = <uint8_t*>output.ids, True
+    return OK
+
+
 cdef Status unstage(Column* column, const Sink* staged) noexcept nogil:
     """Convert the scratch sink's values, whose kind and count are right, into the output."""
     cdef Sink* sink = &column.output.values
@@ -128,6 +163,9 @@ cdef Status unstage(Column* column, const Sink* staged) noexcept nogil:
     cdef uint8_t* out = sink.data + sink.count * size
     sink.count += staged.count
     if column.ids != NULL:
+        if column.defers_ids:
+            (<Cursor*>out).at = NULL
+            out = <uint8_t*>&(<Cursor*>out).end
         return look_up(column, staged, <int64_t*>out)
     if column.kind == BYTES_LIST:
         value = (<const Cursor*>staged.data)[0]

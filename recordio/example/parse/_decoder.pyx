@@ -7,17 +7,20 @@ from libc.string cimport memcpy
 
 from recordio.example.wire._block cimport Block, Record
 from recordio.example.parse._columns cimport (
-    FIXED, Column, Fault, Output, Scan, free_output, open_output,
+    FIXED, Column, Fault, Output, Scan, finish_ids, free_output, is_fixed, open_output,
 )
 from recordio.example.wire._keys cimport KeyTable
 from recordio.example.parse._layout cimport MAX_PADDING, lay_out
 from recordio.example.wire._lists cimport BYTES_LIST, FLOAT_LIST, Progress
+from recordio.example.wire._repeats cimport (
+    Repeats, free_repeats, is_fruitless, number_strings, open_repeats,
+)
 from recordio.example.parse._results cimport Builder, Rows
 from recordio.example.parse._scan cimport scan_records
 from recordio.example.wire._strings cimport StringMaker
 from recordio.example.wire._wire cimport (
     MISPLACED, MISSING, NO_MEMORY, OK, OTHER_MESSAGE, OUT_OF_RANGE, TOO_MUCH_PADDING, UNKNOWN_WORD,
-    WRONG_COUNT, WRONG_KIND, WRONG_SIZE, Status, explain, size_of,
+    WRONG_COUNT, WRONG_KIND, WRONG_SIZE, Cursor, Status, explain, size_of,
 )
 
 from recordio.errors import ParseError, _malformed
@@ -26,6 +29,8 @@ from recordio.errors import ParseError, _malformed
 cdef enum:
     # Below this many bytes, getting the GIL back can take far longer than the work.
     WORTH_RELEASING = 1 << 13
+    # The strings in one column of a batch.
+    WORTH_SEARCHING = 64
 
 
 cdef Progress ONE_ROW = Progress(0, 1, 0, 0)
@@ -51,6 +56,7 @@ cdef class Job:
     cdef size_t batch_count
     cdef Output* outputs  # Batch by batch, then column by column.
     cdef size_t output_count
+    cdef Repeats repeats
 
     def __dealloc__(self):
         cdef size_t i
@@ -60,12 +66,13 @@ cdef class Job:
         for i in range(4):
             free(self.scan.work.scratch[i].data)
         free(self.scan.guesses.data)
+        free_repeats(&self.repeats)
         free(self.outputs)
         free(self.batches)
         free(self.scan.columns)
 
-    cdef Status run(self, const Record* records) noexcept nogil:
-        cdef size_t i
+    cdef Status run(self, const Record* records, size_t payload_bytes) noexcept nogil:
+        cdef size_t i, place
         cdef Status status
         for i in range(self.batch_count):
             status = run_batch(
@@ -73,11 +80,14 @@ cdef class Job:
             )
             if status != OK:
                 return status
+            for place in range(self.scan.column_count):  # While the payloads are in the cache.
+                if self.scan.columns[place].makes_objects:
+                    find_repeats(self.scan.columns + place, &self.repeats, payload_bytes)
         return OK
 
 
 cdef Status run_batch(Scan* scan, const Record* records, Rows rows, Output* outputs) noexcept nogil:
-    cdef size_t i, longest = 0
+    cdef size_t i, row = 0
     records += rows.first
     scan.work.progress = Progress(0, rows.count, total_size(records, rows.count), 0)
     for i in range(scan.column_count):
@@ -88,12 +98,30 @@ cdef Status run_batch(Scan* scan, const Record* records, Rows rows, Output* outp
         return status
     for i in range(scan.column_count):
         if outputs[i].splits != NULL:
-            status = lay_out(scan.columns + i, rows.count, rows.single, &longest)
-            if status != OK:
-                scan.faulty = scan.columns + i
-                scan.stamp = rows.first + longest + 1
-                return status
+            status = lay_out(scan.columns + i, rows.count, rows.single, &row)
+        elif scan.columns[i].defers_ids:
+            status = finish_ids(scan.columns + i, &row)
+        if status != OK:
+            scan.faulty = scan.columns + i
+            scan.stamp = rows.first + row + 1
+            return status
     return OK
+
+
+cdef void find_repeats(Column* column, Repeats* repeats, size_t payload_bytes) noexcept nogil:
+    """Replace a batch's strings by numbers. Without the memory for it, leave them."""
+    cdef Output* output = column.output
+    cdef size_t count = output.values.capacity if is_fixed(column.form) else output.values.count
+    cdef Cursor* values = <Cursor*>output.values.data
+    if count < WORTH_SEARCHING or is_fruitless(&column.repeats):
+        return
+    if not (repeats.slots or open_repeats(repeats, payload_bytes)):
+        return
+    output.numbers.items = number_strings(repeats, &column.repeats, values, count, column.is_text)
+    output.numbers.count, output.numbers.end = count, repeats.count
+    if output.numbers.items != NULL:
+        free(values)
+        output.values.data = NULL
 
 
 cdef size_t total_size(const Record* records, size_t count) noexcept nogil:
@@ -162,23 +190,32 @@ cdef class BlockDecoder:
         cdef Job job = self.prepare(block, list(sizes))
         cdef list parts = [self.lend(job, i) for i in range(job.batch_count)]
         cdef Status status
-        if total_size(block.records, block.count) < WORTH_RELEASING:
-            status = job.run(block.records)
+        cdef size_t payload_bytes = total_size(block.records, block.count)
+        if payload_bytes < WORTH_RELEASING:
+            status = job.run(block.records, payload_bytes)
         else:
             with nogil:
-                status = job.run(block.records)
+                status = job.run(block.records, payload_bytes)
         if status != OK:
             raise self.error_of(status, &job.scan, block)
         if strict and job.scan.skipped:
             raise Leftover
 
         cdef StringMaker strings = StringMaker.__new__(StringMaker) if self.has_strings else None
+        if strings is not None:
+            strings.values_have_lead = True
+            strings.repeats = &job.repeats
         cdef size_t batch
-        for batch in range(job.batch_count):
-            self.build(job, batch, <list>parts[batch], block, strings)
-            if seeds is not None:
-                own = seeds[job.batches[batch].first:][:job.batches[batch].count]
-                parts[batch][len(self.builders)] = own
+        try:
+            for batch in range(job.batch_count):
+                self.build(job, batch, <list>parts[batch], block, strings)
+                if seeds is not None:
+                    own = seeds[job.batches[batch].first:][:job.batches[batch].count]
+                    parts[batch][len(self.builders)] = own
+        except BaseException:
+            for batch in range(job.output_count if strings is not None else 0):
+                strings.abandon(&job.outputs[batch].numbers)
+            raise
         if strings is not None:
             strings.finish()
         return [

@@ -115,6 +115,7 @@ cdef Status pad(Column* column, size_t rows) noexcept nogil:
         return NO_MEMORY
     free(output.values.data)
     output.values.data = padded
+    output.values.count = rows * row_size // column.item_size
     return OK
 
 

@@ -119,7 +119,8 @@ cdef class Builder:
         if plan.lookup is not None:
             column.ids = &(<IdTable?>plan.lookup._table).ids
             column.staged = True
-            column.item_size = sizeof(int64_t)
+            column.defers_ids = is_fixed(column.form) and column.count == 1
+            column.item_size = sizeof(Cursor) if column.defers_ids else sizeof(int64_t)
         elif plan.form == "raw":
             column.staged = True
             column.raw_size = column.count * self.dtype.itemsize
@@ -132,6 +133,8 @@ cdef class Builder:
         if column.kind == INT64_LIST:
             column.allowed = range_of(self.dtype)
         self.lends = is_fixed(column.form) and self.dtype is not OBJECT
+        column.makes_objects = self.dtype is OBJECT and not self.packed and plan.form != "view"
+        column.is_text = self.text
         if plan.fill is not None:
             self.set_fill(plan.fill)
         set_shortcut(column)
@@ -148,6 +151,8 @@ cdef class Builder:
         self.column.fill = self.fill.data
         if self.dtype is not OBJECT:
             item = fill.astype(self.dtype).tobytes()
+            if self.column.defers_ids:
+                item = item.rjust(sizeof(Cursor), b"\0")
             memcpy(self.fill.data, <const char*>item, len(item))
             return 0
         self.fill_owner = [value.encode() if self.text else bytes(value) for value in fill.flat]
@@ -212,14 +217,21 @@ cdef class Builder:
         cdef Py_ssize_t done
         if self.packed:
             array = pack(spans, ndim, shape, self.text, &done)
-        else:
+        elif output.numbers.items == NULL:
             array = new_array(OBJECT, ndim, shape)
             done = strings.fill(array, spans, self.text)
+        else:
+            array = strings.share(&output.numbers, ndim, shape, self.text, &done)
         if done == cnp.PyArray_MultiplyList(<cnp.npy_intp*>shape, ndim):
             return array
-        start = spans[done].at[:min(size_of(spans[done]), <size_t>32)]
+        cdef Cursor bad
+        if output.numbers.items != NULL:
+            bad = (<const Cursor*>strings.repeats.spans.data)[output.numbers.items[done]]
+        else:
+            bad = spans[done]
+        start = bad.at[:min(size_of(bad), <size_t>32)]
         raise ParseError(
-            f"expected UTF-8 text, found {start!r}{'...' if size_of(spans[done]) > 32 else ''};"
+            f"expected UTF-8 text, found {start!r}{'...' if size_of(bad) > 32 else ''};"
             " use the dtype bytes for binary values",
             record=rows.first + row_of(&self.column, output, done),
             key=self.plan.key,

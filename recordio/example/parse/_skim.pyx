@@ -88,9 +88,8 @@ make_patterns()
 cdef void set_shortcut(Column* column) noexcept:
     """Say which of a column's values the loop may store by itself."""
     cdef bint scalar = is_fixed(column.form) and column.form != RAW and column.count == 1
-    scalar &= column.ids == NULL
     column.shortcut.patterns = PATTERNS[0]
-    column.shortcut.any_size = scalar and not column.staged
+    column.shortcut.any_size = scalar and (column.defers_ids or not column.staged)
     if scalar and column.kind == FLOAT_LIST and not column.staged:
         column.shortcut.patterns = PATTERNS[<int>FLOAT_LIST]
         column.shortcut.most = UINT64_MAX
@@ -123,7 +122,7 @@ cdef inline bint store_long_scalar(
     if column.kind == BYTES_LIST:
         (<Cursor*>column.shortcut.data)[row] = Cursor(value, value + size)
         return True
-    if column.kind != INT64_LIST or size - 9 > 1:
+    if column.kind != INT64_LIST or size - 9 > 1 or column.defers_ids:
         return False
     cdef uint64_t word = load64(value), ninth = value[8], last = value[size - 1]
     if ~word & HIGH_BITS or ninth >> 7 != size - 9 or last >> 7:

@@ -4,13 +4,14 @@ cimport cython
 cimport numpy as cnp
 from libc.stdint cimport UINT64_MAX, uint8_t
 from libc.stdlib cimport calloc, free
-from libc.string cimport memcmp
+from libc.string cimport memcmp, memset
+from posix.stdlib cimport posix_memalign
 
-from recordio.example.wire._bits cimport likely, load64, prefetch, unlikely
+from recordio.example.wire._bits cimport likely, prefetch, unlikely
 from recordio.example.wire._block cimport Block, Record
 from recordio.example.wire._wire cimport size_of
 from recordio.example.wire._words cimport (
-    LEAD, LONGEST_WORD, fold, hash_of, is_same, multiply_high, new_secret, word_of,
+    LEAD, LONGEST_WORD, digest_of, hash_of, is_same, multiply_high, new_secret, word_of,
 )
 
 import numpy as np
@@ -24,7 +25,7 @@ cdef extern from "recordio/example/wire/_fingerprint.h" nogil:
 
 cdef enum:
     # This many slots are fetched from memory side by side.
-    GROUP = 16
+    GROUP = 64
     MAX_DIGITS = 20
     WORTH_RELEASING = 1 << 12
 
@@ -36,30 +37,21 @@ cdef inline int64_t bucket_of(const Ids* ids, Cursor value) noexcept nogil:
 
 
 cdef inline Word key_of(const Ids* ids, Cursor value, bint has_lead) noexcept nogil:
-    """A short string itself, or a digest of a long one."""
     if likely(size_of(value) <= LONGEST_WORD):
         return word_of(value.end, size_of(value), has_lead)
-    cdef uint64_t mixed = ids.secret.first + size_of(value)
-    while size_of(value) > 16:
-        mixed = fold(load64(value.at) ^ ids.secret.last, load64(value.at + 8) ^ mixed)
-        value.at += 16
-    mixed = fold(load64(value.end - 16) ^ ids.secret.middle, load64(value.end - 8) ^ mixed)
-    return Word(mixed, 0, LONGEST_WORD + 1)
+    return digest_of(value.at, size_of(value), &ids.secret)
 
 
 cdef inline Known* first_slot(const Ids* ids, const Word* key) noexcept nogil:
     return ids.slots + multiply_high(hash_of(key, &ids.secret), ids.slot_count)
 
 
-cdef inline bint is_equal(Cursor one, Cursor other) noexcept nogil:
-    return size_of(one) == size_of(other) and memcmp(one.at, other.at, size_of(one)) == 0
-
-
 cdef inline Known* find(const Ids* ids, Known* slot, const Word* key, Cursor value) noexcept nogil:
     """The value's slot, or the empty one where it would be."""
     while slot.rank:
         if is_same(&slot.word, key) and (
-            likely(size_of(value) <= LONGEST_WORD) or is_equal(ids.texts[slot.rank - 1], value)
+            likely(size_of(value) <= LONGEST_WORD)
+            or memcmp(ids.texts[slot.rank - 1].at, value.at, size_of(value)) == 0
         ):
             break
         slot += 1
@@ -166,9 +158,12 @@ cdef class IdTable:
             return
         ids.secret = new_secret()
         ids.slot_count = 2 * len(words) + 256
-        ids.slots = <Known*>calloc(ids.slot_count, sizeof(Known))
+        # No slot lies across two cache lines.
+        if posix_memalign(<void**>&ids.slots, sizeof(Known), ids.slot_count * sizeof(Known)):
+            raise MemoryError
+        memset(ids.slots, 0, ids.slot_count * sizeof(Known))
         ids.texts = <Cursor*>calloc(len(words) + 1, sizeof(Cursor))
-        if ids.slots == NULL or ids.texts == NULL:
+        if ids.texts == NULL:
             raise MemoryError
         cdef Py_ssize_t i
         cdef const uint8_t* data

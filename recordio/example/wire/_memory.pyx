@@ -2,8 +2,11 @@
 
 cimport numpy as cnp
 from cpython.object cimport PyObject, PyTypeObject
-from cpython.ref cimport Py_INCREF
+from cpython.ref cimport Py_INCREF, Py_XDECREF
 from libc.stdlib cimport free, realloc
+
+from recordio.example.wire._bits cimport prefetch
+from recordio.example.wire._references cimport drop_unless_last
 
 cnp.import_array()
 
@@ -32,6 +35,10 @@ cdef extern from *:
     void rio_keep_freed_pages()
 
 
+cdef enum:
+    GROUP = 32
+
+
 rio_keep_freed_pages()
 
 
@@ -42,6 +49,33 @@ cdef class Allocation:
 
     def __dealloc__(self):
         free(self.memory)
+
+
+cdef class References:
+    """Owns the items of an object array, and drops them sooner than numpy would."""
+
+    cdef PyObject** items
+    cdef size_t count
+
+    def __dealloc__(self):
+        drop_all(self.items, self.count)
+
+
+cdef void drop_all(PyObject** items, size_t count) noexcept:
+    """Which reference is an object's last cannot be predicted, so those are set aside."""
+    cdef PyObject* last[GROUP]
+    cdef size_t i, start = 0, dying
+    while start < count:
+        dying = 0
+        for i in range(start, min(start + GROUP, count)):
+            if i + GROUP < count:
+                prefetch(items[i + GROUP])
+            last[dying] = items[i]
+            dying += not drop_unless_last(items[i])
+        for i in range(dying):
+            Py_XDECREF(last[i])
+        start += GROUP
+    free(items)
 
 
 cdef cnp.ndarray new_array(cnp.dtype dtype, int ndim, const cnp.npy_intp* shape):
@@ -63,9 +97,26 @@ cdef cnp.ndarray adopt(void** memory, cnp.dtype dtype, int ndim, const cnp.npy_i
     if owner.memory == NULL:
         raise MemoryError
     memory[0] = NULL
+    return wrap(owner.memory, owner, dtype, ndim, shape)
+
+
+cdef cnp.ndarray adopt_objects(PyObject** items, int ndim, const cnp.npy_intp* shape):
+    """Take over references in memory from malloc, even if this fails."""
+    cdef size_t count = cnp.PyArray_MultiplyList(<cnp.npy_intp*>shape, ndim)
+    cdef References owner
+    try:
+        owner = References.__new__(References)
+    except MemoryError:
+        drop_all(items, count)
+        raise
+    owner.items, owner.count = items, count
+    return wrap(items, owner, cnp.PyArray_DescrFromType(cnp.NPY_OBJECT), ndim, shape)
+
+
+cdef cnp.ndarray wrap(void* memory, owner, cnp.dtype dtype, int ndim, const cnp.npy_intp* shape):
     Py_INCREF(dtype)
     cdef cnp.ndarray array = <cnp.ndarray>PyArray_NewFromDescr(
-        &PyArray_Type, dtype, ndim, shape, NULL, owner.memory, cnp.NPY_ARRAY_CARRAY, NULL
+        &PyArray_Type, dtype, ndim, shape, NULL, memory, cnp.NPY_ARRAY_CARRAY, NULL
     )
     cnp.set_array_base(array, owner)
     return array

@@ -1,17 +1,21 @@
 """Turns spans of a payload into `bytes` and `str` objects."""
 
+cimport cython
 cimport numpy as cnp
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from cpython.object cimport PyObject
-from cpython.ref cimport Py_INCREF
-from cpython.unicode cimport PyUnicode_DecodeUTF8
+from cpython.ref cimport Py_INCREF, Py_XDECREF
+from cpython.unicode cimport PyUnicode_DATA, PyUnicode_DecodeUTF8, PyUnicode_New
 from libc.stdint cimport uint8_t
 from libc.string cimport memcpy
 
+from recordio.example.wire._bits cimport HIGH_BITS, prefetch
 from recordio.example.wire._block cimport Block, Record
 from recordio.example.wire._buffer cimport release, reserve
-from recordio.example.wire._memory cimport new_array
+from recordio.example.wire._memory cimport adopt_objects, new_array
+from recordio.example.wire._references cimport add_references
 from recordio.example.wire._wire cimport size_of
+from recordio.example.wire._words cimport LONGEST_WORD, Word, copy_word, word_of
 
 import numpy as np
 
@@ -27,6 +31,10 @@ cdef extern from "recordio/example/wire/_copy.h" nogil:
 
 
 cdef enum:
+    AHEAD = 16
+    POOL_SIZE = 1 << 14
+    CACHE_LINE = 64
+    FETCHED_AT_ONCE = 16 * CACHE_LINE
     LONG_VALUE = 1 << 10
     # Getting the GIL back can take longer than copying this much.
     WORTH_RELEASING = 1 << 18
@@ -55,6 +63,7 @@ cdef void run_copies_past_caches(const Copy* copies, size_t count) noexcept nogi
     rio_end_bypass()
 
 
+@cython.final
 cdef class StringMaker:
     """Fills object arrays. Long `bytes` get their content in `finish`, without the GIL."""
 
@@ -64,10 +73,8 @@ cdef class StringMaker:
     def __dealloc__(self):
         release(&self.copies)
 
-    cdef bytes new_bytes(self, Cursor value):
+    cdef bytes new_blank(self, Cursor value):
         cdef size_t size = size_of(value)
-        if size < LONG_VALUE:
-            return PyBytes_FromStringAndSize(<const char*>value.at, size)
         cdef bytes blank = PyBytes_FromStringAndSize(NULL, size)
         if not reserve(&self.copies, (self.copy_count + 1) * sizeof(Copy)):
             raise MemoryError
@@ -85,20 +92,51 @@ cdef class StringMaker:
         cdef Py_ssize_t i, count = cnp.PyArray_SIZE(array)
         cdef object item = None
         for i in range(count):
-            if i and values[i].at == values[i - 1].at and values[i].end == values[i - 1].end:
-                pass  # Padding and defaults share one object.
-            elif not text:
-                item = self.new_bytes(values[i])
-            elif values[i].at == values[i].end:
-                item = ""
-            else:
-                try:
-                    item = PyUnicode_DecodeUTF8(<const char*>values[i].at, size_of(values[i]), NULL)
-                except UnicodeDecodeError:
+            if i + AHEAD < count:
+                prefetch(values[i + AHEAD].at)
+            # Padding and defaults share one object.
+            if i == 0 or values[i].at != values[i - 1].at or values[i].end != values[i - 1].end:
+                item = new_string(self, values[i], text)
+                if item is None:
                     return i
             Py_INCREF(item)
             items[i] = <PyObject*>item
         return count
+
+    cdef cnp.ndarray share(
+        self, Numbers* numbers, int ndim, const cnp.npy_intp* shape, bint text, Py_ssize_t* done
+    ):
+        """Turn numbers into an array, in their own memory. Arrays come in the order of the search.
+
+        `done` becomes the count. Or it is the place of text that is not UTF-8, and this gives None.
+        An object gets the references of all its uses at once, so each `Numbers` must be used up
+        here or given to `abandon`.
+        """
+        cdef const Cursor* spans = <const Cursor*>self.repeats.spans.data
+        cdef size_t* made = <size_t*>self.repeats.uses.data
+        cdef size_t* items = numbers.items
+        cdef size_t i
+        for i in range(self.made, numbers.end):
+            if i + AHEAD < numbers.end:
+                prefetch(spans[i + AHEAD].at)
+            item = new_string(self, spans[i], text)
+            if item is None:
+                done[0] = 0
+                while items[done[0]] != i:
+                    done[0] += 1
+                return None
+            add_references(<PyObject*>item, made[i])
+            made[i], self.made = <size_t><PyObject*>item, i + 1
+        for i in range(numbers.count):
+            items[i] = made[items[i]]
+        numbers.items, done[0] = NULL, numbers.count
+        return adopt_objects(<PyObject**>items, ndim, shape)
+
+    cdef void abandon(self, const Numbers* numbers) noexcept:
+        cdef size_t i
+        for i in range(numbers.count if numbers.items else 0):
+            if numbers.items[i] < self.made:
+                Py_XDECREF((<PyObject**>self.repeats.uses.data)[numbers.items[i]])
 
     cdef void finish(self) noexcept:
         if self.copy_bytes < WORTH_RELEASING:
@@ -112,6 +150,65 @@ cdef class StringMaker:
         self.copy_count = self.copy_bytes = 0
 
 
+cdef inline object new_bytes(StringMaker strings, Cursor value):
+    if size_of(value) < LONG_VALUE:
+        return PyBytes_FromStringAndSize(<const char*>value.at, size_of(value))
+    return strings.new_blank(value)
+
+
+cdef inline bint is_word(StringMaker strings, Cursor value, bint text) noexcept:
+    """Whether it suits `new_word`. Python has shorter ones ready."""
+    if not (strings.values_have_lead and 2 <= size_of(value) <= LONGEST_WORD):
+        return False
+    cdef Word word
+    if text:
+        word = word_of(value.end, size_of(value), True)
+        return not (word.first | word.middle | word.last) & HIGH_BITS
+    return True
+
+
+cdef inline object new_word(Cursor value, bint text):
+    """Python's own copying branches on the size, which cannot be predicted."""
+    cdef size_t size = size_of(value)
+    item = PyUnicode_New(size, 127) if text else PyBytes_FromStringAndSize(NULL, size)
+    cdef void* target = PyUnicode_DATA(item) if text else <void*>PyBytes_AS_STRING(item)
+    copy_word(<uint8_t*>target, value.end, size)
+    return item
+
+
+cdef inline void fetch_pool(Pool* pools, size_t address) noexcept:
+    """Bring the neighbours of a new object into the cache, a few for each object.
+
+    Python's allocator follows a list of a pool's free places. Shared objects die out of order,
+    so the processor cannot foresee that list, and would wait for memory at every step.
+    """
+    cdef Pool* pool = pools + address // POOL_SIZE % POOLS
+    cdef size_t line, start = address - address % POOL_SIZE
+    if pool.start != start:
+        pool[0] = Pool(start, 0)
+    elif pool.fetched < POOL_SIZE:
+        for line in range(<size_t>FETCHED_AT_ONCE // CACHE_LINE):
+            prefetch(<const void*>(start + pool.fetched + line * CACHE_LINE))
+        pool.fetched += FETCHED_AT_ONCE
+
+
+cdef inline object new_string(StringMaker strings, Cursor value, bint text):
+    """None stands for text that is not UTF-8."""
+    if is_word(strings, value, text):
+        item = new_word(value, text)
+    else:
+        item = new_text(value) if text else new_bytes(strings, value)
+    fetch_pool(strings.pools, <size_t><PyObject*>item)
+    return item
+
+
+cdef object new_text(Cursor value):
+    try:
+        return PyUnicode_DecodeUTF8(<const char*>value.at, size_of(value), NULL) if value.at else ""
+    except UnicodeDecodeError:
+        return None
+
+
 def payload_array(Block block not None):
     """The payloads as `bytes` in an object array."""
     cdef StringMaker strings = StringMaker.__new__(StringMaker)
@@ -122,7 +219,7 @@ def payload_array(Block block not None):
     cdef PyObject** items = <PyObject**>cnp.PyArray_DATA(array)
     for row in range(block.count):
         record = block.records + row
-        item = strings.new_bytes(Cursor(record.data, record.data + record.size))
+        item = new_bytes(strings, Cursor(record.data, record.data + record.size))
         Py_INCREF(item)
         items[row] = <PyObject*>item
     strings.finish()

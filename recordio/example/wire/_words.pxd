@@ -2,7 +2,7 @@
 
 from libc.stdint cimport uint8_t, uint64_t
 
-from recordio.example.wire._bits cimport load32, load64
+from recordio.example.wire._bits cimport load32, load64, store64
 
 
 cdef enum:
@@ -60,6 +60,15 @@ cdef inline Word word_of(const uint8_t* end, size_t size, bint has_lead) noexcep
     return Word(tail, tail, tail << 8 | size)
 
 
+cdef inline void copy_word(uint8_t* target, const uint8_t* end, size_t size) noexcept nogil:
+    """Copy without a branch. Both sides need the lead, and the target's is put back."""
+    cdef uint64_t lead = load64(target - LEAD)
+    store64(target + size - FIRST_STARTS[size], load64(end - FIRST_STARTS[size]))
+    store64(target + size - MIDDLE_STARTS[size], load64(end - MIDDLE_STARTS[size]))
+    store64(target + size - 8, load64(end - 8))
+    store64(target - LEAD, lead)
+
+
 cdef inline bint is_same(const Word* one, const Word* other) noexcept nogil:
     return not (one.last ^ other.last) | (one.middle ^ other.middle) | (one.first ^ other.first)
 
@@ -71,6 +80,17 @@ cdef inline uint64_t fold(uint64_t a, uint64_t b) noexcept nogil:
 
 cdef inline uint64_t multiply_high(uint64_t a, uint64_t b) noexcept nogil:
     return <uint64_t>(<uint128>a * b >> 64)
+
+
+cdef inline Word digest_of(const uint8_t* at, size_t size, const Secret* secret) noexcept nogil:
+    """Stands for a longer string. The same digest proves only the same size."""
+    cdef const uint8_t* tail = at + size - 16
+    cdef uint64_t mixed = secret.first
+    while at < tail:
+        mixed = fold(load64(at) ^ secret.last, load64(at + 8) ^ mixed)
+        at += 16
+    mixed = fold(load64(tail) ^ secret.middle, load64(tail + 8) ^ mixed)
+    return Word(mixed, size, LONGEST_WORD + 1)
 
 
 cdef inline uint64_t hash_of(const Word* word, const Secret* secret) noexcept nogil:

@@ -1,0 +1,1 @@
+# Everything in this extension is C-level: see _repeats.pxd.
