@@ -30,6 +30,15 @@ bench-other_readers: build $(VENVS)/peer-with_tensorflow/ready $(VENVS)/other-re
 	@$(VENVS)/peer-with_tensorflow/bin/python -m benchmarks.with_tensorflow
 	@$(VENVS)/other-readers/bin/python -m benchmarks.other_readers
 
+$(VENVS)/grain/ready:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m $(PIP_INSTALL) grain==0.2.19 crc32c zlib-ng
+	touch $@
+
+BENCH_SECTIONS += bench-mixing
+bench-mixing: build $(VENVS)/grain/ready
+	@$(VENVS)/grain/bin/python -m benchmarks.mixing
+
 BENCH_SECTIONS += bench-photographs-torch
 bench-photographs-torch: build $(VENVS)/peer-with_torch/ready
 	@$(VENVS)/peer-with_torch/bin/python -m benchmarks.photographs --part torch $(BENCH_ARGS)

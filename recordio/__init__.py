@@ -49,6 +49,7 @@ _NAMES_BY_MODULE = {
     "example.codecs._tensor": ("parse_tensor", "serialize_tensor"),
     "sources._dataset": ("Dataset", "concat"),
     "sources._infer": ("infer_schema",),
+    "sources._mix": ("Mix",),
     "loading._loader": ("Loader",),
     "proto.example_pb2": ("Example", "SequenceExample"),
     "proto.feature_pb2": (

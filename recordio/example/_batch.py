@@ -20,6 +20,7 @@ _CAUSES = {
     "resized": "the batch's rows or steps were changed; set batch.{name} where you change them",
     "uncounted": "only a Dataset or a Loader gives it, and with a shuffle buffer only once the"
     " records are counted; call len(loader) before the loop",
+    "unmixed": "only a Loader of a Mix gives it",
     "traced": "JAX traces this function, or returned this batch from one, and one trace serves"
     " every batch; read it outside and pass in what you need",
 }
@@ -60,6 +61,7 @@ class Batch(dict[str, Any]):
     # so that waits until someone asks.
     _entropy: tuple[int, ...] = (0, 0, 0, 0)
     _index: Array | None = None
+    _source: Array | None = None
 
     def __init__(self, items: Any = None, /, **arrays: Any) -> None:
         if items is not None:
@@ -101,6 +103,8 @@ class Batch(dict[str, Any]):
             result.lengths = taken(self.lengths, picks)
         if self._index is not None:
             result._index = self._index[picks] if len(self._index) == count else None
+        if self._source is not None:
+            result._source = self._source[picks] if len(self._source) == count else None
         if pad := attributes.get("pad", self._lent_pad):
             is_filler = picks >= count - pad
             result.pad = int(is_filler.sum())
@@ -111,17 +115,29 @@ class Batch(dict[str, Any]):
     @property
     def index(self) -> Array:
         """Each row's position in its `Dataset`. Filler has that of the row that it repeats."""
-        if self._index is None:
-            cause = _CAUSES[self._unknown.get("rng", "uncounted")]
-        elif self and (len(self._index),) not in (shape[:1] for shape in self._shapes().values()):
-            cause = _CAUSES["resized"]
-        else:
-            return self._index
-        raise _UnknownIndex(f"batch.index is unknown: {cause.format(name='index')}")
+        return self._for_rows("index", self._index, "uncounted")
 
     @index.setter
     def index(self, positions: Array) -> None:
         self._index = positions
+
+    @property
+    def source(self) -> Array:
+        """The number of each row's source in its `Mix`."""
+        return self._for_rows("source", self._source, "unmixed")
+
+    @source.setter
+    def source(self, numbers: Array) -> None:
+        self._source = numbers
+
+    def _for_rows(self, name: str, numbers: Array | None, lack: str) -> Array:
+        if numbers is None:
+            cause = _CAUSES[self._unknown.get("rng", lack)]
+        elif self and (len(numbers),) not in (shape[:1] for shape in self._shapes().values()):
+            cause = _CAUSES["resized"]
+        else:
+            return numbers
+        raise _UnknownIndex(f"batch.{name} is unknown: {cause.format(name=name)}")
 
     @functools.cached_property
     def lengths(self) -> dict[str, Array]:

@@ -12,13 +12,14 @@ from typing import Any
 
 from recordio._runtime._arguments import checked_int
 from recordio.errors import LoaderStateError
+from recordio.example._dtypes import Array
 from recordio.loading._pass import Pass
 from recordio.loading._state import restore_state, save_state
 from recordio.loading.order._position import Position
 from recordio.loading.order._settings import DEFAULT_SHUFFLE_BUFFER, OrderSettings
 from recordio.loading.workers._running import Resources, Runner
 from recordio.loading.workers._worker import Transform, Worker
-from recordio.sources._feed import Feed
+from recordio.sources._feed import BlockFeed, Feed
 from recordio.sources._source import RecordSource
 from recordio.storage._damage import DamageLog, warn_user
 
@@ -49,6 +50,7 @@ class Cursor:
         self._loaded_end: Position | None = None
         self._peeked: Pass | None = None
         self.disown()
+        self._lengths = self._measured(feed)
         self._choose_shuffle()
 
     def disown(self) -> None:
@@ -79,7 +81,25 @@ class Cursor:
         return is_compressed and self._transform is None and not self.feed.runs_python
 
     def _refresh(self, asks_stores: bool = True) -> None:
-        self.feed = self.feed.current(asks_stores=asks_stores)
+        if (feed := self.feed.current(asks_stores=asks_stores)) is not self.feed:
+            self.feed, self._lengths = feed, self._measured(feed)
+
+    def _measured(self, feed: Feed) -> Array | None:
+        """The length of each row, if `bucket` needs it."""
+        if (key := self.settings.bucket) is None:
+            return None
+        from recordio.sources._mix import Mixed
+        from recordio.sources.views._lengths import lengths_of
+        from recordio.sources.views._stored import as_view
+
+        rows = feed.joined if isinstance(feed, Mixed) else feed
+        if not isinstance(rows, BlockFeed):
+            raise TypeError("bucket needs files, a Dataset or a Mix, not a source of your own")
+        view = as_view(rows)
+        view.refuse_if_compressed("bucket sorts its rows", "leave bucket out")
+        for damage in view.known_damage():
+            self.log.report(damage)
+        return lengths_of(view, key, self.log)
 
     def _choose_shuffle(self) -> None:
         settings = self.settings
@@ -125,6 +145,7 @@ class Cursor:
             self._choose_shuffle()
             if runner is not None:
                 runner.worker.feed, runner.worker.settings = self.feed, self.settings
+                runner.lengths = self._lengths
             current = Pass(runner or self._runner(), position, self.log, stride)
         current.position.started = True
         self.position, self._pass = current.position, weakref.ref(current)
@@ -133,6 +154,7 @@ class Cursor:
     def _runner(self, resources: Resources | None = None, keeps_processes: bool = False) -> Runner:
         worker = Worker(self.feed, self.settings, self.log.skips, self._transform)
         runner = Runner(worker, resources or self._resources, keeps_processes)
+        runner.lengths = self._lengths
         self._runners.add(runner)
         return runner
 
@@ -205,10 +227,10 @@ class Cursor:
             self._refresh(asks_stores=False)
         return save_state(position, self.settings, self.feed.source)
 
-    def position_in(self, state: Mapping[str, Any]) -> Position:
+    def position_in(self, state: Mapping[str, Any], strict: bool = True) -> Position:
         """Raises `LoaderStateError` unless the state is from this data and these settings."""
         self._refresh()
-        return restore_state(state, self.settings, self.feed.source)
+        return restore_state(state, self.settings, self.feed.source, strict)
 
     def resume(self, saved: Position) -> None:
         """Make the next pass give what was still to come at `saved`."""

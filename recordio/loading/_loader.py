@@ -26,7 +26,7 @@ class Loader:
 
     Args:
         paths: A file, glob, folder, binary file object or pipe, or a list of them; a `Dataset`;
-            or any object with `__len__` and a `__getitem__` that gives a dict.
+            a `Mix`; or any object with `__len__` and a `__getitem__` that gives a dict.
         features: A dict of specs or a `Schema`; a list of keys; None for everything; or `bytes`
             for whole payloads, under the key "record".
         batch_size: The rows in each of this rank's batches.
@@ -36,6 +36,8 @@ class Loader:
             reading by position. Compressed files and pipes always do.
         last_batch: What becomes of the rows that do not fill the last step: "keep", "drop",
             "pad" or "roll_over".
+        bucket: The key by whose `lengths` each run of 32 steps is sorted, so that the rows of a
+            step need little padding.
         rank: Which of the `world_size` loaders this is. They divide the records, and all yield
             the same number of batches.
         threads: By default one for each core, up to 8, or one for a source of your own. With 0
@@ -65,6 +67,7 @@ class Loader:
         seed: int = 0,
         shuffle_buffer: int | None = None,
         last_batch: str = "keep",
+        bucket: str | None = None,
         rank: int = 0,
         world_size: int = 1,
         threads: int | None = None,
@@ -76,7 +79,7 @@ class Loader:
         max_record_size: int = MAX_RECORD_SIZE,
     ) -> None:
         settings = OrderSettings(
-            batch_size, shuffle, seed, shuffle_buffer, last_batch, rank, world_size
+            batch_size, shuffle, seed, shuffle_buffer, last_batch, rank, world_size, bucket
         ).checked()
         resources = Resources(threads, prefetch, processes).checked()
         if transform is not None and not callable(transform):
@@ -141,16 +144,17 @@ class Loader:
         """Describe what the caller has consumed. It survives JSON, and is the same on each rank."""
         return self._cursor.state_at(self._cursor.position)
 
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+    def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> None:
         """Make the next `iter()` give the batches that were still to come when it was saved.
 
         With another `batch_size` or `world_size`, the epoch goes on from the first row that was
-        not consumed. A loader that streams refuses that.
+        not consumed. A loader that streams refuses that. Unless `strict`, a `Mix` may have other
+        weights, names or `rows`: known names go on from their counts, and new ones start at 0.
 
         Raises:
             LoaderStateError: The state is from other data or order settings, or is malformed.
         """
-        self._cursor.resume(self._cursor.position_in(state))
+        self._cursor.resume(self._cursor.position_in(state, strict))
 
     def close(self) -> None:
         """End the running pass, stop its workers and close the files. A later loop starts anew."""

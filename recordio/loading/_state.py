@@ -8,14 +8,18 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from recordio._runtime._arguments import checked_int
 from recordio.errors import LoaderStateError
+from recordio.loading.order._planning import streams
 from recordio.loading.order._position import Position
 from recordio.loading.order._settings import OrderSettings
 from recordio.loading.order._steps import Origin, Run
 from recordio.sources._source import Source
+
+if TYPE_CHECKING:
+    from recordio.sources._mix import Mixed
 
 VERSION = 2
 _MAY_CHANGE = ("batch_size", "world_size")
@@ -33,10 +37,16 @@ def save_state(position: Position, settings: OrderSettings, source: Source) -> d
     if origin := position.origin:
         lists = {"held": list(origin.held), "run": list(origin.run or ())}
         saved["origin"] = origin._asdict() | lists
+    if source.is_mix:
+        from recordio.loading import _mix_state
+
+        saved |= _mix_state.describe(position, settings, cast("Mixed", source))
     return saved
 
 
-def restore_state(state: Mapping[str, Any], settings: OrderSettings, source: Source) -> Position:
+def restore_state(
+    state: Mapping[str, Any], settings: OrderSettings, source: Source, strict: bool
+) -> Position:
     """The position in steps of `settings`."""
     if not isinstance(state, Mapping):
         raise LoaderStateError(f"expected a dict from state_dict(), found {type(state).__name__}")
@@ -48,6 +58,13 @@ def restore_state(state: Mapping[str, Any], settings: OrderSettings, source: Sou
     if state["version"] == 1:
         state = {"bucket": None, **state}
     with _reading():
+        if (
+            source.is_mix
+            and not strict
+            and None in (state["shuffle_buffer"], settings.shuffle_buffer)
+        ):
+            # The only compressed source has come or gone.
+            state = {**state, "shuffle_buffer": settings.shuffle_buffer}
         differences = {
             name: "other data" if name == "data" else f"{name}={state[name]!r}, not {value!r}"
             for name, value in _identity(settings, source).items()
@@ -57,14 +74,22 @@ def restore_state(state: Mapping[str, Any], settings: OrderSettings, source: Sou
         position = _position_in(state)
     if fixed := [text for name, text in differences.items() if name not in _MAY_CHANGE]:
         raise LoaderStateError(f"the state was saved with {'; '.join(fixed)}")
-    if (differences or position.origin) and (settings.shuffle_buffer or not source.is_positional):
+    if (differences or position.origin) and streams(source, settings):
         raise LoaderStateError(
             f"the state was saved with {'; '.join(differences.values()) or 'other steps'}, and this"
             " loader streams: each rank reads its own range of the files, so the rows consumed are"
             " no start of one order. Resume as it was saved, or load no state and call set_epoch;"
             " uncompressed files without shuffle_buffer allow the change"
         )
-    if differences or position.origin:
+    if source.is_mix:
+        from recordio.loading import _mix_state
+
+        with _reading():
+            _check_within(
+                position, checked_int(state["rows"], "rows", 1), before, "worker" in state
+            )
+            position = _mix_state.restore(state, position, before, cast("Mixed", source), strict)
+    elif differences or position.origin:
         _check_within(position, source.count(), before, is_worker="worker" in state)
     return position.moved(source.count(), before, settings) if differences else position
 

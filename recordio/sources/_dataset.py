@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any, cast, overload
 
 import numpy as np
 
@@ -342,8 +342,11 @@ def feed_of(
     data: Any, features: Features, compression: str | None, log: DamageLog, max_record_size: int
 ) -> Feed:
     """For whatever a loader is given. A `Dataset` that skips damage makes `log` do so too."""
-    if max_record_size != MAX_RECORD_SIZE and is_indexable_source(data):
+    is_mix = hasattr(type(data), "_feed_for")  # Other loaders need not import it.
+    if max_record_size != MAX_RECORD_SIZE and (is_mix or is_indexable_source(data)):
         raise ValueError("max_record_size is for files; give it to the Dataset that opens them")
+    if is_mix:
+        return cast(Feed, data._feed_for(features, log))
     if isinstance(data, Dataset) and type(data).__getitem__ is Dataset.__getitem__:
         log.skips |= data._log.skips
         feed = data._feed

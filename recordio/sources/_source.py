@@ -26,12 +26,14 @@ class Source(abc.ABC):
     Attributes:
         parts: How many runs of rows there are that can each be streamed. With none, rows are
             only read by their numbers.
+        is_mix: Whether it is endless, and counts only the rows of an epoch.
         is_live: Whether rows come only once, and may be slow to.
         needs_count: Whether even a pass in order must know how many rows there are.
     """
 
     parts = 0
     is_live = False
+    is_mix = False
     needs_count = False
 
     @property

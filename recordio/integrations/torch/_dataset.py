@@ -60,6 +60,7 @@ class RecordDataset(Loader, IterableDataset):  # type: ignore[misc, type-arg, un
         seed: int = 0,
         shuffle_buffer: int | None = None,
         last_batch: str = "keep",
+        bucket: str | None = None,
         rank: int | None = None,
         world_size: int | None = None,
         threads: int | None = None,
@@ -78,6 +79,7 @@ class RecordDataset(Loader, IterableDataset):  # type: ignore[misc, type-arg, un
             seed=seed,
             shuffle_buffer=shuffle_buffer,
             last_batch=last_batch,
+            bucket=bucket,
             # What is left out is settled on use, since the process group may start later.
             rank=0 if rank is None or world_size is None else rank,
             world_size=1 if world_size is None else world_size,
@@ -251,7 +253,7 @@ class RecordDataset(Loader, IterableDataset):  # type: ignore[misc, type-arg, un
             )
         return super().state_dict()
 
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+    def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> None:
         """Make the next pass give the batches that were still to come, with or without workers.
 
         It also takes the whole checkpoint of a `StatefulDataLoader` that had workers.
@@ -263,11 +265,11 @@ class RecordDataset(Loader, IterableDataset):  # type: ignore[misc, type-arg, un
         self._epoch_before_load = self._held.chosen_epoch()
         if stateful.is_checkpoint(state):
             state = stateful.earliest_state(state, None)
-            self._held.resume(self._held.position_in(state))
+            self._held.resume(self._held.position_in(state, strict))
             self._publish()
             return
         if not isinstance(state, Mapping) or "worker" not in state:
-            position = self._held.position_in(state)
+            position = self._held.position_in(state, strict)
             self._held.resume(position)
             self._loaded = state["epoch"], state["step"], position.at_step(position.step)
             self._publish()

@@ -21,7 +21,7 @@ def checkpoint_being_loaded() -> Mapping[str, Any] | None:
     frame: FrameType | None = sys._getframe(1) if _MODULE in sys.modules else None
     while frame is not None:
         if frame.f_globals.get("__name__") == _MODULE:
-            checkpoint = frame.f_locals.get("next_iter_state")
+            checkpoint: Any = frame.f_locals.get("next_iter_state")
             if is_checkpoint(checkpoint):
                 return {**checkpoint, "_snapshot": list(_worker_states(checkpoint))}
         frame = frame.f_back

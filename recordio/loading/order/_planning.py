@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -15,12 +16,13 @@ from recordio.containers._scan import Records, raise_damage
 from recordio.example._dtypes import Array
 from recordio.loading.order._backlog import Backlog
 from recordio.loading.order._permutation import Permutation
+from recordio.loading.order._position import Anchor
 from recordio.loading.order._schedule import Schedule, Stretch, schedule_for
 from recordio.loading.order._settings import OrderSettings
 from recordio.loading.order._steps import Origin, Steps
 from recordio.loading.order._streams import Streams
 from recordio.sources._feed import Feed
-from recordio.sources._source import RecordSource
+from recordio.sources._source import RecordSource, Source
 from recordio.sources._task import Rows, Task
 from recordio.storage._damage import Damage
 
@@ -32,6 +34,11 @@ _WIDENED_BYTES = 6 << 20
 _SPARE_FILLER = 64
 
 
+def streams(source: Source, settings: OrderSettings) -> bool:
+    """Whether each rank must stream its own range. A mix gives any row, whatever its sources."""
+    return not source.is_mix and bool(settings.shuffle_buffer or not source.is_positional)
+
+
 @dataclasses.dataclass
 class Plan:
     """The steps `start`, `start + stride` and so on, of one rank's epoch.
@@ -40,6 +47,7 @@ class Plan:
         max_steps: The most batches in one task.
         in_process: Whether tasks stay here, so that reading may be left to their runner.
         buffer_bytes: The most that the shuffle buffer may take.
+        lengths: Those of the rows, by which `bucket` sorts.
     """
 
     feed: Feed
@@ -53,6 +61,8 @@ class Plan:
     threads: int = 0
     buffer_bytes: int | None = None
     origin: Origin | None = None
+    anchor: Anchor | None = None
+    lengths: Array | None = None
     _made: int = 0
 
     @lazy
@@ -64,6 +74,7 @@ class Plan:
             or self.feed.source.needs_count
             or self.start > 0
             or self.origin is not None
+            or settings.bucket is not None
             or self.stride > 1
             or settings.world_size > 1
             or (settings.shuffle and settings.shuffle_buffer is None)
@@ -72,9 +83,7 @@ class Plan:
 
     @property
     def by_position(self) -> bool:
-        return (
-            self.is_counted and self.feed.source.is_positional and not self.settings.shuffle_buffer
-        )
+        return self.is_counted and not streams(self.feed.source, self.settings)
 
     def tasks(self) -> Iterator[Task]:
         return self._tasks_by_number() if self.by_position else self._streamed_tasks()
@@ -116,23 +125,37 @@ class Plan:
         self._made += 1
         return Task(steps, sizes, rows, filler, seeds)
 
-    def _tasks_by_number(self) -> Iterator[Task]:
-        settings, count = self.settings, self.feed.source.count()
-        dealt = Steps(count, settings, self.epoch, self.origin)
+    def _order(self) -> Callable[[Array], Any]:
+        """From the epoch's places to their rows. Those are numbers, unless a mix has streams."""
+        feed: Any = self.feed
+        settings, count = self.settings, feed.source.count()
+        if feed.source.is_mix:
+            from recordio.loading.order._blend import Blend
+
+            return Blend(feed, settings, self.epoch, self.anchor, self.skips, self.buffer_bytes)
         order = functools.lru_cache(2)(functools.partial(Permutation, count, settings.seed))
 
-        def numbers(places: Array) -> Array:
-            def in_epoch(epoch: int, slots: Array) -> Array:
-                return order(epoch)(slots) if settings.shuffle else slots
+        def numbers(epoch: int, slots: Array) -> Array:
+            return order(epoch)(slots) if settings.shuffle else slots
 
-            return _by_epoch(in_epoch, self.epoch, count, places)
+        return functools.partial(_by_epoch, numbers, self.epoch, count)
 
+    def _tasks_by_number(self) -> Iterator[Task]:
+        settings, count = self.settings, self.feed.source.count()
+        dealt, rows_at = Steps(count, settings, self.epoch, self.origin), self._order()
+        buckets = None
+        if (lengths := self.lengths) is not None:
+            from recordio.loading.order._buckets import Buckets
+
+            buckets = Buckets(
+                dealt, lambda at: lengths[rows_at(at)], settings.seed, self.epoch * count
+            )
         filler = None
         if self._filler_count and count:
             schedule = self._schedule
             head = Stretch(self.epoch, 0, min(self._filler_count, len(schedule.share(self.epoch))))
             borrowed = np.array([settings.rank % count])  # A rank may have no record.
-            filler = numbers(schedule.slots(head) if head.stop else borrowed)
+            filler = self._order()(schedule.slots(head) if head.stop else borrowed)
         due = range(self.start, dealt.stop, self.stride)
         mean_size = self.feed.source.mean_size()
         draw = functools.partial(_row_seeds, settings.seed)
@@ -140,8 +163,9 @@ class Plan:
             due = due[len(steps) :]
             runs = [(steps[0], steps[-1] + 1)] if self.stride == 1 else [(s, s + 1) for s in steps]
             places = np.concatenate([dealt.places(*run) for run in runs])
+            places = buckets(places) if buckets else places
             seeds = functools.partial(_by_epoch, draw, self.epoch, count, places)
-            yield self._task(steps, dealt.sizes(steps), numbers(places), filler, seeds)
+            yield self._task(steps, dealt.sizes(steps), rows_at(places), filler, seeds)
 
     def _streamed_tasks(self) -> Iterator[Task]:
         """Batches as the records come. Without a count, the stream's end makes the last step."""

@@ -3,9 +3,24 @@
 from __future__ import annotations
 
 import dataclasses
+from typing import NamedTuple
 
 from recordio.loading.order._settings import OrderSettings
 from recordio.loading.order._steps import Origin, Steps
+
+
+class Anchor(NamedTuple):
+    """Where a mix went on with other weights or names.
+
+    Attributes:
+        place: The rows of the endless sequence before it.
+        counts: The rows that each source had been drawn for.
+        due: The names and draws among those that no rank had consumed. They come first.
+    """
+
+    place: int
+    counts: dict[str, int]
+    due: tuple[tuple[str, int], ...]
 
 
 @dataclasses.dataclass
@@ -16,6 +31,7 @@ class Position:
     step: int = 0
     started: bool = False
     origin: Origin | None = None
+    anchor: Anchor | None = None
 
     def at_step(self, step: int) -> Position:
         return dataclasses.replace(self, step=step, started=False)

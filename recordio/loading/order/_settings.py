@@ -42,6 +42,10 @@ class OrderSettings(NamedTuple):
             buffer = checked_int(buffer, "shuffle_buffer", 1, 2**32)
             if not self.shuffle:
                 raise ValueError("shuffle_buffer needs shuffle=True")
+        if self.bucket is not None and not isinstance(self.bucket, str):
+            raise TypeError(f"bucket must be the key of a feature, found {self.bucket!r}")
+        if self.bucket is not None and buffer is not None:
+            raise ValueError("bucket reads by position, so it cannot go with shuffle_buffer")
         world_size = checked_int(self.world_size, "world_size", 1, 2**24)
         if (rank := checked_int(self.rank, "rank", 0)) >= world_size:
             raise ValueError(f"rank must be below world_size, which is {world_size}, found {rank}")

@@ -65,6 +65,9 @@ class Steps:
             passed = (epoch - origin.epoch) * count - origin.row
             has_waited = origin.ended and origin.epoch + 1 == epoch
             start = Origin(epoch, 0, -(passed if has_waited else passed % size))
+            if run := origin.run:  # Its last rows may roll over.
+                shift = (epoch - origin.epoch) * count
+                start = start._replace(run=Run(run.start - shift, run.stop - shift, run.step_size))
         elif rolls:
             start = Origin(epoch, 0, -(epoch * count % size))
         self._start = start

@@ -10,6 +10,7 @@ from recordio._runtime._arguments import checked_int
 from recordio._runtime._platform import usable_cores
 from recordio._runtime._threads import Threads
 from recordio.example._decoding import FEW_THREADS
+from recordio.example._dtypes import Array
 from recordio.loading.order._planning import Plan
 from recordio.loading.order._position import Position
 from recordio.loading.workers._worker import Worker
@@ -53,6 +54,7 @@ class Runner:
 
     def __init__(self, worker: Worker, resources: Resources, keeps_processes: bool = False) -> None:
         self.worker = worker
+        self.lengths: Array | None = None  # For `bucket`. Workers do not need them.
         self._resources = resources
         self._keeps_processes = keeps_processes
         self._threads: Threads[Task, Outcome] | None = None
@@ -71,6 +73,8 @@ class Runner:
             threads=0 if processes else threads,
             buffer_bytes=self._resources.buffer_bytes,
             origin=start.origin,
+            anchor=start.anchor,
+            lengths=self.lengths,
         )
         if plan.is_counted:
             yield Outcome([], feed.source.known_damage())

@@ -34,3 +34,18 @@ def test_the_page_on_frameworks(tmp_path):
     blocks = re.findall(r"^```python\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
     assert blocks
     run("-c", "\n".join(blocks), cwd=tmp_path)
+
+
+def test_pretraining_goes_on_with_the_same_batches_on_three_ranks(tmp_path):
+    def steps(folder, *options):
+        output = run(ROOT / "examples" / "pretrain.py", folder, *options, cwd=tmp_path)
+        return re.findall(r"step (\d+): rows (\w+), loss (\S+)", output)
+
+    unbroken = steps("unbroken", "--ranks", "1")
+    first = steps("broken", "--ranks", "2", "--stop-after", "20")
+    broken = first + steps("broken", "--ranks", "3")
+    assert len(first) == 20 and len({rows for _, rows, _ in unbroken}) == 60
+    assert [step[:2] for step in broken] == [step[:2] for step in unbroken]
+    losses = [[float(step[2]) for step in each] for each in (broken, unbroken)]
+    torch.testing.assert_close(*losses, rtol=0, atol=1e-3)
+    assert losses[0][-1] < losses[0][0] / 10

@@ -372,3 +372,19 @@ def test_steps_after_a_snapshot_cannot_be_replayed_in_another_size(paths):
     second.load_state_dict(first.state_dict())
     with pytest.raises(rio.LoaderStateError, match="snapshot_every_n_steps"):
         iter(second)
+
+
+def test_a_bucketed_mix_resumes_through_workers(paths):
+    sources = {"a": (rio.Dataset(paths[0], ID), 1), "b": (rio.Dataset(paths[2], ID), 2)}
+    mix, options = rio.Mix(sources, rows=60), {"shuffle": True, "bucket": "id"}
+
+    def make(size, **place):
+        dataset = RecordDataset(mix, None, size, **options, **place)
+        return batches_of(dataset, kind=StatefulDataLoader)
+
+    first, second = make(6), make(3, rank=1, world_size=2)
+    got = list(itertools.islice(first, 3))
+    second.load_state_dict(first.state_dict())
+    expected = ids(rio.Loader(mix, None, 6, **options))
+    assert ids(got) == expected[:3] and ids(second) == [rows[3:] for rows in expected[3:]]
+    assert all(batch.source.tolist() == (batch["id"] > 10).tolist() for batch in got)

@@ -1,0 +1,3 @@
+from recordio.example._dtypes import Array
+
+def deal(places: Array, cuts: Array) -> tuple[Array, Array, Array]: ...
