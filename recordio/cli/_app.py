@@ -124,6 +124,17 @@ def verify(
 
 
 @command
+def cache(
+    clear: Annotated[bool, typer.Option("--clear", help="Remove all that it holds.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Show or clear the cache of remote data and indexes."""
+    from recordio.cli.commands import _cache
+
+    _cache.cache(clear, as_json)
+
+
+@command
 def repair(
     source: Annotated[
         str, typer.Argument(metavar="SRC", help="A damaged file, or a killed writer's hidden one.")

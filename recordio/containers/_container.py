@@ -38,6 +38,8 @@ class Container(abc.ABC):
     index_width: ClassVar[int] = 2
     """How many numbers locate a record: a position and a size for each of its parts."""
     may_be_compressed: ClassVar[bool] = False
+    streams_from_start: ClassVar[bool] = False
+    """Whether `stream` reads what `Location.open` gives, which can then be asked for early."""
     max_record_size = MAX_RECORD_SIZE
     """A longer record is damage. Only a format that may be compressed needs another limit."""
 

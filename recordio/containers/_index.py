@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Sequence
-from typing import Any
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -12,23 +13,26 @@ from recordio._runtime._lazy import lazy
 from recordio._runtime._platform import usable_cores
 from recordio._runtime._threads import ordered_map
 from recordio.containers._container import MAX_RECORD_SIZE, Container
-from recordio.containers._index_cache import obtain_index
-from recordio.containers._index_file import MAGIC, FileIndex, Subject
+from recordio.containers._index_file import MAGIC, FileIndex, Subject, read_index
 from recordio.containers._index_rows import Rows
 from recordio.containers._promises import BrokenPromise, broken_promises
 from recordio.containers._scan import Loaded
 from recordio.errors import CorruptRecordError
 from recordio.example._dtypes import Array
 from recordio.storage._damage import Damage
-from recordio.storage._each_file import REMOTE_THREADS
+from recordio.storage._each_file import REMOTE_THREADS, for_each_file, keep_in_cache
 from recordio.storage._files import OpenFiles
 from recordio.storage._location import SeekableLocation
+
+if TYPE_CHECKING:
+    from recordio.storage.remote._file import RemoteFile
 
 # A larger index would delay the first batch, so its rows are read as they are needed.
 RESIDENT_BYTES = 1 << 24
 # Enough for some 60 million records. Each further one costs a second system call.
 PACKED_BYTES = 1 << 28
 _MOST_FILES_ALONE = 32
+_SUMMARY_BYTES = 512
 
 
 def subject_of(container: Container, file: int, location: SeekableLocation) -> Subject:
@@ -44,6 +48,7 @@ class _Open:
     """What an index holds open, or in memory, while it is in use. It is not pickled."""
 
     def __init__(self, locations: Sequence[SeekableLocation]) -> None:
+        keep_in_cache(locations)  # Again, since this may be another machine.
         self.data = OpenFiles(locations, at_random=True)
         self.rows: Rows | None = None
         self.rows_by_file: dict[int, Array] = {}
@@ -60,6 +65,7 @@ class Index:
         self._locations = locations
         self._known: dict[int, FileIndex] = {}
         self._open: _Open | None = None
+        keep_in_cache(locations)
 
     @property
     def is_begun(self) -> bool:
@@ -71,24 +77,74 @@ class Index:
 
     def of_file(self, file: int) -> FileIndex:
         if file not in self._known:
-            self._known[file] = self._index_file(file)
+            self._index_all([file])
         return self._known[file]
 
-    def _index_file(self, file: int, rebuild: bool = False) -> FileIndex:
+    def _index_all(self, files: Sequence[int]) -> None:
+        """Leave for last what other processes are at, so that ranks divide the files."""
+        from recordio._runtime._progress import ProgressBar
+        from recordio.containers._index_cache import Busy
+
+        def index_if_free(file: int, waits: bool = False) -> None:
+            left = self._locations[file].stamp().size
+
+            def advance(size: int) -> None:
+                nonlocal left
+                bar.advance(step := min(size, left))
+                left -= step
+
+            with contextlib.suppress(Busy):
+                self._known[file] = self._index_file(file, advance, waits=waits)
+                advance(left)
+
+        locations = [self._locations[file] for file in files]
+        width = REMOTE_THREADS if any(each.is_remote for each in locations) else usable_cores()
+        sizes = for_each_file(lambda at: locations[at].stamp().size, locations)
+        with ProgressBar("Indexing", sum(sizes)) as bar:
+            for waits in (False, True):
+                due = [file for file in files if file not in self._known]
+                action = functools.partial(index_if_free, waits=waits)
+                list(ordered_map(action, due, min(width, len(due), 16)))
+        if added := [self._known[file] for file in files if self._known[file].is_new]:
+            self._make_room(sum(index.rows_size + _SUMMARY_BYTES for index in added))
+
+    def _make_room(self, size: int) -> None:
+        from recordio.storage._cache import note_growth
+
+        def in_use() -> set[str]:
+            remote = [cast("RemoteFile", each) for each in self._locations if each.is_remote]
+            copies = filter(None, (each.cached_copy() for each in remote))
+            stores = (index.store for index in list(self._known.values()))
+            return {each.name for each in copies} | {each.name for each in stores}
+
+        note_growth(size, in_use)
+
+    def _index_file(
+        self,
+        file: int,
+        advance: Callable[[int], None] = lambda size: None,
+        *,
+        rebuild: bool = False,
+        waits: bool = True,
+    ) -> FileIndex:
+        from recordio.containers._index_cache import obtain_index
+
         def scan() -> Iterator[Array | Damage]:
-            items = self._container.locate(file)
-            return (item for item in items if not isinstance(item, BrokenPromise))
+            for item in self._container.locate(file):
+                if not isinstance(item, Damage):
+                    advance(int(item[:, 1::2].sum()) + self._container.overhead * len(item))
+                if not isinstance(item, BrokenPromise):
+                    yield item
 
         subject = subject_of(self._container, file, self._locations[file])
-        return obtain_index(subject, scan, rebuild=rebuild)
+        return obtain_index(subject, scan, rebuild=rebuild, waits=waits)
 
     @lazy
     def starts(self) -> Array:
         """The number of each file's first record, and then the total."""
-        locations = self._locations
-        width = REMOTE_THREADS if any(each.is_remote for each in locations) else usable_cores()
-        files = ordered_map(self.of_file, range(len(locations)), min(width, len(locations), 16))
-        return np.cumsum([0, *(index.records for index in files)], dtype=np.int64)
+        files = range(len(self._locations))
+        self._index_all([file for file in files if file not in self._known])
+        return np.cumsum([0, *(self._known[file].records for file in files)], dtype=np.int64)
 
     @lazy
     def count(self) -> int:
@@ -110,11 +166,17 @@ class Index:
 
     @lazy
     def damage(self) -> list[Damage]:
-        return [each for file in range(len(self.starts) - 1) for each in self.damage_in(file)]
+        _ = self.starts
+        return [each for found in for_each_file(self.damage_in, self._locations) for each in found]
 
     def fetch(self, numbers: Array) -> Loaded:
         """Read records of positional files. The caller has checked that the numbers exist."""
-        wanted, damaged = self._rows().find(np.ascontiguousarray(numbers, np.int64))
+        numbers = np.ascontiguousarray(numbers, np.int64)
+        try:
+            wanted, damaged = self._rows().find(numbers)
+        except (FileNotFoundError, CorruptRecordError):  # A stored index was evicted or remade.
+            self._opened().rows = None
+            wanted, damaged = self._rows().find(numbers)
         if damaged >= 0:
             index = self._known[damaged]
             raise CorruptRecordError(
@@ -151,10 +213,20 @@ class Index:
             if self._resident_rows is not None:
                 rows.load(self._resident_rows)
             else:
-                stores = OpenFiles([each.store.pinned() for each in self.files])
+                stores = OpenFiles(map(self._pinned_store, range(len(self.files))))
                 rows.page_from(stores, len(MAGIC), PACKED_BYTES)
             opened.rows = rows
         return opened.rows
+
+    def _pinned_store(self, file: int) -> SeekableLocation:
+        known = self._known[file]
+        with contextlib.suppress(FileNotFoundError):
+            store = known.store.pinned()
+            found = read_index(store, known.subject, any_time=True)
+            if found and found.rows_crc == known.rows_crc:
+                return store
+        self._checked_rows(file)
+        return self._known[file].store.pinned()
 
     @lazy
     def _resident_rows(self) -> Array | None:

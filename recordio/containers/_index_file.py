@@ -48,6 +48,8 @@ class FileIndex(NamedTuple):
     payload_bytes: int
     rows_crc: int
     damage: list[Damage]
+    is_new: bool = False
+    """Whether this process has added it to the cache."""
 
     @property
     def rows_size(self) -> int:

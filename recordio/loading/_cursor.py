@@ -111,6 +111,8 @@ class Cursor:
                 f" through a buffer of {DEFAULT_SHUFFLE_BUFFER:,} records; pass shuffle_buffer to"
                 " choose its size, or decompress them for a full shuffle"
             )
+        if self.settings.shuffle_buffer and not self.log.skips:
+            self.feed = self.feed.by_catalogue()
 
     def upcoming(self) -> Position:
         """Where the next pass starts."""

@@ -34,6 +34,7 @@ _PREVIEWED_BLOCKS = 8
 
 class RecFiles(Container):
     name, title, overhead, holds_examples = "mxnet", "MXNet RecordIO", 8, False
+    streams_from_start = True
     recognises = staticmethod(looks_like_rec)
     fetch = staticmethod(fetch)
 

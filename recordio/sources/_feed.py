@@ -55,6 +55,10 @@ class Feed(abc.ABC):
         """The same for the source as it is now."""
         return self
 
+    def by_catalogue(self) -> Feed:
+        """The same for passes that only stream, and skip nothing. See `FileSource`."""
+        return self
+
     def prepare(self, by_number: bool) -> None:  # noqa: B027
         """Do now what every worker would otherwise do for itself."""
 
@@ -146,6 +150,10 @@ class RecordFeed(BlockFeed):
 
     def current(self, asks_stores: bool = True) -> RecordFeed:
         source = self.source.current(asks_stores)
+        return self if source is self.source else dataclasses.replace(self, source=source)
+
+    def by_catalogue(self) -> RecordFeed:
+        source = self.source.by_catalogue()
         return self if source is self.source else dataclasses.replace(self, source=source)
 
     def prepare(self, by_number: bool) -> None:

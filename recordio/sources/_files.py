@@ -130,6 +130,10 @@ class Files(FileSource):
             return self
         return Files(locations, self._compression, self._format, self._max_record_size)
 
+    def expect_all(self) -> None:
+        for location in self.locations:
+            location.is_all_wanted = True
+
     def fetch(self, numbers: Array) -> Loaded:
         return self.index.fetch(numbers)
 

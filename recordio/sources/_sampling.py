@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import functools
+import itertools
 import math
 import threading
 import time
@@ -16,6 +17,7 @@ from recordio.containers._scan import Item, between, blocks, ignore_damage
 from recordio.errors import CorruptRecordError
 from recordio.example.wire._block import Block
 from recordio.storage._damage import Damage
+from recordio.storage._each_file import in_turn, keep_in_cache
 from recordio.storage._location import Pipe
 
 # With more files than this, a share of each would be smaller than one read.
@@ -74,7 +76,9 @@ class Sampler:
 
     def first_blocks(self) -> Generator[Block, None, None]:
         """The intact records in order."""
-        for file in range(len(self._locations)):
+        keep_in_cache(self._locations)
+        first = in_turn([0], self._locations, 1)  # Its first record may be all that is wanted.
+        for file in itertools.chain(first, range(1, len(self._locations))):
             yield from blocks(self._look(file, True), ignore_damage)
 
     def sample(
@@ -93,9 +97,13 @@ class Sampler:
         pipes = [file for file, each in enumerate(self._locations) if isinstance(each, Pipe)]
         waiting = collections.deque(self._spread(pipes, whole=max_bytes is None))
         unfinished: list[_Reading] = []
+        keep_in_cache(self._locations)
+        likely = max_bytes and max(budget // max(len(waiting), 1), least_share)
+        turns = in_turn(waiting.copy(), self._locations, likely)
         while waiting and budget > 0:
             share = max(budget // (len(waiting) + bool(pipes)), min(least_share, budget))
-            reading = _Reading(waiting.popleft(), look, salvage, overhead)
+            waiting.popleft()
+            reading = _Reading(next(turns), look, salvage, overhead)
             yield from reading.take(share)
             budget -= reading.spent
             unfinished += [] if reading.is_finished else [reading]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import abc
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,6 +14,7 @@ from recordio.errors import ParseError
 from recordio.example._dtypes import Array
 from recordio.example.wire._block import Block
 from recordio.storage._damage import Damage
+from recordio.storage._each_file import in_turn
 from recordio.storage._location import Location
 
 if TYPE_CHECKING:
@@ -62,6 +63,9 @@ class Source(abc.ABC):
 
     def confirm(self) -> None:  # noqa: B027
         """Raise if what was read may have come from another version of the data."""
+
+    def expect_all(self) -> None:  # noqa: B027
+        """Hear that this process is about to read every row, in no order."""
 
     def close(self) -> None:  # noqa: B027
         """Let go of what is open. The source stays usable."""
@@ -139,9 +143,13 @@ class RecordSource(Source):
     def place(self, error: ParseError, block: Block) -> Damage:
         """Turn a decoder's row into the file, record and position."""
 
+    def in_turn(self, parts: Iterable[int]) -> Iterator[int]:
+        """Give back parts that will each be streamed. Remote ones get a head start."""
+        return iter(parts)
+
     def scan(self, on_damage: OnDamage, salvage: bool) -> Iterator[Block]:
         """Every intact record, in order."""
-        for part in range(self.parts):
+        for part in self.in_turn(range(self.parts)):
             yield from blocks(self.stream(part, salvage), on_damage)
 
 
@@ -176,6 +184,15 @@ class FileSource(RecordSource):
             return None
         parts, numbers = block.origins()
         return np.asarray(numbers + self.starts[parts] - self.firsts[parts])
+
+    def in_turn(self, parts: Iterable[int]) -> Iterator[int]:
+        if self.is_live or not self.files.container.streams_from_start:
+            return iter(parts)
+        return in_turn(parts, self.files.locations)
+
+    def by_catalogue(self) -> FileSource:
+        """The same rows for streaming alone, counted without an index where that saves much."""
+        return self
 
     def mean_size(self) -> int:
         return self.files.index.mean_size

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import os
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -10,13 +11,14 @@ import numpy as np
 
 from recordio._runtime._digest import hex_digest
 from recordio._runtime._lazy import lazy
-from recordio.containers._scan import Item, Loaded, between
+from recordio.containers._scan import Item, Loaded, between, blocks, raise_damage
 from recordio.errors import ParseError
 from recordio.example._dtypes import Array
 from recordio.example.wire._block import Block
 from recordio.sources._files import Files
 from recordio.sources._source import FileSource
 from recordio.storage._damage import Damage
+from recordio.storage._listing import INDEX_SUFFIX
 
 
 class Range(NamedTuple):
@@ -67,7 +69,27 @@ class Take(FileSource):
 
     def current(self, asks_stores: bool = True) -> Take:
         files = self.files.current(asks_stores)
-        return self if files is self.files else Take(files, self._ranges)
+        return self if files is self.files else type(self)(files, self._ranges)
+
+    def by_catalogue(self) -> Take:
+        if self.promised_count is None or self.files.is_indexed or not self._is_costly_to_index:
+            return self
+        return Catalogued(self.files, self._ranges)
+
+    @lazy
+    def _is_costly_to_index(self) -> bool:
+        """Remote files are, unless their indexes lie beside them. The first stands for all."""
+        if not all(each.is_remote for each in self.locations):
+            return False
+        first = self.locations[0]
+        try:
+            return not first.sibling(os.path.basename(first.name) + INDEX_SUFFIX).head
+        except OSError:
+            return True
+
+    def expect_all(self) -> None:
+        if self.count() == self.files.count():
+            self.files.expect_all()
 
     def fetch(self, numbers: Array) -> Loaded:
         parts = self.starts.searchsorted(numbers, "right") - 1
@@ -115,6 +137,35 @@ class Take(FileSource):
         if in_bytes and start:  # Nobody has counted the records before it.
             damage.error.record = None
         return damage
+
+
+class Catalogued(Take):
+    """Streams by the catalogue's counts, so that a rank fetches no file outside its share.
+
+    Any damage is an error, since it would shift the numbers.
+    """
+
+    def count_in(self, part: int) -> int:
+        return int(self._promised[part + 1] - self._promised[part])
+
+    def known_damage(self) -> list[Damage]:
+        return []
+
+    def by_catalogue(self) -> Take:
+        return self
+
+    def numbers_of(self, block: Block) -> Array:
+        parts, numbers = block.origins()
+        return np.asarray(numbers + self.starts[parts] - self.firsts[parts])
+
+    def stream_range(self, part: int, start: int, stop: int, salvage: bool) -> Iterator[Block]:
+        if start >= stop:
+            return
+        first, total = self._ranges[part].start, self.files.locations[part].catalogued
+        items = self.files.stream(part, False)
+        yield from blocks(between(items, first + start, first + stop), raise_damage)
+        if first + stop == total:  # Go on to the end, where the count is checked.
+            yield from blocks((item for item in items if isinstance(item, Damage)), raise_damage)
 
 
 def _size_of(taken: Range, records: int) -> int:

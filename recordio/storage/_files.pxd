@@ -1,4 +1,4 @@
-from libc.stdint cimport int64_t, uint8_t
+from libc.stdint cimport int64_t, uint8_t, uint32_t
 
 
 cdef struct Extent:
@@ -10,13 +10,15 @@ cdef struct Extent:
 
 
 cdef struct Slot:
-    const char* path  # NULL for what is not a local file.
+    const char* path  # NULL for what has no file on this machine.
     int64_t size
     int64_t checked_size  # With `modified_ns`, the last state that was found to be harmless.
     int64_t modified_ns
     int fd
     void* mapping  # Never to be touched: see _mapped.h.
     int64_t before  # The bytes of the earlier local files.
+    int64_t length  # On the disk.
+    uint32_t seed  # Not 0 if `path` is the cache's copy of a remote file, which may lack any part.
 
 
 cdef class OpenFiles:
@@ -24,10 +26,15 @@ cdef class OpenFiles:
     cdef Slot* slots
     cdef Py_ssize_t count
     cdef int budget
+    cdef list copies
+    cdef bint has_copies
     cdef int64_t local_size, mapped_size, swept, sweep_end
 
     cdef int check_range(self, int64_t file, int64_t offset, int64_t size) except -1
     cdef int read(self, Extent* extents, Py_ssize_t count) except -1 nogil
+    cdef int read_unchecked(self, Extent* extents, Py_ssize_t count) except -1 nogil
+    cdef int read_sealed(self, Extent* extents, Py_ssize_t count) except -1 nogil
+    cdef int read_local(self, Extent* extents, Py_ssize_t count) except -1 nogil
     cdef int read_each(self, Extent* extents, Py_ssize_t count) except -1 nogil
     cdef int copy_mapped(self, Extent* extents, Py_ssize_t count) except -1 nogil
     cdef const uint8_t* mapping_of(self, int64_t file) except? NULL nogil

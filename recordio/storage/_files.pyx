@@ -22,12 +22,20 @@ from recordio.storage._read cimport (
     size_and_time,
     swap_pointer,
 )
+from recordio.storage._seals cimport (
+    SEAL_SIZE,
+    SECTOR,
+    is_sealed,
+    prepare_seals,
+    seal_place,
+    sectors_in,
+)
 
 import resource
 
 import numpy as np
 
-from recordio._runtime._platform import mappable_bytes, usable_memory
+from recordio._runtime._platform import PORTABLE, mappable_bytes, usable_memory
 from recordio.errors import CorruptRecordError
 
 
@@ -41,6 +49,10 @@ cdef enum:
     # Reading this much in order costs a disk no more than one read at random does.
     SWEEP_PER_READ = 1 << 16
     SWEEP_STEP = 1 << 20
+    # So much of a copy is checked at a time, which stays in a core's cache.
+    SEALED_RUNS = 256
+    SEALED_BYTES = 1 << 18
+    NO_FILE = -2
 
 
 cdef int64_t held_in_process = 0, mapped_in_process = 0
@@ -81,7 +93,40 @@ cdef inline bint is_unchanged(const Slot* slot, int fd) noexcept nogil:
 
 cdef inline bint is_whole(const Slot* slot) noexcept nogil:
     cdef int64_t size = 0, modified_ns = 0
-    return size_and_time(slot.fd, &size, &modified_ns) == 0 and size >= slot.size
+    return size_and_time(slot.fd, &size, &modified_ns) == 0 and size >= slot.length
+
+
+cdef inline size_t room_for(const Extent* run) noexcept nogil:
+    return (run.size // SECTOR + 2) * (SECTOR + SEAL_SIZE)
+
+
+cdef inline void widen(
+    const Slot* slot, const Extent* run, uint8_t* memory, Extent* sectors, Py_ssize_t to_seals
+) noexcept nogil:
+    """Plan to read a run's whole sectors and their seals, if it lies in a copy."""
+    cdef Extent* seals = sectors + to_seals
+    cdef int64_t first = run.offset // SECTOR, stop = sectors_in(run.offset + run.size)
+    sectors[0], seals[0] = run[0], Extent(run.file, 0, 0, memory, 0)
+    if slot.seed:
+        sectors.offset, sectors.into = first * SECTOR, memory
+        sectors.size = min(stop * SECTOR, slot.size) - sectors.offset
+        seals.offset = seal_place(slot.size, first)
+        seals.size, seals.into = (stop - first) * SEAL_SIZE, memory + sectors.size
+
+
+cdef inline size_t unseal(
+    const Slot* slot, const Extent* run, const Extent* sectors, Py_ssize_t to_seals
+) noexcept nogil:
+    """Fill a run from what `widen` planned. Return how much it got."""
+    cdef const Extent* seals = sectors + to_seals
+    if not slot.seed:
+        return sectors.got
+    if sectors.got < sectors.size or seals.got < seals.size:
+        return 0
+    if not is_sealed(sectors.into, sectors.size, seals.into, sectors.offset, slot.seed):
+        return 0
+    memcpy(run.into, sectors.into + (run.offset - sectors.offset), run.size)
+    return run.size
 
 
 cdef class OpenFiles:
@@ -93,6 +138,8 @@ cdef class OpenFiles:
 
     `at_random` says that much of the files will be read, in no order. If they are small, they are
     then mapped, and if they fit in memory, a cold cache is filled by reading them in order too.
+
+    A remote file is read like a local one as far as the cache has a sound copy of it.
     """
 
     def __cinit__(self, locations, bint at_random=False):
@@ -101,13 +148,21 @@ cdef class OpenFiles:
         if self.slots == NULL:
             raise MemoryError
         cdef const char* path
+        self.copies = []
         for location in self.locations:
             local_path, stamp = location.local_path, location.stamp()
+            length, seed = stamp.size, 0
+            if location.is_remote and (cached := location.cached_copy()):
+                self.copies.append(cached)  # It owns the path.
+                local_path, length, seed = cached.path, cached.length, cached.seed
+                self.has_copies = True
+                prepare_seals(PORTABLE)
             path = NULL if local_path is None else PyBytes_AS_STRING(<bytes?>local_path)
             self.slots[self.count] = Slot(
-                path, stamp.size, stamp.size, stamp.modified_ns, -1, NULL, self.local_size
+                path, stamp.size, stamp.size, stamp.modified_ns, -1, NULL, self.local_size,
+                length, seed,
             )
-            self.local_size += 0 if path == NULL else stamp.size
+            self.local_size += 0 if path == NULL else length
             self.count += 1
         limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
         self.budget = limit // 4 if 0 <= limit < 1 << 16 else 1 << 14
@@ -122,7 +177,7 @@ cdef class OpenFiles:
         atomic_add(&mapped_in_process, -self.mapped_size)
         for i in range(self.count):
             if self.slots[i].mapping != NULL:
-                munmap(self.slots[i].mapping, self.slots[i].size)
+                munmap(self.slots[i].mapping, self.slots[i].length)
             if self.slots[i].fd >= 0:
                 close(self.slots[i].fd)
                 atomic_add(&held_in_process, -1)
@@ -141,6 +196,63 @@ cdef class OpenFiles:
 
     cdef int read(self, Extent* extents, Py_ssize_t count) except -1 nogil:
         """Fill the extents. The caller has passed each through `check_range`."""
+        cdef Py_ssize_t i
+        cdef Slot* slot
+        if self.has_copies:
+            self.read_sealed(extents, count)
+        else:
+            self.read_local(extents, count)
+        for i in range(count):
+            slot = &self.slots[extents[i].file]
+            if extents[i].got < extents[i].size and (slot.path == NULL or slot.seed):
+                with gil:
+                    read_objects(self, extents, count)
+                    read_remote(self, extents, count)
+                break
+        return 0
+
+    cdef int read_unchecked(self, Extent* extents, Py_ssize_t count) except -1 nogil:
+        """Like `read`, for a caller with checksums of its own. Return whether any extent may be
+        wrong by the cache's fault. The caller then passes those that fail to `read`."""
+        if self.has_copies:
+            self.read_local(extents, count)
+        else:
+            self.read(extents, count)
+        return self.has_copies
+
+    cdef int read_sealed(self, Extent* extents, Py_ssize_t count) except -1 nogil:
+        """Like `read_local`, but a copy gives nothing for an extent with an unsound sector."""
+        cdef Extent[2 * SEALED_RUNS] reads
+        cdef Extent[SEALED_RUNS] runs
+        cdef Py_ssize_t[SEALED_RUNS + 1] firsts
+        cdef Py_ssize_t taken, i, stop = 0
+        cdef size_t room
+        cdef uint8_t* memory
+        while stop < count:
+            taken, room, firsts[0] = 0, 0, stop
+            while stop < count and taken < SEALED_RUNS and room < SEALED_BYTES:
+                stop = firsts[taken + 1] = gather_run(extents, stop, count, &runs[taken])
+                room += room_for(&runs[taken])
+                taken += 1
+            memory = <uint8_t*>malloc(room)
+            if memory == NULL:
+                with gil:
+                    raise MemoryError
+            try:
+                room = 0
+                for i in range(taken):
+                    widen(&self.slots[runs[i].file], &runs[i], memory + room, &reads[i], taken)
+                    room += room_for(&runs[i])
+                self.read_local(reads, 2 * taken)
+                for i in range(taken):
+                    room = unseal(&self.slots[runs[i].file], &runs[i], &reads[i], taken)
+                    share_out(room, extents, firsts[i], firsts[i + 1])
+            finally:
+                free(memory)
+        return 0
+
+    cdef int read_local(self, Extent* extents, Py_ssize_t count) except -1 nogil:
+        """Fill the extents that lie on this machine. The others get nothing."""
         cdef Py_ssize_t done = 0, step
         while self.mapped_size and count >= MAP_FROM_COUNT and done < count:
             step = min(count - done, <Py_ssize_t>MOST_COPIES)
@@ -162,7 +274,9 @@ cdef class OpenFiles:
         for i in range(count):
             extent = &extents[i]
             start = self.mapping_of(extent.file)
-            if start == NULL or extent.offset + <int64_t>extent.size > self.slots[extent.file].size:
+            if start == NULL:
+                return False
+            if extent.offset + <int64_t>extent.size > self.slots[extent.file].length:
                 return False
             add_copy(&copies, start + extent.offset, extent.into, extent.size)
             extent.got = extent.size
@@ -186,9 +300,9 @@ cdef class OpenFiles:
         if start == NULL and slot.path != NULL:
             self.give_back(file, self.borrow(file))
             if atomic_load(&slot.fd) >= 0:
-                start = <void*>map_file(slot.fd, slot.size)
+                start = <void*>map_file(slot.fd, slot.length)
             if start != NULL and not swap_pointer(&slot.mapping, NULL, start):
-                munmap(start, slot.size)
+                munmap(start, slot.length)
                 start = load_pointer(&slot.mapping)
         return <const uint8_t*>start
 
@@ -200,7 +314,8 @@ cdef class OpenFiles:
         while at < min(stop, self.sweep_end):
             while file + 1 < self.count and self.slots[file + 1].before <= at:
                 file += 1
-            step = min(stop, at + SWEEP_STEP, self.slots[file].before + self.slots[file].size) - at
+            step = min(stop, at + SWEEP_STEP, self.slots[file].before + self.slots[file].length)
+            step -= at
             fd = self.borrow(file)
             announce_read(fd, step, at - self.slots[file].before)
             self.give_back(file, fd)
@@ -211,10 +326,9 @@ cdef class OpenFiles:
         """Neighbours in both the file and memory share one system call."""
         cdef Py_ssize_t first = 0, runs = 0, stop
         cdef Extent run
-        cdef bint announced = False, all_local = True
+        cdef bint announced = False
         while first < count:
             stop = gather_run(extents, first, count, &run)
-            all_local = all_local and self.slots[run.file].path != NULL
             runs += 1
             if not self.read_run(&run, announced or stop == count or runs % PROBE_EVERY != 1):
                 # The cache is cold. Asking for all the rest now keeps the disk's queue full.
@@ -225,28 +339,24 @@ cdef class OpenFiles:
                 continue
             share_out(run.got, extents, first, stop)
             first = stop
-        if not all_local:
-            with gil:
-                read_objects(self, extents, count)
-                read_remote(self, extents, count)
         return 0
 
     cdef int read_run(self, Extent* run, bint may_wait) except -1 nogil:
         """Return False, with nothing read, if that would wait for the disk and may not."""
-        if self.slots[run.file].path == NULL:
+        cdef int fd = NO_FILE if self.slots[run.file].path == NULL else self.borrow(run.file)
+        if fd == NO_FILE:
             run.got = 0  # These are read together afterwards.
             return True
-        cdef int fd = self.borrow(run.file)
         cdef bint done = may_wait or read_if_cached(fd, run.into, run.size, run.offset)
         cdef Py_ssize_t got = run.size
         if may_wait:
             got = read_at(fd, run.into, run.size, run.offset)
         cdef int code = errno
         self.give_back(run.file, fd)
-        if got < 0:
+        if got < 0 and not self.slots[run.file].seed:
             with gil:
                 raise_os_error(code, self.locations[run.file].name)
-        run.got = got
+        run.got = max(got, 0)
         return done
 
     cdef void announce(self, const Extent* extents, Py_ssize_t count) noexcept nogil:
@@ -265,10 +375,12 @@ cdef class OpenFiles:
             return fd
         fd = open_for_reading(slot.path)
         cdef int code = errno
+        if fd < 0 and slot.seed:
+            return NO_FILE
         if fd < 0:
             with gil:
                 raise_os_error(code, self.locations[file].name)
-        if not is_unchanged(slot, fd):
+        if not (slot.seed or is_unchanged(slot, fd)):
             with gil:
                 try:
                     self.confirm(file, fd)
@@ -280,7 +392,7 @@ cdef class OpenFiles:
         return fd
 
     cdef void give_back(self, int64_t file, int fd) noexcept nogil:
-        if atomic_load(&self.slots[file].fd) != fd:
+        if fd != NO_FILE and atomic_load(&self.slots[file].fd) != fd:
             close(fd)
 
     cdef int confirm(self, int64_t file, int fd) except -1:
@@ -302,7 +414,7 @@ cdef class OpenFiles:
                 continue
             seen |= bit
             fd = atomic_load(&self.slots[file].fd)
-            if fd >= 0 and not is_unchanged(&self.slots[file], fd):
+            if fd >= 0 and not (self.slots[file].seed or is_unchanged(&self.slots[file], fd)):
                 self.confirm(file, fd)
             watched += 1
             if watched == MOST_WATCHED:
@@ -326,14 +438,14 @@ cdef int read_objects(OpenFiles files, Extent* extents, Py_ssize_t count) except
 
 
 cdef int read_remote(OpenFiles files, Extent* extents, Py_ssize_t count) except -1:
-    """Fill the extents that lie in remote files."""
+    """Fill the extents that lie in remote files, and are not yet full."""
     wanted = np.empty((count, 4), np.int64)
     cdef int64_t[:, ::1] rows = wanted
     cdef Py_ssize_t found = 0, i
     cdef Extent* extent
     for i in range(count):
         extent = &extents[i]
-        if extent.size and files.locations[extent.file].is_remote:
+        if extent.got < extent.size and files.locations[extent.file].is_remote:
             rows[found, 0], rows[found, 1] = extent.file, extent.offset
             rows[found, 2], rows[found, 3] = extent.size, i
             found += 1

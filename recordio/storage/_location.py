@@ -42,6 +42,7 @@ class Location(abc.ABC):
         catalogued: How many records a data set's description lists for it.
         local_path: Its absolute path, if it is a regular file on this machine.
         is_remote: Whether each read is a request to a store, so that many should be sent at once.
+        is_all_wanted: Whether this process is about to read all of it, in any order.
     """
 
     name: str
@@ -51,6 +52,7 @@ class Location(abc.ABC):
     catalogued: int | None = None
     local_path: bytes | None = None
     is_remote = False
+    is_all_wanted = False
 
     @abc.abstractmethod
     def open(self) -> FileInput | ChunkInput:

@@ -61,6 +61,18 @@ static inline int rio_size_and_time(int fd, int64_t *size, int64_t *modified_ns)
     return 0;
 }
 
+/* The lock belongs to one opening of the file, so it also parts threads, and dies with its process.
+ * False only if another holds it: where there are no such locks, everyone goes ahead. */
+static inline int rio_lock_range(int fd, int64_t start, int64_t size, int locks) {
+#if defined(F_OFD_SETLK)
+    struct flock range = {
+        .l_type = locks ? F_WRLCK : F_UNLCK, .l_whence = SEEK_SET, .l_start = start, .l_len = size};
+    return fcntl(fd, F_OFD_SETLK, &range) == 0 || (errno != EAGAIN && errno != EACCES);
+#else
+    return 1;
+#endif
+}
+
 #define rio_load(at) __atomic_load_n(at, __ATOMIC_ACQUIRE)
 #define rio_add(at, amount) __atomic_add_fetch(at, amount, __ATOMIC_RELAXED)
 #define rio_swap(at, expected, value) __sync_bool_compare_and_swap(at, expected, value)

@@ -7,7 +7,7 @@ from libc.stdint cimport uint8_t, uint32_t
 from recordio._runtime._platform import PORTABLE
 
 
-cdef extern from "recordio/tfrecord/_crc32c.h" nogil:
+cdef extern from "recordio/storage/_crc32c.h" nogil:
     void rio_crc_prepare()
     bint rio_has_crc_instructions()
     bint rio_can_fold()

@@ -1,6 +1,7 @@
 """Reads and checks frames whose places are already known."""
 
 from libc.stdint cimport int64_t, uint8_t
+from libc.stdlib cimport free, malloc
 
 from recordio.containers.framing._reading cimport Deferred, Frames, frames_at
 from recordio.example.wire._bits cimport load64
@@ -56,16 +57,42 @@ def fetch(OpenFiles files not None, const int64_t[:, ::1] wanted):
     """
     cdef Frames frames = frames_at(files, wanted, with_frame)
     cdef Block block = frames.block
-    cdef Py_ssize_t i
+    cdef Py_ssize_t i, sound = 0
     cdef list damage = []
     with nogil:
-        files.read(frames.extents, block.count)
+        if files.read_unchecked(frames.extents, block.count):
+            sound = read_bad_again(files, frames.extents, block.count)
         for i in range(block.count):
             block.records[i].data = frames.extents[i].into + HEADER_SIZE
-            if not is_good_frame(&frames.extents[i]):
+            if i >= sound and not is_good_frame(&frames.extents[i]):
                 with gil:
                     damage.append((i, frame_damage(files, &block.records[i], &frames.extents[i])))
     return block, damage
+
+
+cdef Py_ssize_t read_bad_again(OpenFiles files, Extent* frames, Py_ssize_t count) except -1 nogil:
+    """The cache may lack them. Return how many good frames precede the first."""
+    cdef Py_ssize_t sound = 0, bad = 0, i
+    while sound < count and is_good_frame(&frames[sound]):
+        sound += 1
+    if sound == count:
+        return sound
+    cdef Extent* again = <Extent*>malloc(count * (sizeof(Extent) + sizeof(Py_ssize_t)))
+    if again == NULL:
+        with gil:
+            raise MemoryError
+    cdef Py_ssize_t* rows = <Py_ssize_t*>(again + count)
+    try:
+        for i in range(sound, count):
+            if not is_good_frame(&frames[i]):
+                again[bad], rows[bad] = frames[i], i
+                bad += 1
+        files.read(again, bad)
+        for i in range(bad):
+            frames[rows[i]].got = again[i].got
+    finally:
+        free(again)
+    return sound
 
 
 cdef inline bint has_expected_header(const Extent* frame) noexcept nogil:

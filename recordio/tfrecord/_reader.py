@@ -13,6 +13,7 @@ from recordio.errors import Skipped
 from recordio.example.wire._block import Block
 from recordio.storage._compression import Compression, compression_named
 from recordio.storage._damage import DamageLog
+from recordio.storage._each_file import in_turn
 from recordio.storage._listing import Listing
 from recordio.storage._location import Location, Pipe
 from recordio.storage._paths import Paths, current_versions
@@ -117,9 +118,9 @@ def _read(
     for location in locations[1:]:
         if not isinstance(location, Pipe):
             _ = location.head  # It will tell a file that has grown from one that was written over.
-    for file, location in enumerate(locations):
+    for file in in_turn(range(len(locations)), locations):
         items = stream_file(
-            location, file, compression, salvage=log.skips, max_record_size=max_record_size
+            locations[file], file, compression, salvage=log.skips, max_record_size=max_record_size
         )
         yield from blocks(items, log.report)
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import hashlib
 import re
 import threading
@@ -18,6 +19,11 @@ class Answer:
     drop_after: int | None = None
 
 
+@functools.lru_cache(8)
+def _digest(data):
+    return hashlib.sha1(data).hexdigest()
+
+
 class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
@@ -30,10 +36,10 @@ class _Handler(BaseHTTPRequestHandler):
             super().handle()
 
     def do_GET(self):
-        answer = self.server.answer(unquote(urlsplit(self.path).path), self.headers["Range"])
+        answer = self.server.reply(self.path, self.headers)
         self.server.answers.append(answer)
         self.server.spoil(answer)
-        self.send_response(answer.status)
+        self.send_response_only(answer.status)
         for name, value in answer.headers.items():
             self.send_header(name, value)
         self.end_headers()
@@ -65,11 +71,14 @@ class WebServer(ThreadingHTTPServer):
         self.shutdown()
         self.server_close()
 
+    def reply(self, target, headers):
+        return self.answer(unquote(urlsplit(target).path), headers["Range"])
+
     def answer(self, path, wanted):
         if path not in self.files:
             return self._index(path)
         data = self.files[path]
-        headers = {"ETag": f'"{hashlib.sha1(data).hexdigest()}"', "Content-Length": len(data)}
+        headers = {"ETag": f'"{_digest(data)}"', "Content-Length": len(data)}
         if not (wanted and self.ranges):
             return Answer(200, headers, data)
         first, last = re.fullmatch(r"bytes=(\d+)-(\d*)", wanted).groups()

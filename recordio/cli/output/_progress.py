@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, TypeVar
 
+from recordio._runtime._progress import screen
 from recordio.cli.output._terminal import byte_size, counted, is_terminal, overlays, printable
 
 if TYPE_CHECKING:
@@ -52,6 +53,7 @@ class Progress:
 
     def __enter__(self) -> Progress:
         if is_terminal(sys.stderr):
+            self._has_screen = screen.acquire(blocking=False)  # The library then draws no bar.
             overlays.append(self._lifted)
             self._thread.start()
         return self
@@ -62,6 +64,8 @@ class Progress:
             overlays.remove(self._lifted)
             self._erase()
             self._thread.join()
+            if self._has_screen:
+                screen.release()
 
     @contextlib.contextmanager
     def _lifted(self) -> Iterator[None]:

@@ -47,7 +47,7 @@ class Streams:
     def everything(self, epoch: int, on_damage: OnDamage, lazy: bool) -> Iterator[Records]:
         """A whole epoch for a single rank. It needs no index, and matches `share`."""
         lazy = lazy and not self._settings.shuffle
-        parts = (self._stream(part, lazy) for part in self._parts(epoch))
+        parts = (self._stream(part, lazy) for part in self._source.in_turn(self._parts(epoch)))
         if not self._settings.shuffle:
             return scan(itertools.chain.from_iterable(self._ahead(parts)), on_damage)
         ready = self._ahead(map(_for_mixing, part) for part in parts)

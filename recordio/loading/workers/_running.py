@@ -79,6 +79,8 @@ class Runner:
         if plan.is_counted:
             yield Outcome([], feed.source.known_damage())
         feed.prepare(plan.by_position)
+        if plan.by_position and worker.settings.shuffle and worker.settings.world_size == 1:
+            feed.source.expect_all()
         try:
             runners = [functools.partial(worker.run, epoch, owns_process=owns_process)] * max(
                 width, 1

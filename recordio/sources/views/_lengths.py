@@ -13,7 +13,6 @@ import numpy as np
 
 from recordio._runtime._digest import hex_digest
 from recordio._runtime._lazy import lazy
-from recordio.containers._index_cache import _make_private, cache_folder
 from recordio.errors import SchemaError
 from recordio.example._arrays import RaggedArray, SparseArray
 from recordio.example._batch import Batch
@@ -22,9 +21,10 @@ from recordio.example._dtypes import Array
 from recordio.example._spec_arguments import feature_key
 from recordio.example._undecoded import Column, Columns
 from recordio.sources.views._concat import Concat
-from recordio.sources.views._reading import every_batch
+from recordio.sources.views._reading import watched_batches
 from recordio.sources.views._selection import Selection
 from recordio.sources.views._view import Request, View
+from recordio.storage._cache import cache_folder, make_cache_folder, mark_used
 from recordio.storage._damage import DamageLog
 from recordio.storage._listing import INDEX_SUFFIX
 
@@ -39,7 +39,7 @@ def lengths_of(view: View, key: str, log: DamageLog) -> Array:
     if isinstance(view, Concat):
         return np.concatenate([lengths_of(member, key, log) for member in view.parents])
     lengths, measured = np.zeros(view.count(), np.int64), 0
-    for batch in every_batch(_Measured(view.narrowed([key]), key), log):
+    for batch in watched_batches(_Measured(view.narrowed([key]), key), log, "Measuring"):
         lengths[batch.index] = batch["length"]
         measured += len(batch.index)
     if measured == len(lengths):  # Otherwise the next reader would not hear of the losses.
@@ -75,6 +75,7 @@ def _load(view: View, key: str) -> Array | None:
         with contextlib.suppress(OSError):
             words = np.fromfile(path, "<i8")
             if len(words) == view.count() + 1 and zlib.crc32(words[:-1].data) == words[-1]:
+                mark_used(path)
                 return words[:-1].astype(np.int64, copy=False)
     return None
 
@@ -86,7 +87,7 @@ def _store(view: View, key: str, lengths: Array) -> None:
         return
     data = lengths.astype("<i8", copy=False).data
     with contextlib.suppress(OSError):  # A cache only saves work.
-        _make_private(os.path.dirname(path))
+        make_cache_folder()
         with AtomicFile(path) as file:
             file.is_index, file.guarded = True, False  # Another writer's would be the same.
             with open(file.fileno(), "wb", closefd=False) as output:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from recordio._runtime._platform import usable_cores
+from recordio._runtime._progress import ProgressBar
 from recordio._runtime._threads import ordered_map
 from recordio.errors import SchemaError
 from recordio.example._batch import Batch
@@ -58,6 +59,14 @@ def every_batch(view: View, log: DamageLog, singly: bool = False) -> Iterator[Ba
     view.confirm()
 
 
+def watched_batches(view: View, log: DamageLog, action: str) -> Iterator[Batch]:
+    """`every_batch`, with a progress bar if it takes long."""
+    with ProgressBar(action, view.count()) as bar:
+        for batch in every_batch(view, log):
+            yield batch
+            bar.advance(len(batch.index))
+
+
 def rows_where(
     view: View, predicate: Callable[[Batch], Any], keys: Features, log: DamageLog
 ) -> Array:
@@ -71,7 +80,7 @@ def rows_where(
             raise SchemaError(f"keys must be a list of at least one key, found {keys!r}")
         view = view.narrowed([feature_key(key) for key in keys])
     chosen = np.zeros(view.count(), bool)
-    for batch in every_batch(view, log):
+    for batch in watched_batches(view, log, "Filtering"):
         numbers = batch.index
         verdicts = predicate(batch)
         mask = np.ma.filled(verdicts, False) if np.ma.isMaskedArray(verdicts) else verdicts

@@ -1,21 +1,33 @@
 """From a URL to its store.
 
-HTTP and S3 are asked one level below fsspec's `cat_file`, which drops an answer's headers and the
-part of a broken body that did arrive.
+HTTP, S3 and GCS are asked one level below fsspec's `cat_file`, which drops an answer's headers and
+the part of a broken body that did arrive.
 """
 
 from __future__ import annotations
 
 import errno
 import functools
+import re
+from collections.abc import Mapping
 from html.parser import HTMLParser
 from typing import Any
 from urllib.parse import quote, unquote, urljoin, urlsplit
 
 from recordio._runtime._platform import import_extra
+from recordio.storage.remote._download import Address
+from recordio.storage.remote._hub import HubStore
 from recordio.storage.remote._retry import StatusError, as_os_error
-from recordio.storage.remote._store import Reply, Store, Version, parse_content_range, reply_of
-from recordio.storage.remote._url import is_http, public_name, scrubbed
+from recordio.storage.remote._store import (
+    Reply,
+    Store,
+    Version,
+    parse_content_range,
+    range_header,
+    reply_of,
+)
+from recordio.storage.remote._url import is_http, is_url, public_name, scrubbed
+from recordio.storage.remote._zip import ZipStore
 
 _CONNECT_SECONDS = 30
 SILENCE_SECONDS = 60.0
@@ -35,24 +47,16 @@ class _Links(HTMLParser):
 
 class HttpStore(Store):
     async def get(self, path: str, start: int, stop: int | None, known: Version | None) -> Reply:
-        import aiohttp
-
-        filesystem = self._async_filesystem
+        filesystem = self._shared_filesystem
         options = {**filesystem.kwargs, "auto_decompress": False}
         options["headers"] = {**options.get("headers", {}), "Accept-Encoding": "identity"}
         if start or stop is not None:
-            options["headers"]["Range"] = f"bytes={start}-{'' if stop is None else stop - 1}"
+            options["headers"]["Range"] = range_header(start, stop)
         if "timeout" not in options and "timeout" not in filesystem.client_kwargs:
-            options["timeout"] = aiohttp.ClientTimeout(
-                total=None, sock_connect=_CONNECT_SECONDS, sock_read=SILENCE_SECONDS
-            )
+            options["timeout"] = _timeout()
         session = await filesystem.set_session()
         response = await session.get(filesystem.encode_url(path), **options)
-        try:
-            return _http_reply(response, start, known)
-        except BaseException:
-            response.release()
-            raise
+        return _http_reply(response, start, known)
 
     async def entries(self, folder: str) -> list[tuple[str, bool]]:
         """The links of an index page that lead one level down."""
@@ -79,14 +83,30 @@ class HttpStore(Store):
         return folder, unquote(name)
 
 
-def _http_reply(response: Any, asked_start: int, known: Version | None) -> Reply:
+def _timeout() -> Any:
+    import aiohttp
+
+    return aiohttp.ClientTimeout(
+        total=None, sock_connect=_CONNECT_SECONDS, sock_read=SILENCE_SECONDS
+    )
+
+
+def _http_reply(response: Any, asked_start: int, known: Version | None, tag: str = "") -> Reply:
+    try:
+        return _checked_reply(response, asked_start, known, tag)
+    except BaseException:
+        response.release()
+        raise
+
+
+def _checked_reply(response: Any, asked_start: int, known: Version | None, tag: str) -> Reply:
     headers, length = response.headers, response.content_length
-    tag = headers.get("ETag") or headers.get("Last-Modified", "")
+    tag = tag or headers.get("ETag") or headers.get("Last-Modified", "")
     if response.status == 416:  # The object ends before the range starts.
         response.release()
         return reply_of(b"", Version(None if asked_start else 0, tag), asked_start)
     if response.status not in (200, 206):
-        raise StatusError(response.status, response.reason)
+        raise StatusError(response.status, response.reason, headers)
     if known is None and response.url.path.endswith("/") and response.content_type == "text/html":
         raise IsADirectoryError
     # Stores label gzip files so, and those bytes are recognised by their content.
@@ -112,12 +132,12 @@ class S3Store(Store):
         self._options["config_kwargs"] = {"max_pool_connections": _S3_CONNECTIONS, **chosen}
 
     async def get(self, path: str, start: int, stop: int | None, known: Version | None) -> Reply:
-        filesystem = self._async_filesystem
+        filesystem = self._shared_filesystem
         bucket, key, version_id = filesystem.split_path(path)
         if not key:
             raise IsADirectoryError
         options = {**filesystem.req_kw, **({"VersionId": version_id} if version_id else {})}
-        options["Range"] = f"bytes={start}-{'' if stop is None else stop - 1}"
+        options["Range"] = range_header(start, stop)
         try:
             answer = await filesystem._call_s3("get_object", Bucket=bucket, Key=key, **options)
         except OSError as error:
@@ -135,18 +155,65 @@ class S3Store(Store):
         return Reply(Version(size, tag.strip('"')), first, end, ranged, read, body.close)
 
 
+class GcsStore(Store):
+    async def get(self, path: str, start: int, stop: int | None, known: Version | None) -> Reply:
+        filesystem = self._shared_filesystem
+        if not filesystem.split_path(path)[1]:
+            raise IsADirectoryError
+        await filesystem._set_session()
+        # Unless gzip is accepted, an object that is labelled so is inflated, and loses its ranges.
+        headers = {"Accept-Encoding": "gzip", "Range": range_header(start, stop)}
+        response = await filesystem.session.get(
+            filesystem.url(path),
+            params=filesystem._get_params({}),
+            headers=filesystem._get_headers(headers),
+            timeout=filesystem.requests_timeout or _timeout(),
+            auto_decompress=False,
+        )
+        if response.status in (400, 401):  # gcsfs knows zonal buckets, and renews tokens.
+            response.release()
+            return await super().get(path, start, stop, known)
+        reply = _http_reply(response, start, known, response.headers.get("x-goog-generation", ""))
+        if "x-goog-generation" in response.headers:
+            return reply
+        try:  # An emulator may not send it.
+            return reply._replace(version=await self.version(path))
+        except BaseException:
+            reply.close()
+            raise
+
+    def tag_in(self, details: Mapping[str, Any]) -> object:
+        return details.get("generation") or super().tag_in(details)
+
+
+_KINDS: dict[str, type[Store]] = {
+    "s3fs": S3Store,
+    "gcsfs": GcsStore,
+    "huggingface_hub": HubStore,
+}
+
+
 class Stores:
     """Finds the stores of URLs. URLs of one backend and one set of options share a store."""
 
     def __init__(self) -> None:
         self._known: dict[int, tuple[Any, Store]] = {}
+        self._archives: dict[str, ZipStore] = {}
+
+    def _archive_at(self, url: str) -> ZipStore:
+        if url not in self._archives:
+            self._archives[url] = ZipStore(Address(*self.resolve(url), url))
+        return self._archives[url]
 
     def resolve(self, url: str) -> tuple[Store, str]:
         """The store, and the path within it."""
+        zipped = re.fullmatch(r"zip://(.*?)::(?!file:|local:)(.+)", url)
+        if zipped and is_url(zipped[2]):
+            return self._archive_at(zipped[2]), zipped[1].strip("/")
         filesystem, path = _filesystem_of(url)
         if id(filesystem) not in self._known:
             package = type(filesystem).__module__.partition(".")[0]
-            kind = HttpStore if is_http(url) else S3Store if package == "s3fs" else Store
+            kind = HttpStore if is_http(url) else _KINDS.get(package, Store)
             self._known[id(filesystem)] = filesystem, kind(filesystem)
         return self._known[id(filesystem)][1], path
 

@@ -51,6 +51,12 @@ class Job(Generic[Result]):
         except BaseException as error:
             self._future.set_exception(error)
 
+    def is_promising(self) -> bool:
+        """Whether it is this process's, and has not failed so far."""
+        if self.pid != os.getpid() or self._future.cancelled():
+            return False
+        return not self._future.done() or self._future.exception() is None
+
     def result(self) -> Result:
         try:
             check_cancelled()

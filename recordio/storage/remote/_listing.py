@@ -7,16 +7,23 @@ import fnmatch
 import functools
 import glob
 from collections.abc import Iterable, Sequence
+from typing import cast
 
 from recordio.storage._listing import GLOB_HINT, Listing, is_scratch, uncommitted
 from recordio.storage._location import Location
 from recordio.storage._side_files import attach_neighbours
 from recordio.storage.remote._backends import Stores
 from recordio.storage.remote._download import Address
-from recordio.storage.remote._file import RemoteFile, Sighting, sight, url_of
+from recordio.storage.remote._file import RemoteFile, Sighting, keep, sight, url_of
 from recordio.storage.remote._jobs import in_order
 from recordio.storage.remote._retry import retrying
-from recordio.storage.remote._url import has_query, is_http, public_name, with_shard_glob
+from recordio.storage.remote._url import (
+    has_query,
+    is_http,
+    public_name,
+    with_shard_glob,
+    without_caches,
+)
 
 # A link to a parent folder would make `**` endless.
 _DEEPEST = 64
@@ -25,20 +32,25 @@ _DEEPEST = 64
 def expand_urls(urls: Sequence[str], listing: Listing) -> dict[str, list[Location]]:
     """The files that each URL stands for. All their first bytes are fetched side by side."""
     stores = Stores()
-    addresses = [Address(*stores.resolve(url), url) for url in dict.fromkeys(urls)]
+    given = list(dict.fromkeys(urls))
+    addresses = [Address(*stores.resolve(url), url) for url in map(without_caches, given)]
     jobs = (each.store.start(functools.partial(_sight_if_file, each)) for each in addresses)
-    return {
-        address.url: (
+    found: dict[str, list[Location]] = {
+        url: (
             [RemoteFile(address, seen)]
             if isinstance(seen, Sighting) and not _is_marker(address, seen)
             else _expand(address, seen, listing)
         )
-        for address, seen in zip(addresses, list(in_order(jobs)), strict=True)
+        for url, address, seen in zip(given, addresses, list(in_order(jobs)), strict=True)
     }
+    if asked := [file for url in given if url != without_caches(url) for file in found[url]]:
+        keep(cast("list[RemoteFile]", asked))
+    return found
 
 
 def remote_file(url: str) -> RemoteFile:
     """The one object at `url`, which is never taken for a folder or a glob."""
+    url = without_caches(url)
     address = Address(*Stores().resolve(url), url)
     return RemoteFile(address, address.store.start(functools.partial(sight, address)).result())
 

@@ -2,20 +2,29 @@
 
 from __future__ import annotations
 
+import contextlib
+import datetime
+import email.utils
 import errno
+import logging
 import os
+import re
 import time
-from collections.abc import Awaitable, Callable
-from typing import TypeVar
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, TypeVar
 
 from recordio.storage.remote._url import public_name, scrubbed
 
 Result = TypeVar("Result")
 
-ATTEMPTS = 8
 FIRST_PAUSE_SECONDS = 0.1
+_LONGEST_PAUSE = 80  # Times the first.
 # A backend may retry by itself, or wait long for an answer. That must not be multiplied.
 PATIENCE_SECONDS = 120.0
+ATTEMPTS = 40  # Their pauses outlast the patience.
+# The windows of Hugging Face's rate limits are five minutes long.
+LONGEST_WAIT_SECONDS = 900.0
+_QUIET_SECONDS = 10.0
 
 _ERRNO_OF_STATUS = {401: errno.EACCES, 403: errno.EACCES, 404: errno.ENOENT, 410: errno.ENOENT}
 _ERRNO_OF_CLASS = {
@@ -39,25 +48,67 @@ _ERRNO_OF_CLASS_NAME = {
 }
 _LASTING = (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.ENOSPC, errno.EROFS, errno.ESTALE)
 
+_last_notice = -PATIENCE_SECONDS
+
 
 class StatusError(Exception):
-    def __init__(self, status: int, reason: str | None) -> None:
+    def __init__(self, status: int, reason: str | None, headers: Mapping[str, str]) -> None:
         super().__init__(f"The server answered {status} {reason or ''}".rstrip())
-        self.status = status
+        self.status, self.headers = status, headers
+
+
+class GivenUp(OSError):
+    """A failure that has had its attempts already."""
+
+
+def _answer_of(error: BaseException) -> tuple[int | None, Mapping[str, Any]]:
+    """The HTTP status and headers behind a failure. Each backend keeps them in its own way."""
+    for each in (error, error.__cause__):
+        if isinstance(answer := getattr(each, "response", None), dict):  # botocore
+            details = answer.get("ResponseMetadata", {})
+            return details.get("HTTPStatusCode"), details.get("HTTPHeaders", {})
+    for holder in (error, getattr(error, "response", None)):
+        for name in ("status", "status_code", "code"):
+            if isinstance(status := getattr(holder, name, None), int) and status >= 300:
+                return status, getattr(holder, "headers", None) or {}
+    # gcsfs keeps nothing of a 403 but this word.
+    return 403 if str(error).startswith("Forbidden: ") else None, {}
+
+
+def _asked_pause(error: Exception) -> float:
+    """The seconds that the server wants to be left alone for."""
+    status, headers = _answer_of(error)
+    lowered = {name.lower(): str(value).strip() for name, value in headers.items()}
+    after = lowered.get("retry-after", "")
+    if re.fullmatch(r"[0-9]{1,12}(\.[0-9]+)?", after):
+        return float(after)
+    with contextlib.suppress(ValueError, TypeError, OverflowError):
+        now = datetime.datetime.now(datetime.timezone.utc)
+        if "date" in lowered:  # The two clocks may differ.
+            now = email.utils.parsedate_to_datetime(lowered["date"])
+        return (email.utils.parsedate_to_datetime(after) - now).total_seconds()
+    reset = re.search(r";\s*t\s*=\s*([0-9]{1,12})", lowered.get("ratelimit", ""))
+    return float(reset[1]) if reset and status == 429 else 0.0
 
 
 def _lasting_errno(error: Exception) -> int | None:
     """The errno of a failure that would only happen again."""
+    if isinstance(error, GivenUp):
+        return errno.EIO
+    status = _answer_of(error)[0] or 0
+    if status in (408, 429) or (status >= 500 and status != 501):
+        return None
     for kind, code in _ERRNO_OF_CLASS.items():
         if isinstance(error, kind):
             return code
     for word, code in _ERRNO_OF_CLASS_NAME.items():  # Backends share no exception classes.
         if word in type(error).__name__:
             return code
-    status = getattr(error, "status", None) or getattr(error, "code", None)
-    if isinstance(status, int) and 300 <= status < 500 and status not in (408, 429):
-        return _ERRNO_OF_STATUS.get(status, errno.EIO)
-    return error.errno if isinstance(error, OSError) and error.errno in _LASTING else None
+    if isinstance(error, OSError) and error.errno in _LASTING:
+        return error.errno
+    if isinstance(error, TimeoutError):  # S3 answers 400 to a request that came too slowly.
+        return None
+    return _ERRNO_OF_STATUS.get(status, errno.EIO) if status >= 300 else None
 
 
 def as_os_error(error: Exception, url: str, remark: str = "") -> OSError:
@@ -92,10 +143,26 @@ async def retrying(
                 failures, since, reached = 0, time.monotonic(), progress()
                 continue
             failures += 1
-            overdue = failures > 1 and time.monotonic() - since > PATIENCE_SECONDS
-            if failures == ATTEMPTS or overdue:
-                failure = as_os_error(error, url, f"; gave up after {failures} attempts")
+            spent, asked = time.monotonic() - since, _asked_pause(error)
+            if asked > LONGEST_WAIT_SECONDS:
+                failure = as_os_error(error, url, f"; it asks for a pause of {asked:.0f} seconds")
                 break
+            if failures == ATTEMPTS or (failures > 1 and spent > PATIENCE_SECONDS):
+                remark = f"; gave up after {failures} attempts in {spent:.0f} seconds"
+                failure = as_os_error(error, url, remark)
+                break
+            if spent + asked > _QUIET_SECONDS:
+                _give_notice(as_os_error(error, url))
         jitter = 0.5 + os.urandom(1)[0] / 512  # `random` belongs to the user, who may seed it.
-        await sleep(FIRST_PAUSE_SECONDS * 2 ** (failures - 1) * jitter)
+        pause = FIRST_PAUSE_SECONDS * min(2 ** (failures - 1), _LONGEST_PAUSE) * jitter
+        await sleep(max(asked, 0) + pause)
     raise failure
+
+
+def _give_notice(failure: OSError) -> None:
+    """A long wait must not look like a hang. One line stands for all requests."""
+    global _last_notice
+    if time.monotonic() - _last_notice >= PATIENCE_SECONDS:
+        _last_notice = time.monotonic()
+        log = logging.getLogger("recordio")
+        log.warning("Still trying to reach %s: %s", failure.filename, failure.strerror)

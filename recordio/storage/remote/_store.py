@@ -11,12 +11,13 @@ import os
 import re
 import threading
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 from recordio._runtime._cancel import check_cancelled
 from recordio.storage.remote._jobs import POLL_SECONDS, Job, Request
 from recordio.storage.remote._retry import retrying
+from recordio.storage.remote._url import public_name
 
 Result = TypeVar("Result")
 
@@ -25,6 +26,7 @@ _TAG_KEYS = (
     *("ETag", "etag", "generation", "blob_id", "sha", "CRC"),
     *("mtime", "LastModified", "last_modified", "updated", "modify", "modificationTime", "created"),
 )
+_ORIGIN_KEYS = ("endpoint_url", "endpoint", "account_name", "host", "port")
 # A forked child must not finalize these: that would unhook the parent's sockets from the event
 # queue that both share.
 _never_finalized: dict[int, Any] = {}
@@ -68,6 +70,10 @@ def parse_content_range(header: str | None) -> tuple[int, int, int | None]:
     return int(match[1]), int(match[2]) + 1, None if match[3] == "*" else int(match[3])
 
 
+def range_header(start: int, stop: int | None) -> str:
+    return f"bytes={start}-{'' if stop is None else stop - 1}"
+
+
 def reply_of(data: bytes, version: Version, start: int) -> Reply:
     pieces = [data]
 
@@ -97,7 +103,13 @@ class Store:
         return {protocol} if isinstance(protocol, str) else set(protocol)
 
     @property
-    def _async_filesystem(self) -> Any:
+    def origin(self) -> str:
+        """The server that the options name, since two may have the same URLs."""
+        options = {**self._options, **(self._options.get("client_kwargs") or {})}
+        return " ".join(public_name(str(options.get(key) or "")) for key in _ORIGIN_KEYS)
+
+    @property
+    def _shared_filesystem(self) -> Any:
         if (filesystem := self._shared.get(os.getpid())) is None:
             filesystem = self._kind(*self._arguments, **self._options)
             self._shared[os.getpid()] = _never_finalized[id(filesystem)] = filesystem
@@ -130,7 +142,7 @@ class Store:
     def start(self, request: Request[Result]) -> Job[Result]:
         if not self._is_async:
             return Job(request, None)
-        loop = self._async_filesystem.loop
+        loop = self._shared_filesystem.loop
         running = None
         with contextlib.suppress(RuntimeError):
             running = asyncio.get_running_loop()
@@ -145,7 +157,7 @@ class Store:
         """Wrap what touches a connection, so that any thread may call it without waiting."""
         if not self._is_async:
             return action
-        return functools.partial(self._async_filesystem.loop.call_soon_threadsafe, action)
+        return functools.partial(self._shared_filesystem.loop.call_soon_threadsafe, action)
 
     async def sleep(self, seconds: float) -> None:
         if self._is_async:
@@ -158,7 +170,7 @@ class Store:
     async def call(self, method: str, *arguments: Any, **options: Any) -> Any:
         """Call a method of the backend, which must not answer from an old listing."""
         if self._is_async:
-            filesystem = self._async_filesystem
+            filesystem = self._shared_filesystem
             filesystem.invalidate_cache(arguments[0])
             return await getattr(filesystem, f"_{method}")(*arguments, **options)
         with self._blocking_filesystem() as filesystem:
@@ -171,10 +183,13 @@ class Store:
             raise IsADirectoryError
         if details.get("size") is None:
             raise OSError(errno.ENOTSUP, "The store does not tell the object's size")
-        tag = next((details[key] for key in _TAG_KEYS if details.get(key)), "")
+        tag = self.tag_in(details)
         if isinstance(tag, datetime.datetime):
             tag = tag.timestamp()
         return Version(int(details["size"]), str(tag).strip('"'))
+
+    def tag_in(self, details: Mapping[str, Any]) -> object:
+        return next((details[key] for key in _TAG_KEYS if details.get(key)), "")
 
     async def get(self, path: str, start: int, stop: int | None, known: Version | None) -> Reply:
         """Ask for a range, or with no `stop` for all from `start` on."""

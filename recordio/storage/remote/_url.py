@@ -12,6 +12,11 @@ _URL = r"(?:[a-z]+::)*[A-Za-z][A-Za-z0-9+._-]+://"
 _USER = r"(?<!abfs)(?<!abfss)://([^/\s]*|[^/:\s\[]+:(?![0-9]*/|:)[^@\s]*)@"
 # Outside HTTP, a question mark is a wildcard unless parameters follow it.
 _QUERY = r"(?i)(https?://[^?#]*)[?#](.*)|\?([^/?]*=.*)"
+# The parameters of signed URLs of S3, CloudFront, GCS and Azure.
+_SIGNING = (
+    r"(?i)x-(amz|goog)-.*|(aws|google)access(key)?id|signature|expires|policy|key-pair-id"
+    r"|sig|s[teprv]|spr|sk[a-z]{1,3}"
+)
 
 
 def is_url(path: str) -> bool:
@@ -57,6 +62,11 @@ def with_shard_glob(path: str) -> str:
     return f"{match[1]}-{'[0-9]' * 5}-of-{int(match[2]):05d}{match[3] or ''}"
 
 
+def without_caches(url: str) -> str:
+    """Drop fsspec's caches from a chain. They fetch once for each connection, and mix versions."""
+    return re.sub(r"(?:^|(?<=::))(?:simplecache|filecache|blockcache|cached)(?:://)?::", "", url)
+
+
 def has_query(url: str) -> bool:
     return bool(re.search(_QUERY, url))
 
@@ -66,6 +76,15 @@ def public_name(path: str) -> str:
     if not is_url(path):
         return path
     return re.sub(_QUERY, lambda match: match[1] or "", re.sub(_USER, "://", path))
+
+
+def lasting_name(url: str) -> str:
+    """What tells an object from others: its URL without a password or what only signs it."""
+    query = re.search(_QUERY, url)
+    parts = (query[2] or query[3] or "").split("&") if query else []
+    telling = [part for part in parts if not re.fullmatch(_SIGNING, part.partition("=")[0])]
+    users = [user.partition(":")[0] for user in re.findall(_USER, url)]
+    return " ".join([public_name(url), *users, *telling])
 
 
 def scrubbed(text: str, url: str) -> str:

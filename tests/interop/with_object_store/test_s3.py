@@ -38,7 +38,8 @@ def test_what_is_missing_or_a_folder(s3, bucket):
         rio.TFRecordReader(bucket)
 
 
-def test_listings_and_versions_are_never_stale(s3, bucket):
+def test_listings_and_versions_are_never_stale(s3, bucket, monkeypatch):
+    monkeypatch.setenv("RECORDIO_CACHE_SIZE", "0")
     other = fsspec.filesystem("s3", skip_instance_cache=True)
     for count in (1, 2):
         other.pipe_file(f"{bucket}/d/e/{count}", framed([b"x"]))

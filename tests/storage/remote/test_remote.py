@@ -9,12 +9,9 @@ import sys
 import tempfile
 import threading
 import traceback
-from typing import ClassVar
 
-import fsspec
 import numpy as np
 import pytest
-from fsspec.implementations.memory import MemoryFileSystem
 
 import recordio as rio
 from recordio._runtime._cancel import check_cancelled
@@ -22,61 +19,12 @@ from recordio._runtime._threads import Threads
 from recordio.containers._index import subject_of
 from recordio.containers._index_cache import store_index
 from recordio.storage._paths import location_of_path
-from recordio.storage.remote import _file as _remote_file
 from recordio.storage.remote import _retry as _remote_retry
 from recordio.storage.remote._url import public_name
 from recordio.tfrecord._format import TFRecordFiles
 from tests.support.framing import framed
-from tests.support.numbered import ID, example, flat, ids, write_numbered
-
-
-class Watched(MemoryFileSystem):
-    protocol = "watched"
-    store: ClassVar = {}
-    pseudo_dirs: ClassVar = [""]
-    reads: ClassVar = []
-
-    @staticmethod
-    def alter(start, data):
-        return data
-
-    @classmethod
-    def _strip_protocol(cls, path):
-        return super()._strip_protocol(path.removeprefix("watched://").rpartition("@")[2])
-
-    def cat_file(self, path, start=None, end=None):
-        self.reads.append((path, start, end))
-        return self.alter(start, super().cat_file(path, start, end))
-
-
-fsspec.register_implementation("watched", Watched, clobber=True)
-
-
-@pytest.fixture(autouse=True)
-def store(monkeypatch, tmp_path_factory):
-    monkeypatch.setattr(_remote_retry, "FIRST_PAUSE_SECONDS", 0.001)
-    monkeypatch.setattr(_remote_file, "FIRST_REQUEST_SIZE", 1024)
-    monkeypatch.setattr(_remote_file, "REQUEST_SIZE", 4096)
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path_factory.mktemp("spool")))
-    Watched.store.clear()
-    Watched.reads.clear()
-    Watched.pseudo_dirs[:] = [""]
-    return Watched()
-
-
-@pytest.fixture
-def alter(monkeypatch):
-    return lambda function: monkeypatch.setattr(Watched, "alter", staticmethod(function))
-
-
-def records(count, first=0, ballast=100):
-    return [example(number, ballast) for number in range(first, first + count)]
-
-
-def mirror(store, folder):
-    for path in folder.rglob("*"):
-        if path.is_file():
-            store.pipe_file(f"/d/{path.relative_to(folder)}", path.read_bytes())
+from tests.support.numbered import ID, flat, ids, write_numbered
+from tests.support.watched import Watched, bytes_read, mirror, records
 
 
 @pytest.mark.parametrize("compression", [None, "gzip", "zlib"])
@@ -157,7 +105,8 @@ def test_a_local_state_resumes_on_remote_and_mixed_files(store, tmp_path, option
             assert ids(remote) == rest
 
 
-def test_near_ranges_share_a_request_and_far_ones_go_together(store, alter):
+def test_near_ranges_share_a_request_and_far_ones_go_together(store, alter, monkeypatch):
+    monkeypatch.setenv("RECORDIO_CACHE_SIZE", "0")
     store.pipe_file("/a", framed(records(400, ballast=1000)))
     data = pickle.loads(pickle.dumps(rio.Dataset("watched://a", ID)))
     assert len(data) == 400
@@ -179,17 +128,13 @@ def test_listed_files_are_opened_side_by_side(store, alter):
     assert len(Watched.reads) == 16
 
 
-def _bytes_read():
-    return sum(stop - start for _, start, stop in Watched.reads)
-
-
 def test_the_index_is_cached_until_the_object_changes(store):
     store.pipe_file("/a", framed(records(1000)))
     loader = rio.Loader("watched://a", ID, shuffle=True)
     assert sorted(flat(ids(loader))) == list(range(1000))
     Watched.reads.clear()
     assert len(rio.Dataset("watched://a", ID)) == 1000
-    assert _bytes_read() < 20_000
+    assert bytes_read() < 20_000
     store.pipe_file("/a", framed(records(900, 5)))
     assert sorted(flat(ids(loader))) == list(range(5, 905))
 
@@ -205,7 +150,7 @@ def test_an_index_beside_the_data_is_used_if_sound(store, tmp_path, spoiled):
         index.write(b"\xff" * spoiled)
     mirror(store, tmp_path)
     assert rio.Dataset("watched://d", ID)[[999, 5]]["id"].tolist() == [999, 5]
-    assert (_bytes_read() > 100_000) == spoiled
+    assert (bytes_read() > 100_000) == spoiled
 
 
 @pytest.mark.parametrize("fault", ["reset", "short"])
@@ -272,7 +217,8 @@ def test_a_body_that_is_too_long_is_an_error(store, alter):
         rio.TFRecordReader("watched://a")
 
 
-def test_a_replaced_object_is_never_mixed_in(store):
+def test_a_replaced_object_is_never_mixed_in(store, monkeypatch):
+    monkeypatch.setenv("RECORDIO_CACHE_SIZE", "0")
     store.pipe_file("/a", framed(records(2000, 1000, 1000)))
     data = rio.Dataset("watched://a", ID)
     assert len(data) == 2000

@@ -175,7 +175,7 @@ RIO_FOLD_TARGET static uint32_t rio_crc_by_folding(uint64_t crc, const uint8_t *
     return rio_crc_of_words(crc, at, size / 8);
 }
 
-static int rio_can_fold(void) {
+static inline int rio_can_fold(void) {
     unsigned a, b, features, d;
     return __builtin_cpu_supports("avx2") && __get_cpuid_count(7, 0, &a, &b, &features, &d) &&
            (features & bit_VPCLMULQDQ);
@@ -184,7 +184,7 @@ static int rio_can_fold(void) {
 #else
 #define RIO_FOLD_FROM SIZE_MAX
 #define rio_crc_by_folding(crc, at, size) 0
-static int rio_can_fold(void) { return 0; }
+static inline int rio_can_fold(void) { return 0; }
 #endif
 
 RIO_CRC_TARGET static uint32_t rio_crc_by_instruction(const uint8_t *at, size_t size, int folds) {
@@ -200,7 +200,7 @@ RIO_CRC_TARGET static uint32_t rio_crc_by_instruction(const uint8_t *at, size_t 
 #else
 
 static int rio_has_crc_instructions(void) { return 0; }
-static int rio_can_fold(void) { return 0; }
+static inline int rio_can_fold(void) { return 0; }
 #define rio_crc_by_instruction(at, size, folds) rio_crc_by_table(at, size)
 
 #endif

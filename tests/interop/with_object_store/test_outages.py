@@ -1,0 +1,81 @@
+"""Outages and rate limits, on a clock that only the pauses between attempts move."""
+
+import email.utils
+
+import fsspec
+import pytest
+
+import recordio as rio
+from tests.support.framing import framed
+from tests.support.numbered import ID, example, flat, ids
+
+DATA = framed([example(number, 1000) for number in range(3000)])
+
+
+@pytest.fixture
+def url(web):
+    web.files["/bucket/data"] = DATA
+    return f"{web.url}/bucket/data"
+
+
+@pytest.mark.parametrize("backend", ["http", "s3"])
+@pytest.mark.parametrize("fault", [("status", 503), ("drop_after", 0)])
+def test_a_minutes_outage_within_an_epoch(web, url, clock, monkeypatch, caplog, backend, fault):
+    if backend == "s3":
+        no_retries = {"retries": {"total_max_attempts": 1}}  # Those would pause in real time.
+        options = {"endpoint_url": web.url, "config_kwargs": no_retries}
+        monkeypatch.setitem(fsspec.config.conf, "s3", options)
+        url = "s3://bucket/data"
+    web.spoil = lambda answer: answer.start > 1000 and clock.now < 60 and setattr(answer, *fault)
+    assert flat(ids(rio.Loader(url, ID))) == list(range(3000))
+    assert 60 <= clock.now < 70
+    assert caplog.text.count("Still trying to reach") == 1
+
+
+def test_it_gives_up_after_two_minutes(web, url, clock):
+    web.spoil = lambda answer: setattr(answer, "status", 502)
+    with pytest.raises(OSError, match=r"502.*gave up after \d+ attempts in 12\d seconds"):
+        rio.Loader(url, ID)
+
+
+@pytest.mark.parametrize(
+    ("seconds", "headers"),
+    [
+        (21, {"Retry-After": "21"}),
+        (300, {"Retry-After": "300"}),
+        (0, {"Retry-After": "soon"}),
+        (0, {"Retry-After": "-5"}),
+    ],
+)
+def test_retry_after_is_honoured(web, url, clock, seconds, headers):
+    def limit(answer):
+        if answer is web.answers[0] or clock.now < seconds:
+            answer.status = 429
+            answer.headers |= headers
+
+    web.spoil = limit
+    rio.Loader(url, ID)
+    assert len(web.answers) == 2
+    assert seconds < clock.now < seconds + 1
+
+
+def test_retry_after_as_a_date(web, url, clock):
+    def limit(answer):
+        if answer is web.answers[0]:
+            answer.status = 503
+            answer.headers["Date"] = email.utils.formatdate(1000, usegmt=True)
+            answer.headers["Retry-After"] = email.utils.formatdate(1045, usegmt=True)
+
+    web.spoil = limit
+    rio.Loader(url, ID)
+    assert 45 < clock.now < 46
+
+
+def test_a_pause_of_hours_is_an_error_at_once(web, url, clock):
+    def limit(answer):
+        answer.status, answer.headers["Retry-After"] = 429, "86400"
+
+    web.spoil = limit
+    with pytest.raises(OSError, match="a pause of 86400 seconds"):
+        rio.Loader(url, ID)
+    assert clock.now == 0
