@@ -11,7 +11,7 @@ from recordio.example.parse._columns cimport (
 )
 from recordio.example.wire._keys cimport KeyTable
 from recordio.example.parse._layout cimport MAX_PADDING, lay_out
-from recordio.example.wire._lists cimport BYTES_LIST, FLOAT_LIST, Progress
+from recordio.example.wire._lists cimport BYTES_LIST, FLOAT_LIST, Progress, Sink
 from recordio.example.wire._repeats cimport (
     Repeats, free_repeats, is_fruitless, number_strings, open_repeats,
 )
@@ -56,6 +56,7 @@ cdef class Job:
     cdef size_t batch_count
     cdef Output* outputs  # Batch by batch, then column by column.
     cdef size_t output_count
+    cdef bint makes_strings
     cdef Repeats repeats
 
     def __dealloc__(self):
@@ -71,8 +72,8 @@ cdef class Job:
         free(self.batches)
         free(self.scan.columns)
 
-    cdef Status run(self, const Record* records, size_t payload_bytes) noexcept nogil:
-        cdef size_t i, place
+    cdef Status run(self, const Record* records) noexcept nogil:
+        cdef size_t i
         cdef Status status
         for i in range(self.batch_count):
             status = run_batch(
@@ -80,9 +81,8 @@ cdef class Job:
             )
             if status != OK:
                 return status
-            for place in range(self.scan.column_count):  # While the payloads are in the cache.
-                if self.scan.columns[place].makes_objects:
-                    find_repeats(self.scan.columns + place, &self.repeats, payload_bytes)
+            if self.makes_strings:
+                find_repeats(&self.scan, &self.repeats, self.batch_count)
         return OK
 
 
@@ -108,20 +108,36 @@ cdef Status run_batch(Scan* scan, const Record* records, Rows rows, Output* outp
     return OK
 
 
-cdef void find_repeats(Column* column, Repeats* repeats, size_t payload_bytes) noexcept nogil:
-    """Replace a batch's strings by numbers. Without the memory for it, leave them."""
-    cdef Output* output = column.output
-    cdef size_t count = output.values.capacity if is_fixed(column.form) else output.values.count
-    cdef Cursor* values = <Cursor*>output.values.data
-    if count < WORTH_SEARCHING or is_fruitless(&column.repeats):
-        return
-    if not (repeats.slots or open_repeats(repeats, payload_bytes)):
-        return
-    output.numbers.items = number_strings(repeats, &column.repeats, values, count, column.is_text)
-    output.numbers.count, output.numbers.end = count, repeats.count
-    if output.numbers.items != NULL:
-        free(values)
-        output.values.data = NULL
+cdef inline size_t strings_to_search(const Column* column) noexcept nogil:
+    if not column.makes_objects or is_fruitless(&column.repeats):
+        return 0
+    cdef const Sink* values = &column.output.values
+    cdef size_t count = values.capacity if is_fixed(column.form) else values.count
+    return count if count >= WORTH_SEARCHING else 0
+
+
+cdef void find_repeats(Scan* scan, Repeats* repeats, size_t batch_count) noexcept nogil:
+    """Replace the strings of the batch that was just scanned by numbers, where that pays."""
+    cdef size_t i, count = 0
+    cdef Column* column
+    cdef Output* output
+    if repeats.slots == NULL:
+        for i in range(scan.column_count):
+            count += strings_to_search(scan.columns + i)
+        if count == 0 or not open_repeats(repeats, count * batch_count):
+            return
+    for i in range(scan.column_count):
+        column, output = scan.columns + i, scan.columns[i].output
+        count = strings_to_search(column)
+        if count == 0:
+            continue
+        output.numbers.items = number_strings(
+            repeats, &column.repeats, <Cursor*>output.values.data, count, column.is_text
+        )
+        output.numbers.count, output.numbers.end = count, repeats.count
+        if output.numbers.items != NULL:
+            free(output.values.data)
+            output.values.data = NULL
 
 
 cdef size_t total_size(const Record* records, size_t count) noexcept nogil:
@@ -190,12 +206,11 @@ cdef class BlockDecoder:
         cdef Job job = self.prepare(block, list(sizes))
         cdef list parts = [self.lend(job, i) for i in range(job.batch_count)]
         cdef Status status
-        cdef size_t payload_bytes = total_size(block.records, block.count)
-        if payload_bytes < WORTH_RELEASING:
-            status = job.run(block.records, payload_bytes)
+        if total_size(block.records, block.count) < WORTH_RELEASING:
+            status = job.run(block.records)
         else:
             with nogil:
-                status = job.run(block.records, payload_bytes)
+                status = job.run(block.records)
         if status != OK:
             raise self.error_of(status, &job.scan, block)
         if strict and job.scan.skipped:
@@ -232,6 +247,7 @@ cdef class BlockDecoder:
         if job.batches == NULL or job.outputs == NULL or job.scan.columns == NULL:
             raise MemoryError
         job.batch_count = count
+        job.makes_strings = self.has_strings
         job.output_count = count * width
 
         cdef Py_ssize_t size, first = 0

@@ -5,8 +5,7 @@ from cpython.object cimport PyObject, PyTypeObject
 from cpython.ref cimport Py_INCREF, Py_XDECREF
 from libc.stdlib cimport free, realloc
 
-from recordio.example.wire._bits cimport prefetch
-from recordio.example.wire._references cimport drop_unless_last
+from recordio.example.wire._references cimport drop_unless_last, prefetch_to_write
 
 cnp.import_array()
 
@@ -36,7 +35,7 @@ cdef extern from *:
 
 
 cdef enum:
-    GROUP = 32
+    GROUP = 64
 
 
 rio_keep_freed_pages()
@@ -65,11 +64,13 @@ cdef void drop_all(PyObject** items, size_t count) noexcept:
     """Which reference is an object's last cannot be predicted, so those are set aside."""
     cdef PyObject* last[GROUP]
     cdef size_t i, start = 0, dying
+    for i in range(min(count, <size_t>GROUP)):
+        prefetch_to_write(items[i])
     while start < count:
         dying = 0
         for i in range(start, min(start + GROUP, count)):
             if i + GROUP < count:
-                prefetch(items[i + GROUP])
+                prefetch_to_write(items[i + GROUP])
             last[dying] = items[i]
             dying += not drop_unless_last(items[i])
         for i in range(dying):

@@ -1,4 +1,4 @@
-# Changes reference counts in bulk. Builds of Python that count in another way take the usual steps.
+# Changes many reference counts quickly. Builds of Python that count otherwise take the usual steps.
 
 from cpython.object cimport PyObject
 
@@ -21,6 +21,16 @@ cdef extern from *:
         return is_shared;
     }
     #endif
+
+    /* Another core may have written the object last. A plain prefetch would only share it. */
+    static inline void rio_prefetch_to_write(const void *at) {
+    #if defined(__x86_64__)
+        __asm__ volatile("prefetchw (%0)" : : "r"(at));
+    #else
+        __builtin_prefetch(at, 1);
+    #endif
+    }
     """
+    void prefetch_to_write "rio_prefetch_to_write"(const void* at)
     void add_references "rio_add_references"(PyObject* item, size_t count)
     bint drop_unless_last "rio_drop_unless_last"(PyObject* item)

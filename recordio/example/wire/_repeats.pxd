@@ -25,7 +25,7 @@ cdef struct Yield:
     size_t repeated
 
 
-cdef bint open_repeats(Repeats* repeats, size_t payload_bytes) noexcept nogil
+cdef bint open_repeats(Repeats* repeats, size_t strings) noexcept nogil
 cdef void free_repeats(Repeats* repeats) noexcept nogil
 cdef bint is_fruitless(const Yield* found) noexcept nogil
 cdef size_t* number_strings(

@@ -23,7 +23,8 @@ from recordio.example.wire._words cimport (
 
 cdef enum:
     MAX_SLOT_BITS = 14
-    PAYLOAD_BYTES_PER_SLOT = 16
+    FEW_SLOTS = 1 << 12
+    STRINGS_PER_SLOT = 12
     LONGEST_SHARED = 256
     # Bits of a key's lowest byte, beside the size. No empty slot matches a key.
     IS_BYTES = 0x40
@@ -35,9 +36,11 @@ cdef enum:
 cdef Secret secret = new_secret()
 
 
-cdef bint open_repeats(Repeats* repeats, size_t payload_bytes) noexcept nogil:
+cdef bint open_repeats(Repeats* repeats, size_t strings) noexcept nogil:
+    """Make a table for about that many. A larger one costs more in the cache than it finds."""
+    cdef size_t wanted = max(min(strings, <size_t>FEW_SLOTS), strings // STRINGS_PER_SLOT)
     cdef unsigned bits = 1
-    while bits < MAX_SLOT_BITS and <size_t>PAYLOAD_BYTES_PER_SLOT << bits < payload_bytes:
+    while bits < MAX_SLOT_BITS and <size_t>1 << bits < wanted:
         bits += 1
     repeats.shift = 64 - bits
     if posix_memalign(<void**>&repeats.slots, sizeof(Recent), sizeof(Recent) << bits):
@@ -114,7 +117,7 @@ cdef bint is_fruitless(const Yield* found) noexcept nogil:
 
 
 cdef inline bint make_room(Repeats* repeats, size_t count) noexcept nogil:
-    count = max(count, <size_t>2 << 64 - repeats.shift)  # Mostly enough, and moving is costly.
+    count = max(count, <size_t>4 << 64 - repeats.shift)  # Mostly enough, and moving is costly.
     return reserve(&repeats.spans, count * sizeof(Cursor)) and reserve(
         &repeats.uses, count * sizeof(size_t)
     )

@@ -13,7 +13,7 @@ from recordio.example.wire._bits cimport HIGH_BITS, prefetch
 from recordio.example.wire._block cimport Block, Record
 from recordio.example.wire._buffer cimport release, reserve
 from recordio.example.wire._memory cimport adopt_objects, new_array
-from recordio.example.wire._references cimport add_references
+from recordio.example.wire._references cimport add_references, prefetch_to_write
 from recordio.example.wire._wire cimport size_of
 from recordio.example.wire._words cimport LONGEST_WORD, Word, copy_word, word_of
 
@@ -99,6 +99,8 @@ cdef class StringMaker:
                 item = new_string(self, values[i], text)
                 if item is None:
                     return i
+                if self.made:  # Beside no shared objects, it would only cost time.
+                    fetch_pool(self.pools, <size_t><PyObject*>item)
             Py_INCREF(item)
             items[i] = <PyObject*>item
         return count
@@ -125,6 +127,7 @@ cdef class StringMaker:
                 while items[done[0]] != i:
                     done[0] += 1
                 return None
+            fetch_pool(self.pools, <size_t><PyObject*>item)
             add_references(<PyObject*>item, made[i])
             made[i], self.made = <size_t><PyObject*>item, i + 1
         for i in range(numbers.count):
@@ -188,18 +191,15 @@ cdef inline void fetch_pool(Pool* pools, size_t address) noexcept:
         pool[0] = Pool(start, 0)
     elif pool.fetched < POOL_SIZE:
         for line in range(<size_t>FETCHED_AT_ONCE // CACHE_LINE):
-            prefetch(<const void*>(start + pool.fetched + line * CACHE_LINE))
+            prefetch_to_write(<const void*>(start + pool.fetched + line * CACHE_LINE))
         pool.fetched += FETCHED_AT_ONCE
 
 
 cdef inline object new_string(StringMaker strings, Cursor value, bint text):
     """None stands for text that is not UTF-8."""
     if is_word(strings, value, text):
-        item = new_word(value, text)
-    else:
-        item = new_text(value) if text else new_bytes(strings, value)
-    fetch_pool(strings.pools, <size_t><PyObject*>item)
-    return item
+        return new_word(value, text)
+    return new_text(value) if text else new_bytes(strings, value)
 
 
 cdef object new_text(Cursor value):
