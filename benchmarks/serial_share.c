@@ -59,8 +59,8 @@ int watch(int is_on) {
     Dl_info info;
     struct link_map *python;
     ElfW(Addr) tables[DT_NUM] = {0};
-    if (!dladdr1(dlsym(RTLD_DEFAULT, "PyEval_SaveThread"), &info, (void **)&python, RTLD_DL_LINKMAP))
-        return 0;
+    void *function = dlsym(RTLD_DEFAULT, "PyEval_SaveThread");
+    if (!dladdr1(function, &info, (void **)&python, RTLD_DL_LINKMAP)) return 0;
     for (const ElfW(Dyn) *entry = python->l_ld; entry->d_tag != DT_NULL; entry++)
         if (entry->d_tag < DT_NUM) tables[entry->d_tag] = entry->d_un.d_ptr;
     void *target = is_on ? watched_signal : pthread_cond_signal;

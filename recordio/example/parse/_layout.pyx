@@ -6,6 +6,7 @@ from libc.string cimport memcpy, memset
 from posix.stdlib cimport posix_memalign
 
 from recordio.example.parse._columns cimport PADDED, RAW_STEPS, SPARSE, Output
+from recordio.example.wire._bits cimport prefetch
 from recordio.example.wire._pages cimport prefer_huge_pages
 from recordio.example.wire._wire cimport NO_MEMORY, OK, TOO_MUCH_PADDING, Cursor
 
@@ -20,6 +21,7 @@ cdef extern from "recordio/example/wire/_copy.h" nogil:
 
 cdef enum:
     CACHE_LINE = 64
+    READ_SOON = 1 << 12
     # A few such batches wait for the caller, and so leave the caches anyway.
     WORTH_BYPASSING = 1 << 22
 
@@ -68,6 +70,8 @@ cdef uint8_t* padded_past_caches(const Output* output, size_t rows, size_t size)
     cdef char* out = padded
     for row in range(rows):
         for step in range(output.splits[row], output.splits[row + 1]):
+            for part in range(min(size, <size_t>READ_SOON) // CACHE_LINE):
+                prefetch(<const void*>(<size_t>steps[step].at + READ_SOON + part * CACHE_LINE))
             rio_copy_past_caches(out, steps[step].at, size)
             out += size
         while out < padded + (row + 1) * row_size:

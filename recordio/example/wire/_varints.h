@@ -156,7 +156,7 @@ static inline void rio_prepare_gathers(const int lanes[8]) {
 #if defined(__x86_64__)
 #include <immintrin.h>
 
-#define RIO_AVX2 __attribute__((target("avx2,bmi,bmi2,popcnt")))
+#define RIO_AVX2 __attribute__((target("avx2,bmi,bmi2,popcnt,prfchw")))
 
 RIO_AVX2 static inline __m256i rio_load256(const void *at) { return _mm256_loadu_si256(at); }
 RIO_AVX2 static inline __m128i rio_load128(const void *at) { return _mm_loadu_si128(at); }
@@ -191,7 +191,8 @@ RIO_AVX2 static inline uint64_t *rio_avx2_short(const uint8_t *at, unsigned size
         __m256i bytes = _mm256_broadcastsi128_si256(rio_load128(at + i));
         bytes = _mm256_shuffle_epi8(bytes, rio_load256(rio_gathers[window]));
         __m256i past = _mm256_add_epi32(_mm256_or_si256(bytes, septets), _mm256_set1_epi32(1));
-        __m256i values = rio_avx2_fours(_mm256_andnot_si256(past, _mm256_and_si256(bytes, septets)));
+        bytes = _mm256_andnot_si256(past, _mm256_and_si256(bytes, septets));
+        __m256i values = rio_avx2_fours(bytes);
         _mm256_storeu_si256((__m256i *)out, _mm256_unpacklo_epi32(values, zero));
         _mm256_storeu_si256((__m256i *)(out + 4), _mm256_unpackhi_epi32(values, zero));
         out += __builtin_popcount(window);
@@ -215,7 +216,7 @@ RIO_AVX2 static inline uint64_t *rio_avx2_step(const uint8_t *at, unsigned size,
 /* For each set of starts among eight bytes, their places. */
 static uint16_t rio_places[256][8] __attribute__((aligned(16)));
 
-/* Decodes four values of any size. Sets the top bit of a lane of `faults` for one over ten bytes. */
+/* Decodes four values of any size. One of over ten bytes sets its top bit in `faults`. */
 RIO_AVX2 static inline __m256i rio_avx2_any(const uint8_t *at, const uint16_t *places,
                                             __m256i *faults) {
     const __m256i septets = _mm256_set1_epi8(0x7F), zero = _mm256_setzero_si256();
@@ -235,6 +236,7 @@ RIO_AVX2 static inline __m256i rio_avx2_any(const uint8_t *at, const uint16_t *p
 }
 
 #define RIO_STRETCH 32
+#define RIO_WRITTEN_SOON 4096
 
 /* Decodes up to `steps` steps for as long as they have long values, which negative numbers are.
  * Listing all the starts first leaves no branch that depends on a value's size. Moves `*from` on,
@@ -252,7 +254,8 @@ RIO_AVX2 static __attribute__((noinline)) uint64_t *rio_avx2_stretch(
         inside = continued >> 31;
         for (int i = 0; i < RIO_STEP; i += 8) {
             unsigned window = starts >> i & 0xFF;
-            _mm_storeu_si128((__m128i *)last, _mm_add_epi16(rio_load128(rio_places[window]), offset));
+            __m128i found = _mm_add_epi16(rio_load128(rio_places[window]), offset);
+            _mm_storeu_si128((__m128i *)last, found);
             offset = _mm_add_epi16(offset, _mm_set1_epi16(8));
             last += __builtin_popcount(window);
         }
@@ -296,10 +299,15 @@ RIO_AVX2 static __attribute__((noinline)) ptrdiff_t rio_avx2_long_list(
         for (const uint8_t *last = at + size; last - at >= RIO_STEP;) {
             uint64_t continued = rio_avx2_continued(at);
             uint32_t starts = rio_starts(continued, RIO_STEP, inside);
+            /* The output is up to eight times the input, and waiting for it takes half the time. */
+            for (int line = 0; line < 8 * RIO_STEP; line += 64)
+                __builtin_prefetch((const void *)((uintptr_t)next + RIO_WRITTEN_SOON + line), 1);
             if (!((uint32_t)continued | inside)) {
                 rio_avx2_bytes(at, next);
-                next += RIO_STEP;
-                at += RIO_STEP;
+                /* Taking a few less keeps the next stores from straddling cache lines. */
+                size_t taken = RIO_STEP - (uintptr_t)next / 8 % 4;
+                next += taken;
+                at += taken;
             } else if (rio_likely(!rio_has_long_value(continued, starts))) {
                 next = rio_avx2_short(at, RIO_STEP, starts, next);
                 inside = continued >> 31 & 1;
