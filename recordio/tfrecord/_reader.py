@@ -7,6 +7,7 @@ import weakref
 from collections.abc import Generator, Iterator
 
 from recordio._runtime._arguments import whole_number
+from recordio.containers._container import MAX_RECORD_SIZE
 from recordio.containers._scan import blocks
 from recordio.containers._shard_sets import find_shards
 from recordio.errors import Skipped
@@ -18,7 +19,6 @@ from recordio.storage._listing import Listing
 from recordio.storage._location import Location, Pipe
 from recordio.storage._paths import Paths, current_versions
 from recordio.tfrecord._stream import (
-    MAX_RECORD_SIZE,
     looks_like_tfrecord,
     refuse_foreign,
     stream_file,
