@@ -12,6 +12,7 @@ import numpy as np
 from recordio.example._batch import Batch, empty_batch
 from recordio.example._parser import Seeds, WaryParser
 from recordio.example._schema import Schema, SpecMapping
+from recordio.example._spec_bases import Output, Spec
 from recordio.example.parse._plan import Mode
 from recordio.example.parse._wariness import Wariness
 from recordio.example.wire._block import Block
@@ -25,6 +26,7 @@ Features: TypeAlias = "Mapping[str, Any] | Sequence[str] | type[bytes] | None"
 """What a user may ask for: specs, some keys, whole payloads, or everything."""
 FEW_THREADS = 8
 """As many as are of use where each row or value needs the GIL."""
+_GUESSED_FRAMES = 64
 
 
 class Decode(Protocol):
@@ -41,7 +43,8 @@ class Decoder(NamedTuple):
         decode: Cuts a block into consecutive batches of the given sizes, which may be 0. It
             raises `ParseError` with a faulty row of the block as `record`.
         has_python_steps: Whether it runs Python for each row, apart from what its codecs do.
-        has_costly_steps: Whether it calls a costly codec that `features` does not show.
+        hidden_images: What a row gets from each costly codec that `features` does not show. A
+            sequence's shape starts with its length, or None.
         columns: Gives a block's columns with their frames undecoded, where `features` does not
             show how.
     """
@@ -49,17 +52,32 @@ class Decoder(NamedTuple):
     features: Schema | type[bytes]
     decode: Decode
     has_python_steps: bool = False
-    has_costly_steps: bool = False
+    hidden_images: Sequence[Output] = ()
     columns: Callable[[Block], Columns] | None = None
+
+    @property
+    def _images(self) -> list[Output]:
+        schema = self.features if isinstance(self.features, Schema) else Schema({})
+        return [
+            Output((None,) * (key in schema.sequence_features) + spec._row_shape, spec.dtype)
+            for key, spec in schema.items()
+            if _is_costly(spec)
+        ] + list(self.hidden_images)
+
+    @property
+    def is_costly(self) -> bool:
+        """Whether decoding takes far longer than reading and parsing do."""
+        return bool(self._images)
 
     @property
     def useful_threads(self) -> int:
         """About how many threads it keeps busy before they wait for the GIL."""
         if not isinstance(self.features, Schema):
             return FEW_THREADS
+        if images := self._images:
+            # Each thread holds batches, and only a known size shows how many of those fit.
+            return FEW_THREADS if any(None in shape for shape, _ in images) else 8 * FEW_THREADS
         specs = self.features.values()
-        if self.has_costly_steps or any(spec._codec and spec._codec.is_costly for spec in specs):
-            return 8 * FEW_THREADS
         makes_objects = any(not isinstance(spec._result_type, np.dtype) for spec in specs)
         return FEW_THREADS if makes_objects or self.runs_python else 2 * FEW_THREADS
 
@@ -75,15 +93,25 @@ class Decoder(NamedTuple):
     def row_bytes(self) -> int:
         """About how much memory the dense arrays of one decoded row take."""
         specs = self.features.values() if isinstance(self.features, Schema) else ()
-        return sum(
-            math.prod(size or 1 for size in spec._row_shape)
-            * (spec.dtype.itemsize if isinstance(spec.dtype, np.dtype) else 8)
-            for spec in specs
+        plain = (_bytes_of(spec._row_shape, spec.dtype) for spec in specs if not _is_costly(spec))
+        # Other steps are about as large as their record, but frames can be far larger.
+        return sum(plain) + sum(
+            _bytes_of(shape, dtype) * (_GUESSED_FRAMES if None in shape[:-3] else 1)
+            for shape, dtype in self._images
         )
 
     def decode_packed(self, block: Block) -> Batch:
         """One batch for Arrow."""
         return self.decode(block, [len(block)], mode="packed")[0]
+
+
+def _is_costly(spec: Spec) -> bool:
+    return spec._codec is not None and spec._codec.is_costly
+
+
+def _bytes_of(shape: tuple[int | None, ...], dtype: Any) -> int:
+    itemsize = dtype.itemsize if isinstance(dtype, np.dtype) else 8
+    return math.prod(size or 1 for size in shape) * itemsize
 
 
 def example_decoder(features: SpecMapping, wariness: Wariness | None = None) -> Decoder:

@@ -82,6 +82,6 @@ def _decoder(choices: list[Choice], features: Any) -> tuple[Decoder, Any] | None
         choices = [choice for choice, paths in zip(choices, leading, strict=True) if paths & wanted]
     parser = NestedParser(choices)
     decoder = Decoder(
-        parser.parser.features, parser.decode, parser.runs_python, parser.is_costly, parser.columns
+        parser.parser.features, parser.decode, parser.runs_python, parser.images, parser.columns
     )
     return decoder, nested((choice.leaf.path, choice.leaf) for choice in choices)

@@ -11,7 +11,7 @@ from recordio.errors import ParseError, SchemaError
 from recordio.example._batch import Batch
 from recordio.example._dtypes import Array
 from recordio.example._parser import Seeds, WaryParser
-from recordio.example._spec_bases import Spec
+from recordio.example._spec_bases import Output, Spec
 from recordio.example._undecoded import Column, Columns
 from recordio.example.parse._finish import each_batch
 from recordio.example.parse._plan import Mode
@@ -39,7 +39,8 @@ class NestedParser:
                 raise SchemaError("a value_key needs its bytes, so give it False in decode", key)
         self.parser = WaryParser(specs, Wariness(converts=False))
         self.runs_python = any(reader.runs_python for reader in self._readers)
-        self.is_costly = any(reader.is_costly for reader in self._readers)
+        costly = (reader.leaf for reader in self._readers if reader.is_costly)
+        self.images = [Output((*leaf.sequences, *leaf.shape), leaf.dtype) for leaf in costly]
         self._wants_seeds = any(reader.wants_seeds for reader in self._readers)
 
     def decode(

@@ -7,7 +7,9 @@ import pytest
 
 import recordio as rio
 from recordio import ImageFeature, RandomResizedCrop
+from recordio._runtime._threads import Threads
 from recordio.integrations import tfds
+from recordio.loading.workers import _running
 from tests.integrations.tfds.test_tfds import KINDS, MIXED, recorded
 from tests.support.results import plain
 
@@ -84,3 +86,13 @@ def test_a_view_beside_the_usual_image():
 def test_bad_choices(decode, message):
     with pytest.raises(rio.SchemaError, match=message):
         tfds.load(MIXED, "train", decode=decode)
+
+
+@pytest.mark.parametrize("key", ["video", CAMERA])
+def test_many_cores_do_not_each_hold_batches_of_large_frames(monkeypatch, key):
+    monkeypatch.setattr(_running, "usable_cores", lambda: 200)
+    started = []
+    monkeypatch.setattr(Threads, "map", lambda pool, *_: started.append(len(pool._runners)) or ())
+    decode = {key: ImageFeature((512, 512, 3), fit="stretch")}
+    assert not list(rio.Loader(tfds.load(KINDS, "train", [key], decode)))
+    assert started == [8]

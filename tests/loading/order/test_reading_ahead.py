@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 import recordio as rio
 from recordio._runtime._threads import Threads
+from recordio.example.codecs._image import ImageCodec
 from recordio.loading import _cursor
 from recordio.loading.workers import _running
 from recordio.tfrecord import _stream
@@ -145,14 +146,30 @@ def test_each_max_record_size_has_an_index_and_states_of_its_own(tmp_path):
         (rio.ImageFeature((32, 32, 3)), {}, 64),
         (rio.ImageFeature((224, 224, 3)), {}, 27),
         (rio.ImageFeature((2048, 2048, 3)), {}, 8),
+        (rio.ImageFeature((None, None, 3)), {}, 8),
+        (rio.Schema({}, {"x": rio.ImageFeature((32, 32, 3))}), {}, 8),
     ],
 )
 def test_the_default_threads_follow_the_job(tmp_path, monkeypatch, spec, options, threads):
     monkeypatch.setattr(_running, "usable_cores", lambda: 200)
     started = []
     monkeypatch.setattr(Threads, "map", lambda pool, *_: started.append(len(pool._runners)) or ())
-    assert not ids(rio.Loader(write_numbered(tmp_path, [1]), {"x": spec}, **options))
+    features = spec if isinstance(spec, rio.Schema) else {"x": spec}
+    assert not ids(rio.Loader(write_numbered(tmp_path, [1]), features, **options))
     assert started == [threads]
+
+
+def test_short_records_of_many_frames_do_not_share_a_task(tmp_path, monkeypatch):
+    video = rio.Schema({}, {"x": rio.ImageFeature((128, 128, 3), fit="stretch")})
+    with rio.TFRecordWriter(tmp_path / "clips", features=video) as writer:
+        for _ in range(6):
+            writer.write({"x": np.zeros((20, 2, 2, 3), np.uint8)})
+    decoded, decode = [], ImageCodec.decode
+    monkeypatch.setattr(
+        ImageCodec, "decode", lambda *given: decoded.append(decode(*given)) or decoded[-1]
+    )
+    next(iter(rio.Loader(tmp_path / "clips", video, 1, threads=0)))
+    assert sum(map(len, decoded)) == 20
 
 
 @pytest.mark.parametrize("shuffle", [False, True])
