@@ -19,6 +19,9 @@ from recordio.sources._source import RecordSource
 from recordio.sources._task import Outcome, Rows, Task
 from recordio.storage._damage import Damage
 
+# Halving a whole batch would decode its sound images again at every level.
+_COSTLY_ROWS_AT_ONCE = 8
+
 
 def numbered(batches: list[Batch], sizes: Sequence[int], numbers: Array) -> list[Batch]:
     """Give consecutive batches their `index`."""
@@ -40,16 +43,17 @@ class Batcher:
         block, damaged = self.load(task.rows)
         index = self._numbers(task.rows, block, task.first)
         is_full = task.filler is None or min(task.sizes, default=0) == self.batch_size
+        is_faulty = False
         if not damaged and is_full and len(block) == sum(task.sizes):
             try:
                 batches = self.decoder.decode(block, task.sizes, task.seeds)
-            except ParseError:
-                pass  # The batches before the faulty one are still due.
+            except ParseError as error:  # The batches before the faulty one are still due.
+                is_faulty = self.skips and error._malformed and len(task.sizes) == 1
             else:
                 return Outcome(batches if index is None else numbered(batches, task.sizes, index))
         outcome = Outcome([])
         try:
-            self._one_by_one(task, block, dict(damaged), outcome)
+            self._one_by_one(task, block, dict(damaged), outcome, is_faulty)
         except ParseError as error:
             outcome.error = error
         return outcome
@@ -62,8 +66,14 @@ class Batcher:
         return self.source.numbers_of(block)
 
     def _one_by_one(
-        self, task: Task, block: Block, damaged: dict[int, Damage], outcome: Outcome
+        self,
+        task: Task,
+        block: Block,
+        damaged: dict[int, Damage],
+        outcome: Outcome,
+        is_faulty: bool,
     ) -> None:
+        """`is_faulty` says that the only batch is known to have rows to skip."""
         if self.skips:
             outcome.damage += damaged.values()
         elif damaged:
@@ -78,11 +88,14 @@ class Batcher:
                     outcome.batches[-1]._index = None if index is None else index[picks]
                     outcome.cut_short = True
                 return
+            batch = None
             try:
-                batch = self._filled(block, index, picks, task, sift_filler=False)
+                if not is_faulty:
+                    batch = self._filled(block, index, picks, task, sift_filler=False)
             except ParseError as error:
                 if not (self.skips and error._malformed):
                     raise
+            if batch is None:
                 losses = self._malformed(block.select(picks), task, picks)
                 outcome.damage += losses.values()
                 picks = [row for at, row in enumerate(picks) if at not in losses]
@@ -125,7 +138,8 @@ class Batcher:
         def decode(part: Block, first: int) -> None:
             self._decode(part, task, picks[first : first + len(part)])
 
-        return dict(malformed_rows(rows, decode, self.source))
+        step = _COSTLY_ROWS_AT_ONCE if self.decoder.is_costly else None
+        return dict(malformed_rows(rows, decode, self.source, step))
 
     def _decoded(self, rows: Block, task: Task, picks: list[int]) -> Batch:
         try:

@@ -39,14 +39,23 @@ def faulty_rows(
 
 
 def malformed_rows(
-    block: Block, decode: Callable[[Block, int], object], source: RecordSource
+    block: Block,
+    decode: Callable[[Block, int], object],
+    source: RecordSource,
+    step: int | None = None,
 ) -> Iterator[tuple[int, Damage]]:
-    """The rows that no specs could read. One that only does not fit the specs raises."""
-    for row, error in faulty_rows(block, decode, ParseError):
-        damage = source.place(error, block.cut(row, row + 1))
-        if not error._malformed:
-            raise error
-        yield row, damage
+    """The rows that no specs could read. One that only does not fit the specs raises.
+
+    At most `step` rows are tried at once.
+    """
+    step = step or len(block) or 1
+    for first in range(0, len(block), step):
+        part = block.cut(first, min(first + step, len(block)))
+        for row, error in faulty_rows(part, decode, ParseError, first):
+            damage = source.place(error, block.cut(row, row + 1))
+            if not error._malformed:
+                raise error
+            yield row, damage
 
 
 def without(block: Block, rows: Iterable[int]) -> Block:

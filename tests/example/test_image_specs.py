@@ -7,6 +7,7 @@ import pytest
 
 import recordio as rio
 from recordio import CenterCrop, ImageFeature, RandomResizedCrop
+from recordio.example.codecs._image import ImageCodec
 from tests.example.test_every_format import FORMATS, write
 from tests.support.images import random_jpeg
 from tests.support.maps import map_pixels, map_png, palette_png, saved
@@ -176,6 +177,20 @@ def test_damage_that_only_some_crops_reach_is_skipped_where_they_do(tmp_path, la
         kept |= dict(zip(batch["id"][:rows].tolist(), crops([batch]), strict=False))
     assert set(range(1, 30, 2)) <= kept.keys() and 30 - len(kept) == len(loader.skipped) > 0
     assert all(crop == whole["data"][row].tobytes() for row, crop in kept.items())
+
+
+@pytest.mark.filterwarnings("ignore::recordio.SkippedDataWarning")
+def test_skipping_decodes_the_sound_images_only_a_few_times(tmp_path, monkeypatch):
+    images = [b"" if row % 100 == 60 else JPEG for row in range(256)]
+    counts, decode = [], ImageCodec.decode
+
+    def counted(codec, values, seeds):
+        counts.append([*values, b""].index(b""))  # Decoding stops at a bad one.
+        return decode(codec, values, seeds)
+
+    monkeypatch.setattr(ImageCodec, "decode", counted)
+    (batch,) = rio.Loader(stored(tmp_path, images=images), {"data": CROP}, on_corrupt="skip")
+    assert len(batch["data"]) == 254 and sum(counts) < 3 * 256
 
 
 @pytest.mark.parametrize("fit", [RANDOM, CenterCrop(0.6), "stretch"], ids=repr)
