@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import itertools
 import math
@@ -14,15 +15,18 @@ PORTABLE = os.environ.get("RECORDIO_PORTABLE", "") not in ("", "0")
 _ROOT = "/"
 
 
-def usable_cores(sharers: int = 1) -> int:
+def usable_cores(sharers: int = 1, of_parent: bool = False) -> int:
     """Count the cores this process may use, within its affinity and its container's quota.
 
     With `sharers`, that many processes divide the machine. One that is bound to cores of its own
-    has had its share already.
+    has had its share already. `of_parent` says that they divide the parent process's cores.
     """
     affinity = getattr(os, "sched_getaffinity", None)
     machine = os.cpu_count() or 1
     bound = len(affinity(0)) if affinity else machine
+    if affinity and of_parent:
+        with contextlib.suppress(OSError):
+            machine = len(affinity(os.getppid()))
     return max(1, min(bound, min([max(machine, bound), *_quotas()]) // sharers))
 
 

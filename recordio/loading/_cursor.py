@@ -78,7 +78,13 @@ class Cursor:
         """Whether processes that divide the steps would each repeat most of the work."""
         source = self.feed.source
         is_compressed = isinstance(source, RecordSource) and source.is_compressed
-        return is_compressed and self._transform is None and not self.feed.runs_python
+        if not is_compressed or self._transform is not None or self.feed.runs_python:
+            return False
+        # Images take longer to decode than to inflate, so one process would need all the cores.
+        has_all_cores = self._resources.threads is None and not self._resources.processes
+        return has_all_cores or not (
+            isinstance(self.feed, BlockFeed) and self.feed.decoder.is_costly
+        )
 
     def _refresh(self, asks_stores: bool = True) -> None:
         if (feed := self.feed.current(asks_stores=asks_stores)) is not self.feed:

@@ -43,7 +43,8 @@ def current_job() -> Job:
 
 def _cores_of_rank(world_size: int) -> int:
     if local_ranks := _variable("LOCAL_WORLD_SIZE"):
-        return usable_cores(local_ranks)
+        # Where torchrun itself is bound to some cores, its ranks all inherit the same ones.
+        return usable_cores(local_ranks, of_parent="TORCHELASTIC_RUN_ID" in os.environ)
     if _variable("SLURM_NTASKS") == world_size:  # Each rank is one of Slurm's tasks.
         if granted := _variable("SLURM_CPUS_PER_TASK"):
             return min(granted, usable_cores())

@@ -19,6 +19,7 @@ from torchdata.stateful_dataloader import StatefulDataLoader
 
 import recordio as rio
 from recordio._runtime import _platform
+from recordio.example.codecs._image import ImageCodec
 from recordio.integrations.torch import RecordDataset
 from recordio.integrations.torch._ranks import current_job
 from recordio.tfrecord import _stream
@@ -207,6 +208,36 @@ def test_only_one_worker_inflates(tmp_path, monkeypatch):
     monkeypatch.setattr(_stream, "inflated", logged)
     assert flat(ids(batches_of(dataset, 3, multiprocessing_context="fork"))) == list(range(27))
     assert len(set((tmp_path / "log").read_text().split()) - {str(os.getpid())}) == 1
+
+
+@pytest.mark.parametrize(
+    ("options", "decoders"), [({}, 1), ({"threads": 0}, 2), ({"threads": 1}, 2)]
+)
+def test_workers_with_few_threads_share_the_images(tmp_path, monkeypatch, options, decoders):
+    features, decode = {"x": rio.ImageFeature((2, 2, 3))}, ImageCodec.decode
+    with rio.TFRecordWriter(tmp_path / "a.gz", compression="gzip", features=features) as writer:
+        writer.write_batch({"x": np.zeros((8, 2, 2, 3), np.uint8)})
+
+    def logged(*given):
+        with open(tmp_path / "log", "a") as log:
+            print(os.getpid(), file=log)
+        return decode(*given)
+
+    monkeypatch.setattr(ImageCodec, "decode", logged)
+    dataset = RecordDataset(tmp_path / "a.gz", features, 2, **options)
+    assert len(list(batches_of(dataset, 2, multiprocessing_context="fork"))) == 4
+    assert len(set((tmp_path / "log").read_text().split())) == decoders
+
+
+@pytest.mark.parametrize(("launcher", "bound", "cores"), [(16, 16, 4), (64, 16, 16), (32, 4, 4)])
+def test_the_ranks_of_torchrun_divide_its_cores(monkeypatch, launcher, bound, cores):
+    monkeypatch.setattr(os, "cpu_count", lambda: 64)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: range(launcher if pid else bound))
+    monkeypatch.setattr(_platform, "_quotas", tuple)
+    for name in ("WORLD_SIZE", "LOCAL_WORLD_SIZE", "TORCHELASTIC_RUN_ID"):
+        monkeypatch.setenv(name, "4")
+    monkeypatch.setenv("RANK", "1")
+    assert current_job().cores == cores
 
 
 @pytest.mark.parametrize(
