@@ -54,6 +54,8 @@ def train(photos, folder, epochs, side, batch_size):
     for epoch in range(epochs):
         losses = []
         for batch in loader:  # Each epoch has another order and other crops.
+            if not len(batch["label"]):  # All its images were damaged, and skipped.
+                continue
             loss = nn.functional.cross_entropy(model(as_input(batch["image"])), batch["label"])
             optimizer.zero_grad()
             loss.backward()

@@ -51,3 +51,14 @@ def test_the_classifier_learns_from_a_folder_of_jpegs(tmp_path, capsys):
         train(tmp_path / "photos", tmp_path / "run", epochs=5, side=24, batch_size=10)
     assert float(capsys.readouterr().out.split("training accuracy")[1]) > 0.9
     assert (tmp_path / "run" / "weights.pt").exists()
+
+
+def test_the_classifier_passes_over_a_batch_without_a_sound_image(tmp_path, capsys):
+    (folder := tmp_path / "photos" / "black").mkdir(parents=True)
+    photo = saved(np.zeros((40, 40, 3), np.uint8), "JPEG")
+    (folder / "whole.jpg").write_bytes(photo)
+    (folder / "cut.jpg").write_bytes(photo[:-9])
+    train = runpy.run_path(str(ROOT / "examples" / "train_classifier.py"))["train"]
+    with pytest.warns(rio.SkippedDataWarning):
+        train(tmp_path / "photos", tmp_path / "run", epochs=1, side=8, batch_size=1)
+    assert "loss 0.000" in capsys.readouterr().out
