@@ -332,7 +332,7 @@ RIO_AVX2 static __attribute__((noinline)) ptrdiff_t rio_avx2_long_list(
 
 RIO_AVX2 static ptrdiff_t rio_avx2_varints(const uint8_t *at, const uint8_t *end,
                                            const uint8_t *readable, uint64_t *out, size_t room) {
-    if (end - at >= 2 * RIO_STEP && room) return rio_avx2_long_list(at, end, readable, out, room);
+    if (end - at >= 10 * RIO_STEP && room) return rio_avx2_long_list(at, end, readable, out, room);
     return rio_decode_in_steps(rio_avx2_step, at, end, readable, out, room, 0, 0);
 }
 

@@ -39,7 +39,7 @@ def test_long_lists_give_their_values(rng, count):
 @pytest.mark.parametrize("byte", range(10))
 def test_a_run_ends_at_a_value_that_differs_in_one_byte(byte):
     other = 2**63 - 1 if byte == 9 else -1 ^ 1 << 7 * byte
-    rows = [[5] * (before % 3) + [-1] * before + [other] * 20 for before in range(30)]
+    rows = [[5] * (before % 3) + [-1] * before + [other] * 40 for before in range(30)]
     records = [example({"x": row}) for row in rows]
     assert Parser({"x": RaggedFeature("int64")})(records)["x"].to_list() == rows
 
