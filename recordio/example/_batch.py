@@ -87,7 +87,7 @@ class Batch(dict[str, Any]):
         from recordio.example._batch_rows import key_of, leaves, positions, taken
 
         counts = {
-            key_of(path): shape[0] for path, value in leaves(self) if (shape := _shape(value))
+            key_of(path): int(shape[0]) for path, value in leaves(self) if (shape := _shape(value))
         }
         if len(set(counts.values())) > 1:
             raise ValueError(f"the batch's arrays differ in their numbers of rows: {counts}")

@@ -32,11 +32,15 @@ def is_under(path: Path, key: str) -> bool:
 
 def positions(rows: Any, count: int) -> Array:
     """The rows that a mask or some numbers choose, in a new array."""
+    if isinstance(rows, range) and rows:  # It may be too long for an array.
+        positions([rows[0], rows[-1]], count)
     numbers = np.asarray(rows)
+    if numbers.dtype == object and numbers.size and all(type(n) is int for n in numbers.flat):
+        numbers = numbers.clip(-(2**63), 2**63 - 1).astype(np.int64)
     if numbers.dtype == bool:
         if numbers.shape != (count,):
             raise ValueError(f"expected a mask of {count} rows, found the shape {numbers.shape}")
-        return np.flatnonzero(np.ma.filled(rows, False))
+        return np.flatnonzero(rows.filled(False) if np.ma.isMaskedArray(rows) else numbers)
     if numbers.ndim != 1 or (numbers.size and numbers.dtype.kind not in "iu"):
         found = f"{numbers.dtype} of shape {numbers.shape}" if numbers.ndim else repr(rows)
         raise TypeError(f"expected a slice, a flat list of positions or a mask, found {found}")
@@ -65,7 +69,8 @@ def taken(value: Any, rows: Array) -> Any:
         return RaggedArray._unchecked(taken(value.values, items.values), splits)
     if isinstance(value, (list, tuple)):
         return [value[row] for row in rows.tolist()]
-    return value[rows] if isinstance(value, RaggedArray) or getattr(value, "shape", ()) else value
+    has_rows = isinstance(value, RaggedArray) or len(getattr(value, "shape", ())) > 0
+    return value[rows] if has_rows else value
 
 
 def _like(array: Array, model: Any) -> Any:

@@ -199,7 +199,7 @@ class Dataset:
         """
         from recordio.sources.views._lengths import lengths_of
 
-        return lengths_of(view_of(self), key, self._log).copy()
+        return lengths_of(view_of(self), key, self._log)
 
     def pack(
         self, length: int | Mapping[str, int], *, split: bool = True, seed: int | None = 0

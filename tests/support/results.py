@@ -21,4 +21,6 @@ def plain(result):
     items = array.reshape(-1)
     if array.dtype.kind == "f":
         items = items.view(f"u{array.itemsize}")
+    if items.dtype == object and any(isinstance(item, np.ndarray) for item in items):
+        return ("object", array.shape, plain(items.tolist()))
     return (array.dtype.name, array.shape, items.tolist())

@@ -24,7 +24,7 @@ from recordio.sources.views._concat import Concat
 from recordio.sources.views._reading import watched_batches
 from recordio.sources.views._selection import Selection
 from recordio.sources.views._view import Request, View
-from recordio.storage._cache import cache_folder, make_cache_folder, mark_used
+from recordio.storage._cache import cache_folder, make_cache_folder, mark_used, note_growth
 from recordio.storage._damage import DamageLog
 from recordio.storage._listing import INDEX_SUFFIX
 
@@ -32,17 +32,21 @@ _FORMAT = "lengths 1"
 
 
 def lengths_of(view: View, key: str, log: DamageLog) -> Array:
-    """An int64 for each row, which the caller must not change."""
+    """An int64 for each row, in a new array. A row that was skipped has 0."""
+    return np.asarray(np.maximum(measured(view, key, log), 0))
+
+
+def measured(view: View, key: str, log: DamageLog) -> Array:
+    """The same with -1 for those, in an array that the caller must not change."""
     key = feature_key(key)
     if (lengths := _at_hand(view, key)) is not None:
         return lengths
     if isinstance(view, Concat):
-        return np.concatenate([lengths_of(member, key, log) for member in view.parents])
-    lengths, measured = np.zeros(view.count(), np.int64), 0
+        return np.concatenate([measured(member, key, log) for member in view.parents])
+    lengths = np.full(view.count(), -1, np.int64)
     for batch in watched_batches(_Measured(view.narrowed([key]), key), log, "Measuring"):
         lengths[batch.index] = batch["length"]
-        measured += len(batch.index)
-    if measured == len(lengths):  # Otherwise the next reader would not hear of the losses.
+    if lengths.min(initial=0) >= 0:  # Otherwise the next reader would not hear of the losses.
         view.known_lengths[key] = lengths
         _store(view, key, lengths)
     return lengths
@@ -93,6 +97,7 @@ def _store(view: View, key: str, lengths: Array) -> None:
             with open(file.fileno(), "wb", closefd=False) as output:
                 output.write(data)
                 output.write(zlib.crc32(data).to_bytes(8, "little"))
+        note_growth(data.nbytes, lambda: [path])
 
 
 class _Measured(View):

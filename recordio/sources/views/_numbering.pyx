@@ -1,13 +1,12 @@
 """The arithmetic of splitting and packing. Users rely on its results never changing."""
 
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from recordio._runtime._random cimport (
     PACK_ORDER,
     SPLIT_CHOICE,
     absorb,
-    below,
     first_state,
     next_word,
 )
@@ -17,17 +16,39 @@ import numpy as np
 
 cdef extern from *:
     ctypedef unsigned long long wide "unsigned __int128"
-    int lowest_bit "__builtin_ctzll" (unsigned long long) noexcept nogil
 
 
 cdef enum:
-    RUN = 64
+    RUN = 32
+    DRAWS_FROM_A_WORD = 8
+
+
+cdef inline uint64_t divided(wide number, uint64_t divisor) noexcept nogil:
+    return <uint64_t>(number // divisor) if number >> 64 else <uint64_t>number // divisor
+
+
+cdef inline uint64_t nth_bit(uint64_t bits, uint64_t n) noexcept nogil:
+    """Among the low 32 bits. It has no branch, since any would be taken at random."""
+    cdef uint64_t counts[5]
+    counts[0] = bits
+    counts[1] = (bits & 0x55555555) + (bits >> 1 & 0x55555555)
+    counts[2] = (counts[1] & 0x33333333) + (counts[1] >> 2 & 0x33333333)
+    counts[3] = counts[2] + (counts[2] >> 4) & 0x0F0F0F0F
+    counts[4] = counts[3] + (counts[3] >> 8) & 0x00FF00FF
+    cdef uint64_t at = 0, lower, is_above
+    cdef int level
+    for level in range(4, -1, -1):
+        lower = counts[level] >> at & (1ULL << (1 << level)) - 1
+        is_above = n >= lower
+        n -= lower * is_above
+        at += is_above << level
+    return at
 
 
 cdef class Sample:
     """`taken` of `count` rows, or with `rest` the others, in order.
 
-    Each run of 64 rows gives its share of them, chosen at random. The shares are rounded from a
+    Each run of 32 rows gives its share of them, chosen at random. The shares are rounded from a
     random phase, so that every row has the same chance.
     """
 
@@ -45,37 +66,40 @@ cdef class Sample:
         self.key = next_word(&state)
 
     cdef inline uint64_t before(self, uint64_t row) noexcept nogil:
-        return <uint64_t>((<wide>row * self.size + self.phase) // self.count)
+        return divided(<wide>row * self.size + self.phase, self.count)
 
     cdef inline uint64_t members(self, uint64_t first, uint64_t rows, uint64_t ours) noexcept nogil:
         """A bit for each of a run's rows, by Floyd's algorithm for whichever side has fewer."""
-        cdef uint64_t state = absorb(self.key, first), bits = 0, bit, last
+        cdef uint64_t state = absorb(self.key, first), bits = 0, word = 0, draw, last, i
         cdef bint draws_ours = 2 * ours < rows or (2 * ours == rows and not self.rest)
-        for last in range(rows - (ours if draws_ours else rows - ours), rows):
-            bit = 1ULL << below(next_word(&state), last + 1)
-            bits |= 1ULL << last if bits & bit else bit
+        cdef uint64_t draws = ours if draws_ours else rows - ours
+        cdef wide product
+        for i in range(draws):
+            if i % DRAWS_FROM_A_WORD == 0:
+                word = next_word(&state)
+            last = rows - draws + i
+            product = <wide>word * (last + 1)
+            draw, word = <uint64_t>(product >> 64), <uint64_t>product
+            bits |= (bits >> draw & 1) << last | 1ULL << draw
         return bits if draws_ours else ~bits
 
     def __call__(self, const int64_t[:] positions):
         """The rows that stand at `positions` among the chosen."""
         numbers = np.empty(positions.shape[0], np.int64)
         cdef int64_t[::1] view = numbers
-        cdef uint64_t position, first = 0, rows, low = 0, high = 0, run = 0, bits, _
+        cdef uint64_t position, first = 0, rows, low = 0, high = 0, run = 0
         cdef Py_ssize_t i
         for i in range(positions.shape[0]):
             position = positions[i]
             if position >= self.size:
                 raise IndexError(f"position {positions[i]} is out of range for {self.size}")
             if not low <= position < high:
-                first = (<wide>(position + 1) * self.count - self.phase - 1) // self.size
+                first = divided(<wide>(position + 1) * self.count - self.phase - 1, self.size)
                 first -= first % RUN
                 rows = min(<uint64_t>RUN, self.count - first)
                 low, high = self.before(first), self.before(first + rows)
                 run = self.members(first, rows, high - low)
-            bits = run
-            for _ in range(position - low):
-                bits &= bits - 1
-            view[i] = first + lowest_bit(bits)
+            view[i] = first + nth_bit(run, position - low)
         return numbers
 
 
@@ -115,6 +139,44 @@ def first_fit(const int64_t[:, ::1] sizes, const int64_t[::1] room):
     return result
 
 
+def row_spans(const int64_t[::1] bounds, const int64_t[:] rows, int64_t length):
+    """The documents that rows of a joined stream touch, and each row's splits of them.
+
+    `bounds` has where each document starts, and then the end. With a `length` of 0, it has each
+    row's first document instead.
+    """
+    cdef Py_ssize_t i, count = rows.shape[0], last = bounds.shape[0] - 1
+    cdef int64_t row, end, at, limit = (bounds[last] + length - 1) // length if length else last
+    splits = np.zeros(count + 1, np.int64)
+    cdef int64_t[::1] ends = splits, firsts = np.empty(count, np.int64)
+    for i in range(count):
+        row = rows[i]
+        if not 0 <= row < limit:
+            raise IndexError(f"row {row} is out of range for {limit} rows")
+        if length:
+            end = firsts[i] = holder(&bounds[0], last, row * length)
+            while end < last and bounds[end] < (row + 1) * length:
+                end += 1
+        else:
+            firsts[i], end = bounds[row], bounds[row + 1]
+        ends[i + 1] = ends[i] + end - firsts[i]
+    places = np.empty(ends[count], np.int64)
+    cdef int64_t[::1] view = places
+    for i in range(count):
+        for at in range(ends[i], ends[i + 1]):
+            view[at] = firsts[i] + at - ends[i]
+    return places, splits
+
+
+cdef inline int64_t holder(const int64_t* bounds, int64_t count, int64_t place) noexcept nogil:
+    cdef int64_t low = 0, half
+    while count > 1:
+        half = count // 2
+        low += half * (bounds[low + half] <= place)
+        count -= half
+    return low
+
+
 def fill_rows(
     values, const int64_t[:] starts, const int64_t[:] sizes, const int64_t[:] splits,
     Py_ssize_t length,
@@ -126,7 +188,7 @@ def fill_rows(
     if values.dtype.hasobject:
         raise TypeError("objects cannot be copied as memory")
     cdef Py_ssize_t rows = splits.shape[0] - 1, width = values.itemsize, count = len(values)
-    results = [np.zeros(rows * length, kind) for kind in (values.dtype, np.int32, np.int32)]
+    results = [np.empty(rows * length, kind) for kind in (values.dtype, np.int32, np.int32)]
     cdef const uint8_t[::1] source = np.ascontiguousarray(values).view(np.uint8)
     cdef uint8_t[::1] target = results[0].view(np.uint8)
     cdef int32_t[::1] ids = results[1], positions = results[2]
@@ -141,12 +203,25 @@ def fill_rows(
                 fits &= 0 <= size <= (row + 1) * length - at
                 fits &= 0 <= starts[segment] <= count - size
                 if fits and size:
-                    memcpy(&target[at * width], &source[starts[segment] * width], size * width)
+                    copy(&target[at * width], &source[starts[segment] * width], size * width)
                     number(&ids[at], &positions[at], size, segment - splits[row] + 1)
                     at += size
+            size = (row + 1) * length - at
+            if size:
+                memset(&target[at * width], 0, size * width)
+                memset(&ids[at], 0, size * sizeof(int32_t))
+                memset(&positions[at], 0, size * sizeof(int32_t))
     if not fits:
         raise ValueError("the segments do not fit their values or their rows")
     return [result.reshape(rows, length) for result in results]
+
+
+cdef inline void copy(uint8_t* target, const uint8_t* source, size_t size) noexcept nogil:
+    """For a few kilobytes into cold memory, this is quicker than glibc's memcpy."""
+    cdef size_t line
+    for line in range(size // 64):
+        memcpy(target + 64 * line, source + 64 * line, 64)
+    memcpy(target + size - size % 64, source + size - size % 64, size % 64)
 
 
 cdef inline void number(int32_t* ids, int32_t* positions, int32_t size, int32_t id) noexcept nogil:

@@ -18,18 +18,19 @@ from recordio.example._batch_rows import Path, key_of, leaves, splits_of
 from recordio.example._decoding import Features
 from recordio.example._dtypes import Array
 from recordio.sources.views._bundle import Bundle, Held
-from recordio.sources.views._lengths import lengths_of, row_lengths
+from recordio.sources.views._lengths import measured, row_lengths
 from recordio.sources.views._merging import batch_of, described
-from recordio.sources.views._numbering import fill_rows, first_fit, shuffle
+from recordio.sources.views._numbering import fill_rows, first_fit, row_spans, shuffle
 from recordio.sources.views._reading import every_batch
 from recordio.sources.views._regrouped import Regrouped
 from recordio.sources.views._view import Request, View
 from recordio.storage._damage import DamageLog
 
-# Whole documents are fitted in groups of at least this many, which also fill at least this many
-# rows: the last row of each may be all but empty.
-_GROUP_DOCUMENTS = 1024
-_GROUP_ROWS = 256
+# Whole documents are fitted in groups, which grow until they fill their rows well, or are so
+# large in both documents and rows that more would not help.
+_FIRST_GROUP = 1024
+_GOOD_FILL = 0.99
+_LARGE_GROUP, _MANY_ROWS = 16_384, 256
 _SUFFIXES = ("", "_segment_ids", "_positions")
 
 
@@ -65,7 +66,9 @@ class Packed(Regrouped):
         self.parts, self._splits, self._is_shuffled = 1, split, seed is not None
         self._model = _model_of(parent, log)
         self._room = _room_of(length, list(self._model), split)
-        sizes = {key_of(path): lengths_of(parent, key_of(path), log) for path in self._model}
+        sizes = {key_of(path): measured(parent, key_of(path), log) for path in self._model}
+        if (is_lost := np.any([each < 0 for each in sizes.values()], axis=0)).any():
+            sizes = {key: np.where(is_lost, 0, each) for key, each in sizes.items()}
         order = np.flatnonzero(np.any([each > 0 for each in sizes.values()], axis=0))
         if seed is not None:
             shuffle(order, seed)
@@ -99,19 +102,20 @@ class Packed(Regrouped):
                 )
                 raise ParseError(reason, *self.parent.origin(at)[:2], key)
         room = np.array([self._room[key] for key in sizes])
-        counts, start = [np.empty(0, np.int64)], 0
+        counts, start, size = [np.empty(0, np.int64)], 0, _FIRST_GROUP
         while start < len(order):
             check_cancelled()
-            size = _GROUP_DOCUMENTS
-            while True:
-                group = order[start : start + size]
-                table = np.stack([each[group] for each in sizes.values()], axis=1)
-                if len(group) < size or (table.sum(axis=0) >= _GROUP_ROWS * room).any():
-                    break
-                size *= 2
+            is_last = start + 2 * size > len(order)  # A few that were left over would fit badly.
+            group = order[start:] if is_last else order[start : start + size]
+            table = np.stack([each[group] for each in sizes.values()], axis=1)
             longest_first = np.lexsort([*-table.T, -(table / room).max(axis=1)])
             rows = np.empty(len(group), np.int64)
             rows[longest_first] = first_fit(table[longest_first], room)
+            used = int(rows.max()) + 1
+            is_large = size >= _LARGE_GROUP and used >= _MANY_ROWS
+            if not (is_last or is_large or (table.sum(axis=0) / room).max() >= _GOOD_FILL * used):
+                size *= 2
+                continue
             # Rows go by their first documents, so that their order says nothing of lengths.
             leaders = np.unique(rows, return_index=True)[1]
             group[:] = group[np.argsort(leaders[rows], kind="stable")]
@@ -137,20 +141,13 @@ class Packed(Regrouped):
 
     @lazy
     def row_bytes(self) -> int:
-        """Half of it, since a task should be large enough to be worth its Python."""
+        """Less than it takes, since a task must be large enough to be worth its Python."""
         return 4 * sum(self._room.values())
 
     def _places(self, numbers: Array) -> RaggedArray:
         """Of each row's documents, in `order`."""
-        bounds = self._layout.bounds
-        if self._splits:
-            firsts = bounds.searchsorted(numbers * self._length, "right") - 1
-            ends = bounds.searchsorted(np.minimum((numbers + 1) * self._length, bounds[-1]))
-        else:
-            firsts, ends = bounds[numbers], bounds[numbers + 1]
-        splits = splits_of(counts := ends - firsts)
-        places = np.arange(splits[-1]) + (firsts - splits[:-1]).repeat(counts)
-        return RaggedArray._unchecked(places, splits)
+        length = self._length if self._splits else 0
+        return RaggedArray._unchecked(*row_spans(self._layout.bounds, numbers, length))
 
     def needs(self, numbers: Array) -> RaggedArray:
         places = self._places(numbers)
@@ -174,8 +171,8 @@ class Packed(Regrouped):
             bounds = request.bounds()
             return [self.decode(request.part(np.arange(a, b), [b - a]))[0] for a, b in bounds]
         places, bundle = self._places(request.numbers), cast(Bundle, request.rows)
-        numbers, firsts, picks = np.unique(self._layout.order[places.values], True, True)
-        records = bundle.records.take(bundle.needs.values[firsts])
+        firsts, picks = self.distinct(numbers := self._layout.order[places.values])
+        numbers, records = numbers[firsts], bundle.records.take(bundle.needs.values[firsts])
         values = self._model
         if len(numbers):
             (documents,) = self.parent.read(Request(records, numbers, [len(numbers)]))
@@ -184,7 +181,7 @@ class Packed(Regrouped):
         for path in self._model:
             ragged, key = values[path], key_of(path)
             splits = ragged.row_splits.astype(np.int64, copy=False)
-            starts, sizes = splits[picks], np.diff(splits)[picks]
+            sizes = splits[1:][picks] - (starts := splits[picks])
             if (changed := self._changed(places, sizes, key)).any():
                 reason = "its length has changed since pack() measured it"
                 error = ParseError(reason, record=int(picks[changed.argmax()]), key=key)

@@ -39,10 +39,18 @@ class Regrouped(View):
     def rows_in_a_run(self) -> int:
         return RUN_BYTES // (self.mean_size() + 64) + 1
 
+    def distinct(self, numbers: Array) -> tuple[Array, Array]:
+        """Where each of the parent's rows is first named, and which of those each number is."""
+        if self.count() > self.parent.count():
+            return np.unique(numbers, return_index=True, return_inverse=True)[1:]
+        is_new = np.ones(len(numbers), bool)  # Only neighbours share, so sorting would not pay.
+        np.not_equal(numbers[1:], numbers[:-1], out=is_new[1:])
+        return np.flatnonzero(is_new), is_new.cumsum() - 1
+
     def load(self, numbers: Array) -> Fetched:
         needs = self.needs(numbers)
-        wanted, places = np.unique(needs.values, return_inverse=True)
-        records, faults = self.parent.load(wanted)
+        firsts, places = self.distinct(needs.values)
+        records, faults = self.parent.load(needs.values[firsts])
         damage = {}
         for record, fault in reversed(faults):
             rows = needs.row_splits.searchsorted(np.flatnonzero(places == record), "right") - 1

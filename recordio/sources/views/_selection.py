@@ -56,7 +56,7 @@ class _Stepped(RowMap):
         self.name = f"{self.count} rows from {self._start} by {self._step}"
 
     def __call__(self, places: Array) -> Array:
-        return places * self._step + self._start
+        return np.asarray(places * self._step + self._start)
 
 
 class _Listed(RowMap):

@@ -46,7 +46,7 @@ class Stored(View):
     def decodes_as(self, other: Stored) -> bool:
         """Whether either's decoder suits both. Other formats' decoders know their own files."""
         feeds = self.feed, other.feed
-        return (
+        return self.plain is other.plain or (
             all(f.source.files.container.holds_examples and not f.described for f in feeds)
             and self.feed.wanted == other.feed.wanted
             and self.features == other.features

@@ -17,6 +17,7 @@ from recordio.example._batch import Batch
 from recordio.example._batch_rows import Path, is_under, key_of, splits_of, taken
 from recordio.example._decoding import Features
 from recordio.example._dtypes import Array
+from recordio.example._parser import Seeds
 from recordio.example._spec_arguments import feature_key
 from recordio.example._undecoded import Column, Columns
 from recordio.sources.views._bundle import Bundle, one_each
@@ -26,21 +27,24 @@ from recordio.sources.views._regrouped import Regrouped
 from recordio.sources.views._view import RUN_BYTES, Request, View
 from recordio.storage._damage import DamageLog
 
-_MOST_OFFSETS = 1 << 20
+_MOST_OFFSETS = 1 << 16
 _MOST_ROWS_IN_A_RUN = 1 << 16
 
 
 class Windows(Regrouped):
+    _is_narrowed = False  # Some keys that have offsets may then be absent.
+
     def __init__(self, parent: View, offsets: Any, log: DamageLog) -> None:
         self._offsets = _checked(offsets)
         listed = sorted((key, each.tolist()) for key, each in self._offsets.items())
         super().__init__(parent, f"windows {listed}", "windows")
         if not parent.runs_users_code:  # Refuse bad keys before the pass.
-            self._cut(parent.join([]), np.empty(0, np.int64), np.empty(0, np.int64), [0])
+            none = np.empty(0, np.int64)
+            self._cut(parent.join([]), none, none, [0], none.astype(np.uint64).copy)
         self._firsts = splits_of(lengths_of(parent, listed[0][0], log))
         if parent.runs_users_code and self.count():
-            held = self.join(list(self.span(0, 1, log.skips)))
-            self.decode(Request(held, np.zeros(1, np.int64), [1], np.zeros(1, np.uint64).copy))
+            held, first = self.join(list(self.span(0, 1, log.skips))), np.zeros(1, np.int64)
+            self.decode(Request(held, first, [1], first.astype(np.uint64).copy))
 
     @lazy
     def starts(self) -> Array:
@@ -78,9 +82,9 @@ class Windows(Regrouped):
         return self._cut(rows, records, steps, request.sizes, request.seeds)
 
     def _cut(
-        self, rows: Any, records: Array, steps: Array, sizes: Sequence[int], seeds: Any = None
+        self, rows: Any, records: Array, steps: Array, sizes: Sequence[int], seeds: Seeds
     ) -> list[Batch]:
-        cut = functools.partial(_windows, self._offsets)
+        cut = functools.partial(_windows, self._offsets, self._is_narrowed)
         return self.parent.read(Request(rows, records, sizes, seeds, cut, steps.reshape(-1, 2)))
 
     def reading(self, wanted: Features) -> View:
@@ -95,11 +99,7 @@ class Windows(Regrouped):
         masks = {f"{key}_mask": key for key in self._offsets}
         keys = [masks.get(key, key) for key in keys]
         view: Windows = self.over([self.parent.narrowed(keys)])
-        view._offsets = {
-            key: offsets
-            for key, offsets in self._offsets.items()
-            if any(is_under((key,), each) or is_under((each,), key) for each in keys)
-        }
+        view._is_narrowed = True
         return view
 
     def version(self, key: str) -> None:
@@ -124,45 +124,62 @@ def _checked(offsets: Any) -> dict[str, Array]:
     return checked
 
 
-def _windows(offsets: Mapping[str, Array], view: View, request: Request) -> list[Batch]:
+def _windows(
+    offsets: Mapping[str, Array], may_lack: bool, view: View, request: Request
+) -> list[Batch]:
     """`request.steps` has each row's step, and the length of its record."""
-    numbers, firsts, records = np.unique(request.numbers, True, True)
-    columns = view.columns(request.rows.take(firsts), numbers)
-    named = _named(columns, offsets)
-    owners = {columns[path].owner for path in named} - {None} | {()}
-    stepped = {path for path, column in columns.items() if column.owner in owners} | named.keys()
-    steps, totals = cast(Array, request.steps).T
     seeds = request.seeds() if request.seeds else None
-    batches, start = [], 0
-    try:
-        for path in columns:
-            if path in stepped:
-                _check_steps(key_of(path), columns[path].values, records, totals)
-        for start, stop in request.bounds():
-            own, last = steps[start:stop, np.newaxis], totals[start:stop, np.newaxis] - 1
-            wanted = {key: own + each for key, each in offsets.items()}
-            rows, drawn = records[start:stop], None if seeds is None else seeds[start:stop]
-            values = {}
-            for path, column in columns.items():
-                picks = wanted[named[path]].clip(0, last) if path in named else own
-                value = _finished(path, column, rows, picks if path in stepped else None, drawn)
-                if path in stepped:
-                    value = _shaped(value, picks.shape if path in named else (len(rows),))
-                values[path] = value
-            for key, mask_path in _mask_paths(columns, offsets).items():
-                values[mask_path] = (wanted[key] >= 0) & (wanted[key] <= last)
-            batches.append(batch_of(values))
-    except ParseError as error:
-        error.record = start + (error.record or 0)
-        raise view.blamed(error, request.rows, request.numbers) from None
+    batches, columns, parsed = [], None, np.empty(0)
+    for start, stop in request.bounds():
+        rows, numbers = request.rows.cut(start, stop), request.numbers[start:stop]
+        distinct, firsts, records = np.unique(numbers, True, True)
+        if columns is None or not np.array_equal(distinct, parsed):
+            columns, parsed = view.columns(rows.take(firsts), distinct), distinct
+            for key in () if may_lack else offsets:
+                columns_under(columns, key)
+        steps, totals = cast(Array, request.steps)[start:stop].T
+        drawn = None if seeds is None else seeds[start:stop]
+        try:
+            batches.append(_batch(offsets, columns, records, steps, totals, drawn))
+        except ParseError as error:
+            raise view.blamed(error, rows, numbers) from None
     return batches
+
+
+def _batch(
+    offsets: Mapping[str, Array],
+    columns: Columns,
+    records: Array,
+    steps: Array,
+    totals: Array,
+    seeds: Array | None,
+) -> Batch:
+    named = _named(columns, offsets)
+    own, last = steps[:, np.newaxis], totals[:, np.newaxis] - 1
+    wanted = {key: own + each for key, each in offsets.items()}
+    values = {}
+    for path, column in columns.items():
+        if path in named or _is_stepped(column.owner, offsets):
+            _check_steps(key_of(path), column.values, records, totals)
+            picks = wanted[named[path]].clip(0, last) if path in named else own
+            value = _finished(path, column, records, picks, seeds)
+            values[path] = _shaped(value, picks.shape if path in named else steps.shape)
+        else:
+            values[path] = _finished(path, column, records, None, seeds)
+    for key, path in _mask_paths(columns, offsets).items():
+        values[path] = (wanted[key] >= 0) & (wanted[key] <= last)
+    return batch_of(values)
+
+
+def _is_stepped(owner: Path | None, keys: Iterable[str]) -> bool:
+    """Whether it is the record's only sequence, or one that some of `keys` lie in."""
+    return owner is not None and (not owner or any(is_under((k,), key_of(owner)) for k in keys))
 
 
 def _named(columns: Columns, offsets: Mapping[str, Array]) -> dict[Path, str]:
     """For each column that has offsets, their key. Of several, the longest decides."""
     named = {}
     for key in sorted(offsets, key=len):
-        columns_under(columns, key)
         named.update({path: key for path in columns if is_under(path, key)})
     return named
 
@@ -173,7 +190,8 @@ def _mask_paths(columns: Columns, offsets: Mapping[str, Array]) -> dict[str, Pat
         if any(is_under(path, f"{key}_mask") for path in columns):
             reason = f"windows() makes this key for {key!r}; leave it out of the features"
             raise SchemaError(reason, f"{key}_mask")
-        path = next(path for path in columns if is_under(path, key))
+        if (path := next((path for path in columns if is_under(path, key)), None)) is None:
+            continue
         depth = max(at for at in range(len(path)) if len(key_of(path[:at])) < len(key))
         paths[key] = (*path[:depth], key[len(key_of(path[:depth])) + bool(depth) :] + "_mask")
     return paths
