@@ -30,10 +30,21 @@ def listed(dataset):
 
 def test_a_split_is_the_same_in_every_release(tmp_path):
     parts = numbers(tmp_path, [20]).split(0.5, 0.3, 0.2)
-    assert list(map(listed, parts)) == GOLD1
-    assert listed(numbers(tmp_path, [300]).split(0.98, 0.02, seed=7)[1]) == GOLD2
+    assert list(map(listed, parts)) == [
+        [2, 3, 4, 7, 9, 11, 12, 13, 14, 16],
+        [1, 5, 6, 8, 17, 19],
+        [0, 10, 15, 18],
+    ]
+    assert listed(numbers(tmp_path, [300]).split(0.98, 0.02, seed=7)[1]) == [
+        17,
+        53,
+        117,
+        164,
+        215,
+        274,
+    ]
     large = Sample(10**12, 10**11 + 1, 2**64 - 1, False)(np.arange(0, 10**11, 10**7))
-    assert hashlib.sha256(large.astype("<i8")).hexdigest()[:16] == GOLD3
+    assert hashlib.sha256(large.astype("<i8")).hexdigest()[:16] == "cfb786d9b82d8786"
 
 
 @given(st.integers(0, 700), st.floats(0, 1), st.integers(0, 2**64 - 1))
@@ -254,7 +265,7 @@ def test_a_view_never_reads_another_version_of_its_file(tmp_path):
     view = rio.Dataset(path, ID).select([1, 2, 5])
     path.unlink()
     path.write_bytes(framed(map(example, range(20, 40))))
-    with pytest.raises(rio.CorruptRecordError, match="changed|replaced"):
+    with pytest.raises(rio.CorruptRecordError, match=r"changed|replaced"):
         listed(view)
 
 

@@ -1,0 +1,155 @@
+"""Views beside a plain shuffled read of the same file, and the memory that they take."""
+
+from __future__ import annotations
+
+import functools
+import io
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import numpy as np
+from PIL import Image
+
+import recordio as rio
+from benchmarks.harness import describe_machine, drain, in_new_process, race, rate, scratch, table
+from benchmarks.workloads import WORKLOADS
+from recordio.example.codecs._image import ImageCodec
+
+TOKENS = {"ids": rio.RaggedFeature("int64")}
+LENGTH = 2048
+PEAK = """
+import sys, tracemalloc, recordio as rio
+dataset = rio.Dataset(sys.argv[1], {"ids": rio.RaggedFeature("int64")})
+len(dataset), dataset.select([0]).pack(1)  # Neither the index nor imports are counted.
+tracemalloc.start()
+view = eval(sys.argv[2])
+len(view)
+print(*tracemalloc.get_traced_memory())
+"""
+
+
+def written(path: Path, columns: dict[str, Any]) -> Path:
+    with rio.TFRecordWriter(path) as writer:
+        writer.write_batch(columns)
+    return path
+
+
+def epoch(dataset: rio.Dataset, batch_size: int, **options: Any) -> Any:
+    return functools.partial(drain, rio.Loader(dataset, None, batch_size, shuffle=True, **options))
+
+
+def share(ratio: float, floor: float) -> str:
+    return f"{ratio:.0%}" if ratio >= floor else f"{ratio:.0%} (UNDER {floor:.0%})"
+
+
+def selections(name: str, folder: Path) -> list[str]:
+    workload = WORKLOADS[name]
+    dataset = rio.Dataset(written(folder / name, workload.columns()), workload.features)
+    views = {
+        "plain": dataset,
+        "split": dataset.split(0.9, 0.1)[0],
+        "filter": dataset.filter(lambda batch: batch["label"] < 500, ["label"]),
+        "concat": rio.concat(dataset.split(0.5, 0.3, 0.2)),
+    }
+    seconds = race({key: epoch(view, workload.batch_size) for key, view in views.items()})
+    plain, *others = (len(view) / seconds[key] for key, view in views.items())
+    return [name, rate(plain, 1), *(share(each / plain, 0.85) for each in others)]
+
+
+def packing(mean: int, folder: Path) -> list[str]:
+    rng = np.random.default_rng(0)
+    sizes = rng.lognormal(np.log(mean) - 0.25, 0.7, 16_000_000 // mean).astype(np.int64) + 1
+    ids = np.exp(rng.uniform(0, np.log(50_000), sizes.sum())).astype(np.int64)
+    path = written(folder / f"{mean}", {"ids": rio.RaggedArray(ids, np.append(0, sizes.cumsum()))})
+    dataset = rio.Dataset(path, TOKENS)
+    whole = dataset.select(sizes <= LENGTH).pack(LENGTH, split=False)
+    kept = int(sizes[sizes <= LENGTH].sum())
+    plain, cut, fitted = race(
+        {
+            "plain": epoch(dataset, max(32 * LENGTH // mean, 1)),
+            "cut": epoch(dataset.pack(LENGTH), 32),
+            "whole": epoch(whole, 32),
+        }
+    ).values()
+    cells = [f"{mean:,}", rate(len(ids), plain), share(plain / cut, 0.5)]
+    if kept < len(ids) / 2:
+        return [*cells, "", ""]
+    fill = kept / (len(whole) * LENGTH)
+    return [*cells, share(kept / fitted / (len(ids) / plain), 0.5), f"{fill:.1%}"]
+
+
+def windows(folder: Path) -> Iterator[list[str]]:
+    rng, frames = np.random.default_rng(0), []
+    for _ in range(40):
+        image = Image.fromarray(rng.integers(0, 256, (28, 28, 3), np.uint8)).resize((224, 224))
+        image.save(file := io.BytesIO(), "JPEG", quality=90)
+        frames.append([file.getvalue()])
+    with rio.TFRecordWriter(folder / "episodes") as writer:
+        for _ in range(32):
+            writer.write(rio.encode_sequence_example({}, {"camera": frames}))
+    schema = rio.Schema({}, {"camera": rio.ImageFeature((224, 224, 3))})
+    dataset = rio.Dataset(folder / "episodes", schema)
+    view = dataset.windows({"camera": [-1, 0]})
+    runs = {
+        "Whole episodes": (epoch(dataset, 2), len(dataset)),
+        "Windows of two, fully shuffled": (epoch(view, 32), len(view)),
+        "Windows of two, a buffer of 16 episodes": (epoch(view, 32, shuffle_buffer=16), len(view)),
+    }
+    seconds = race({name: run for name, (run, _) in runs.items()}, rounds=3)
+    for name, (run, rows) in runs.items():
+        with mock.patch.object(
+            ImageCodec, "decode", autospec=True, side_effect=ImageCodec.decode
+        ) as spy:
+            run()
+        decoded = sum(len(call.args[1]) for call in spy.call_args_list)
+        yield [name, f"{decoded / rows:g}", rate(rows, seconds[name]), rate(decoded, seconds[name])]
+
+
+def memory(folder: Path) -> Iterator[list[str]]:
+    paths = {}
+    for count in (10**6, 10**7):
+        splits = np.append(0, np.random.default_rng(0).integers(1, 4, count).cumsum())
+        ragged = rio.RaggedArray(np.ones(splits[-1], np.int64), splits)
+        paths[count] = written(folder / f"many-{count}", {"ids": ragged})
+    for view in (
+        "dataset.split(0.9, 0.1)[0]",
+        "dataset.lengths('ids')",
+        "dataset.pack(64)",
+        "dataset.pack(64, split=False)",
+    ):
+        cells = [f"`{view}`"]
+        for path in paths.values():
+            kept, peak, _ = in_new_process(PEAK, path, view)
+            cells.append(f"{kept / 1e6:.2f} MB")
+        yield [*cells, f"{kept / max(paths):.1f}", f"{peak / max(paths):.1f}"]
+
+
+def main() -> None:
+    describe_machine()
+    with scratch() as folder:
+        table(
+            "Rows a second of a shuffled view, beside the whole file",
+            ["Workload", "Plain", "A split of 90%", "A filter of 50%", "Three parts joined"],
+            (selections(name, folder) for name in ("tabular", "tokens", "floats", "varlen")),
+        )
+        table(
+            f"Tokens a second in shuffled rows of {LENGTH:,}, beside shuffled documents",
+            ["Mean document", "Plain", "Packed", "Packed whole", "Fill"],
+            (packing(mean, folder) for mean in (64, 512, 2048, 8192)),
+        )
+        table(
+            "Episodes of 40 JPEGs of 224 by 224",
+            ["Rows", "Frames decoded for each", "Rows a second", "Frames a second"],
+            windows(folder),
+        )
+        table(
+            "Memory of a view",
+            ["View", "1M records", "10M records", "Bytes a record", "At the peak"],
+            memory(folder),
+        )
+
+
+if __name__ == "__main__":
+    main()
