@@ -30,20 +30,24 @@ TOKENS = {"tokens": rio.RaggedFeature("int64")}
 DOCUMENTS, LENGTH, BATCH_SIZE = 20_000, 2048, 16
 
 _RESUME = """
-import sys, tracemalloc
+import os, sys
 import recordio as rio
 
-def job(size, world):
-    names = ["a", "bb", "ccc"]
-    sources = {name: (rio.Dataset(f"{sys.argv[1]}/{name}"), len(name)) for name in names}
-    return rio.Loader(rio.Mix(sources), None, size, shuffle=True, world_size=world)
+os.environ["RECORDIO_MAP_SIZE"] = "0"  # Mapped pages would count, though they are the cache's.
 
-first, second = job(192, 2), job(128, 3)
-tracemalloc.start()
-for _ in zip(range(100), first): pass
-second.load_state_dict(first.state_dict())
-for _ in zip(range(100), second): pass
-print(tracemalloc.get_traced_memory()[1] / 1e6)
+def job(size, world):
+    data = [f"{sys.argv[1]}/{name}" for name in ("a", "bb", "ccc")]
+    if sys.argv[2] == "mix":
+        data = rio.Mix({path: (rio.Dataset(path), len(path)) for path in data})
+    return rio.Loader(data, None, size, shuffle=True, world_size=world)
+
+with job(192, 2) as first:
+    for _ in zip(range(500), first): pass
+    state = first.state_dict()
+del first
+second = job(128, 3)
+second.load_state_dict(state)
+for _ in zip(range(500), second): pass
 """
 
 
@@ -156,8 +160,8 @@ def memory(count: int, folder: Path) -> list[str]:
     for name in ("a", "bb", "ccc"):
         with rio.TFRecordWriter(folder / name, index=True) as writer:
             writer.write_batch({"n": range(count // 3)})
-    traced, peak = in_new_process(_RESUME, folder)
-    return [f"{count:,}", f"{traced:.0f}", f"{peak:.0f}"]
+    peaks = (in_new_process(_RESUME, folder, kind)[-1] for kind in ("plain", "mix"))
+    return [f"{count:,}", *(f"{peak:.0f}" for peak in peaks)]
 
 
 def main() -> None:
@@ -169,9 +173,9 @@ def main() -> None:
         title = f"Three corpora, packed to {LENGTH} and mixed"
         table(title, ["Pipeline", "Tokens a second", "Ratio"], beside_grain(paths))
         table("Batches of 64 documents", ["bucket", "Rate", "Padding"], buckets(paths))
-        header = ["Records", "Allocated, MB", "Peak of the process with mapped files, MB"]
+        header = ["Records", "Plain shuffle", "Mix"]
         rows = (memory(count, folder) for count in (10**6, 10**7))
-        table("Mixing, and resuming on other ranks", header, rows)
+        table("Peak MB of a job that resumes on other ranks", header, rows)
 
 
 if __name__ == "__main__":

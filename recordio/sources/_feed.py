@@ -51,6 +51,11 @@ class Feed(abc.ABC):
         """The least that a row takes in a batch, which defaults can make more than a record."""
         return 0
 
+    @property
+    def task_factor(self) -> int:
+        """How many times as large a task should be, since it has several sources' fixed costs."""
+        return 1
+
     def current(self, asks_stores: bool = True) -> Feed:
         """The same for the source as it is now."""
         return self

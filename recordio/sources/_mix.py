@@ -6,7 +6,7 @@ import math
 import numbers
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,6 +26,8 @@ from recordio.storage._damage import Damage, DamageLog
 
 MOST_PARTS = 2**31
 """A share is a fraction with at most this denominator, so that 0.6 of 1 is exactly 6 of 10."""
+
+_LARGEST_FACTOR = 3
 
 
 class Mix:
@@ -105,21 +107,21 @@ def _shares(weights: dict[str, Fraction]) -> dict[str, Fraction]:
 
 
 class Drawn(NamedTuple):
-    """A task's rows, where some came from streams.
+    """A task's rows, apart by source.
 
     Attributes:
-        numbers: Those that are still to be read.
-        streamed: The others.
-        order: For each row, its place among those two, one after the other.
+        pieces: A source's number with positions in it, or with rows that its stream gave.
+        order: For each row, its place among those of all pieces.
+        numbers: For each row, its number among those of all sources.
     """
 
-    numbers: Array
-    streamed: Sequence[Block]
+    pieces: Sequence[tuple[int, Array | Block]]
     order: Array
+    numbers: Array
 
 
 class Mixed(Feed, Source):
-    """It counts an epoch's rows, while a task has the numbers of `joined`."""
+    """It counts an epoch's rows, while `joined` numbers those of its sources."""
 
     is_mix = True
 
@@ -146,6 +148,10 @@ class Mixed(Feed, Source):
     def row_bytes(self) -> int:
         return self.joined.row_bytes
 
+    @property
+    def task_factor(self) -> int:
+        return min(len(self.shares), _LARGEST_FACTOR)
+
     def current(self, asks_stores: bool = True) -> Mixed:
         return self
 
@@ -156,17 +162,27 @@ class Mixed(Feed, Source):
     def make_batches(self, task: Task, batch_size: int, skips: bool) -> Outcome:
         joined = self.joined
         outcome = Batcher(self._load, joined.decoder, joined, batch_size, skips).run(task)
-        for batch in outcome.batches:
-            batch._source = joined.members_of(batch._index)
-            batch._index = batch._index - joined.firsts[batch._source]
+        if outcome.batches:
+            numbers = np.concatenate([batch._index for batch in outcome.batches])
+            sources, start = joined.members_of(numbers), 0
+            numbers -= joined.firsts[sources]
+            for batch in outcome.batches:
+                rows = slice(start, start := start + len(batch._index))
+                batch._source, batch._index = sources[rows], numbers[rows]
         return outcome
 
-    def _load(self, rows: Any) -> Loaded:
-        if not isinstance(rows, Drawn):
-            return self.joined.fetch(rows)
-        block, faults = self.joined.fetch(rows.numbers)
-        damage = [(int(np.flatnonzero(rows.order == row)[0]), fault) for row, fault in faults]
-        return cast(Loaded, (self.joined.join([block, *rows.streamed]).take(rows.order), damage))
+    def _load(self, drawn: Any) -> Loaded:
+        blocks: list[Any] = []
+        damage: list[tuple[int, Damage]] = []
+        for source, rows in drawn.pieces:
+            if isinstance(rows, np.ndarray):
+                rows, faults = self.joined.parents[source].load(rows)
+                for row, fault in faults:
+                    place = sum(map(len, blocks)) + row
+                    damage.append((int(np.flatnonzero(drawn.order == place)[0]), fault))
+            blocks.append(rows)
+        damage.sort(key=lambda each: each[0])
+        return self.joined.join(blocks).take(drawn.order).labelled(drawn.numbers), damage
 
     @property
     def is_positional(self) -> bool:

@@ -1,6 +1,7 @@
 """Mixes and buckets."""
 
 import collections
+import os
 import pickle
 import tracemalloc
 
@@ -118,6 +119,19 @@ def test_a_bad_record_is_named_or_skipped(tmp_path, abc, compression):
     (batch,) = loader
     assert batch["id"].tolist() == [0, 100, 1, 2, 102, 0] and batch.pad == 1
     assert batch.source.tolist() == [0, 1, 0, 0, 1, 0] and len(loader.skipped) == 1
+
+
+@pytest.mark.filterwarnings("ignore:.*skip")
+def test_damage_after_indexing_costs_only_its_row(tmp_path, abc):
+    mix, path = mix_of(abc[:2], (1, 1), rows=6), tmp_path / "tfrecord-100"
+    data, times = bytearray(path.read_bytes()), path.stat()
+    data[len(framed([example(100)])) + 14] ^= 1
+    with open(path, "r+b") as file:
+        file.write(data)
+    os.utime(path, ns=(times.st_atime_ns, times.st_mtime_ns))
+    loader = rio.Loader(mix, None, 2, on_corrupt="skip")
+    assert ids(itertools.islice(loader, 3)) == [[0, 100], [1], [2, 102]]
+    assert [loss.path for loss in loader.skipped] == [str(path)]
 
 
 def test_bad_arguments_are_refused_at_once(tmp_path, abc):
@@ -248,6 +262,15 @@ def test_each_run_of_steps_is_sorted_cut_and_shuffled(tmp_path, mixed):
         expected = [rows[at : at + 6] for at in range(0, len(rows), 6)]
         assert sorted(got[run]) == sorted(expected) and got[run] != expected
     assert ids(rio.Loader(data, None, 6, shuffle=True, bucket="t", processes=1)) == got
+
+
+def test_a_changed_mix_goes_on_from_the_start_of_its_bucketed_run(tmp_path):
+    data = texts(tmp_path, 200)
+    first = job(mix_of([data, data], (1, 1)), 2, 1, bucket="t")
+    steps(first, 40)
+    (second,) = job(mix_of([data, data], (1, 0)), 2, 1, bucket="t")
+    second.load_state_dict(first[0].state_dict(), strict=False)
+    assert sorted(flat(steps([second], 32))) == list(range(32, 96))
 
 
 @pytest.mark.parametrize("mode", MODES)

@@ -69,7 +69,8 @@ class Turns:
             self._names, itertools.pairwise(splits.tolist()), strict=True
         ):
             if start < stop:
-                yield name, order[start:stop], turns[start:stop] + counts.get(name, 0)
+                draws, count = turns[start:stop], counts.get(name)
+                yield name, order[start:stop], draws + count if count else draws
 
     def before(self, place: int, held: list[int]) -> Anchor:
         """The draws of all places before this one, and those of them that are still due."""
@@ -108,58 +109,56 @@ class Blend:
             )
         self._first = epoch * mixed.count()
         self._turns = Turns(mixed.shares, anchor)
-        self._sources: dict[str, _Rounds] = {}
+        self._sources: dict[str, tuple[int, int, _Rounds]] = {}
+        self._is_bucketed = settings.bucket is not None  # Then the places do not rise.
         joined = mixed.joined
         for name, view, first in zip(mixed.shares, joined.parents, joined.firsts, strict=False):
             seed = int(hex_digest(f"{settings.seed} {name}".encode(errors="surrogatepass"), 16), 16)
             own = settings._replace(seed=seed, rank=0, world_size=1)
             streams = None if view.is_positional else Streams(view, own, skips, buffer_bytes)
-            self._sources[name] = _Rounds(view, int(first), own, streams)
+            self._sources[name] = len(self._sources), int(first), _Rounds(view, own, streams)
 
-    def __call__(self, places: Array) -> Array | Drawn:
-        numbers = np.empty(len(places), np.int64)
-        streamed: list[Block] = []
-        taken: list[Array] = []
+    def __call__(self, places: Array) -> Drawn:
+        pieces: list[tuple[int, Array | Block]] = []
+        numbers, order = np.empty((2, len(places)), np.int64)
+        ranks, done = np.arange(len(places)), 0
         for name, at, draws in self._turns.draws(places + self._first):
-            if (draws[1:] < draws[:-1]).any():  # As after `bucket`.
+            number, first, source = self._sources[name]
+            if self._is_bucketed:
                 rising = np.argsort(draws)
                 at, draws = at[rising], draws[rising]
-            if (source := self._sources[name]).streams is None:
-                numbers[at] = source.numbers(draws)
+            if source.streams is None:
+                pieces.append((number, positions := source.positions(draws)))
             else:
-                streamed += source.rows(draws)
-                taken.append(at)
-        if not taken:
-            return numbers
-        others = np.delete(np.arange(len(places)), np.concatenate(taken))
-        return Drawn(numbers[others], streamed, np.argsort(np.concatenate([others, *taken])))
+                blocks = list(source.rows(draws))
+                pieces += [(number, block) for block in blocks]
+                positions = np.concatenate(list(map(labels_of, blocks)))
+            numbers[at], order[at] = positions + first, ranks[done : (done := done + len(at))]
+        return Drawn(pieces, order, numbers)
 
 
 class _Rounds:
-    """One source's rows by their draws, which rise within a call. `first` is its first number."""
+    """One source's rows by their draws, which rise within a call."""
 
-    def __init__(
-        self, view: View, first: int, settings: OrderSettings, streams: Streams | None
-    ) -> None:
+    def __init__(self, view: View, settings: OrderSettings, streams: Streams | None) -> None:
         self.streams = streams
-        self._count, self._first, self._shuffles = view.count(), first, settings.shuffle
+        self._count, self._shuffles = view.count(), settings.shuffle
         self._order = functools.lru_cache(2)(
             functools.partial(Permutation, self._count, settings.seed)
         )
         self._stream: Iterator[Block] | None = None
         self._block, self._at = Block.of(()), 0  # The rows at hand, and the draw of the first.
 
-    def numbers(self, draws: Array) -> Array:
-        count = self._count
+    def positions(self, draws: Array) -> Array:
         if not self._shuffles:
-            return np.asarray(draws % count + self._first)
-        start = 0
-        while start < len(draws):
-            turn = int(draws[start]) // count
-            stop = int(draws.searchsorted((turn + 1) * count))
-            draws[start:stop] = self._order(turn)(draws[start:stop] - turn * count)
-            start = stop
-        return draws + self._first
+            return draws % self._count
+        turn = int(draws[0]) // self._count
+        if int(draws[-1]) // self._count == turn:
+            return self._order(turn)(draws - turn * self._count if turn else draws)
+        turns, slots = np.divmod(draws, self._count)
+        bounds = [0, *(np.flatnonzero(np.diff(turns)) + 1).tolist(), len(draws)]
+        rounds = (self._order(int(turns[a]))(slots[a:b]) for a, b in itertools.pairwise(bounds))
+        return np.concatenate(list(rounds))
 
     def rows(self, draws: Array) -> Iterator[Block]:
         """Every rank reads the whole stream, so that the order does not depend on the ranks."""
@@ -175,7 +174,7 @@ class _Rounds:
             rows = self._block.take(draws[:stop] - self._at)
             if isinstance(rows, Block) and 4 * len(rows) < len(self._block):
                 rows = rows.detached()  # Or a task would hold the other ranks' rows too.
-            yield rows.labelled(labels_of(rows) + self._first)
+            yield rows
             draws = draws[stop:]
 
 

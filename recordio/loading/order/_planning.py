@@ -100,6 +100,7 @@ class Plan:
     def _steps_per_task(self, mean_size: int) -> int:
         # The first tasks are small, so that a short epoch has some for every thread.
         size = task_bytes(min(self.threads, 2 << min(self._made // max(self.threads, 1), 8)))
+        size = max(size, task_bytes(1) * self.feed.task_factor)
         row_size = max(mean_size, self.feed.row_bytes) + _RECORD_COST
         if row_size <= 8 * mean_size:
             size = max(size, min(size * row_size // (mean_size + _RECORD_COST), _WIDENED_BYTES))
@@ -126,7 +127,7 @@ class Plan:
         return Task(steps, sizes, rows, filler, seeds)
 
     def _order(self) -> Callable[[Array], Any]:
-        """From the epoch's places to their rows. Those are numbers, unless a mix has streams."""
+        """From the epoch's places to their rows. Those are numbers, or for a mix `Drawn`."""
         feed: Any = self.feed
         settings, count = self.settings, feed.source.count()
         if feed.source.is_mix:
@@ -147,9 +148,11 @@ class Plan:
         if (lengths := self.lengths) is not None:
             from recordio.loading.order._buckets import Buckets
 
-            buckets = Buckets(
-                dealt, lambda at: lengths[rows_at(at)], settings.seed, self.epoch * count
-            )
+            def lengths_at(places: Array) -> Array:
+                rows = rows_at(places)
+                return np.asarray(lengths[getattr(rows, "numbers", rows)])
+
+            buckets = Buckets(dealt, lengths_at, settings.seed, self.epoch * count)
         filler = None
         if self._filler_count and count:
             schedule = self._schedule

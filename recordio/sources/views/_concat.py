@@ -14,7 +14,7 @@ from recordio.example._decoding import Decoder, Features
 from recordio.example._dtypes import Array
 from recordio.example._schema import Schema
 from recordio.sources.views._bundle import Bundle, Held
-from recordio.sources.views._merging import check_alike, merged
+from recordio.sources.views._merging import batch_of, check_alike, merged
 from recordio.sources.views._stored import Stored
 from recordio.sources.views._view import Fetched, Request, View
 
@@ -104,6 +104,14 @@ class Concat(View):
         return first.plain if all(map(first.decodes_as, others)) else None
 
     def read(self, request: Request) -> list[Batch]:
+        if (
+            request.sizes[1:]
+            and self.has_fixed_rows
+            and not (request.instead or self.runs_users_code)
+        ):
+            (whole,) = self.read(request._replace(sizes=[len(request.numbers)]))  # One merge.
+            arrays = list(leaves(whole))
+            return [batch_of({k: v[a:b] for k, v in arrays}) for a, b in request.bounds()]
         edges = splits_of(np.array(request.sizes, np.int64))
         pieces: list[list[tuple[int, Batch, Array]]] = [[] for _ in request.sizes]
         is_empty = edges[1:] == edges[:-1]

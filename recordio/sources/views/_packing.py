@@ -59,6 +59,8 @@ def packed(parent: View, length: Any, split: Any, seed: Any, log: DamageLog) -> 
 
 
 class Packed(Regrouped):
+    has_fixed_rows = True
+
     def __init__(
         self, parent: View, length: Any, split: bool, seed: int | None, log: DamageLog
     ) -> None:

@@ -164,6 +164,11 @@ class View(BlockFeed, RecordSource):
     def runs_users_code(self) -> bool:
         return any(parent.runs_users_code for parent in self.parents)
 
+    @property
+    def has_fixed_rows(self) -> bool:
+        """Whether it is known that any cut of a batch is a batch, as it would be decoded."""
+        return bool(self.parents) and all(parent.has_fixed_rows for parent in self.parents)
+
     def sample(self, rows: int) -> Batch | None:
         """A batch of no row or of the first, to show its kinds of values. None if that fails."""
         numbers = np.arange(min(rows, self.count()))
