@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import reprlib
 from collections.abc import Mapping
@@ -13,7 +14,7 @@ from recordio.errors import SchemaError
 from recordio.example._arrays import RaggedArray, SparseArray
 from recordio.example._dtypes import Array
 from recordio.example.values._cast import as_floats
-from recordio.example.values._inputs import as_array
+from recordio.example.values._inputs import as_array, is_pillow_image, png_of
 from recordio.example.values._narrowing import Changed, Refused, narrowed
 from recordio.mindrecord._errors import MRMWriteDatasetError
 from recordio.mindrecord._fields import Field, Layout
@@ -153,6 +154,9 @@ def _set_strings(table: Table, number: int, field: Field, column: Any) -> None:
 def _plain_string(value: object) -> object:
     if isinstance(value, (bytes, bytearray, memoryview)):
         return memoryview(value).tobytes()
+    if is_pillow_image(value):
+        with contextlib.suppress(Refused):  # The caller refuses it by its row.
+            return png_of(value)
     return "".join([value, ""]) if isinstance(value, str) else value
 
 

@@ -1,6 +1,7 @@
 """Mixes and buckets."""
 
 import collections
+import itertools
 import os
 import pickle
 import tracemalloc

@@ -105,6 +105,18 @@ def test_mindrecord_takes_a_table(tmp_path):
     assert {key: value.tolist() for key, value in rio.Dataset(tmp_path / "m")[:].items()} == columns
 
 
+def test_mindrecord_takes_images(tmp_path):
+    image = Image.new("RGB", (3, 2), "red")
+    with rio.mindrecord.FileWriter(tmp_path / "m") as writer:
+        writer.add_schema({"i": {"type": "bytes"}})
+        writer.write_raw_data([{"i": image}])
+        writer.write_batch({"i": [image]})
+        with pytest.raises(rio.SchemaError, match="row 0: expected bytes"):
+            writer.write_batch({"i": [image.convert("CMYK")]})
+    pixels = rio.Dataset(tmp_path / "m", {"i": rio.ImageFeature((2, 3, 3))})[:]["i"]
+    assert np.array_equal(pixels, [np.asarray(image)] * 2)
+
+
 @pytest.fixture
 def counted(tmp_path, monkeypatch):
     """Counts the records of files whose indexes must all lie beside them."""
