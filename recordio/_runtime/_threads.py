@@ -150,13 +150,24 @@ class Threads(Generic[Task, Result]):
             self._answer(job, error)
         return True
 
-    def map(self, tasks: Iterator[Task], window: int) -> Iterator[Result]:
+    def map(
+        self, tasks: Iterator[Task], window: int, room: Callable[[], int] | None = None
+    ) -> Iterator[Result]:
         """Give the results, while the threads work at most `window` tasks ahead.
+
+        `room` narrows the window as it goes, to no less than 1.
 
         An exception from `tasks` or a runner is raised in its place in the order, except that the
         loss of a worker does not wait for earlier tasks.
         """
-        jobs = collections.deque(self.start(tasks.__next__) for _ in range(window))
+        jobs: collections.deque[_Job] = collections.deque()
+
+        def top_up() -> None:
+            most = window if room is None else min(window, room())
+            while len(jobs) < most:
+                jobs.append(self.start(tasks.__next__))
+
+        top_up()
         try:
             for runner in self._runners:  # Only now, so that none has to be woken for its first.
                 self._add(runner)
@@ -164,7 +175,7 @@ class Threads(Generic[Task, Result]):
                 result = jobs.popleft().take()
                 if self._stop.is_set():
                     return
-                jobs.append(self.start(tasks.__next__))
+                top_up()
                 yield result.pop()
             raise RuntimeError("this pass was started before a fork; start a new one with iter()")
         except StopIteration:

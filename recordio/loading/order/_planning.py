@@ -48,6 +48,7 @@ class Plan:
         in_process: Whether tasks stay here, so that reading may be left to their runner.
         buffer_bytes: The most that the shuffle buffer may take.
         lengths: Those of the rows, by which `bucket` sorts.
+        batch_bytes: About what a batch or its records take, once a task was made.
     """
 
     feed: Feed
@@ -63,6 +64,7 @@ class Plan:
     origin: Origin | None = None
     anchor: Anchor | None = None
     lengths: Array | None = None
+    batch_bytes: int = 0
     _made: int = 0
 
     @lazy
@@ -102,6 +104,7 @@ class Plan:
         size = task_bytes(min(self.threads, 2 << min(self._made // max(self.threads, 1), 8)))
         size = max(size, task_bytes(1) * self.feed.task_factor)
         row_size = max(mean_size, self.feed.row_bytes) + _RECORD_COST
+        self.batch_bytes = self.settings.batch_size * row_size
         if row_size <= 8 * mean_size:
             size = max(size, min(size * row_size // (mean_size + _RECORD_COST), _WIDENED_BYTES))
         steps = round(size / (self.settings.batch_size * row_size)) or 1

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from typing import TYPE_CHECKING, NamedTuple
 
 from recordio._runtime._arguments import checked_int
@@ -90,7 +90,7 @@ class Runner:
                 runners = [functools.partial(member.run, epoch) for member in crew.members]
             if window:
                 self._threads = Threads(runners)
-                yield from self._threads.map(plan.tasks(), window)
+                yield from self._threads.map(plan.tasks(), window, self._room(plan, width))
             else:
                 for task in plan.tasks():
                     yield runners[0](task)
@@ -118,6 +118,15 @@ class Runner:
             return min(cores, FEW_THREADS)
         fitting = _MOST_BYTES_AHEAD // (2 * self.worker.settings.batch_size * feed.row_bytes + 1)
         return min(cores, feed.useful_threads, max(fitting, FEW_THREADS))
+
+    def _room(self, plan: Plan, width: int) -> Callable[[], int] | None:
+        """The most tasks ahead. The default threads are chosen before the records are seen."""
+        threads, prefetch, processes, *_ = self._resources
+        if width <= FEW_THREADS or processes or (threads, prefetch) != (None, None):
+            return None
+        return lambda: max(
+            2 * FEW_THREADS, _MOST_BYTES_AHEAD // (plan.batch_bytes or _MOST_BYTES_AHEAD)
+        )
 
     def _dimensions(self, width: int) -> tuple[int, int]:
         """For that many workers, the most batches in a task and the most tasks ahead."""

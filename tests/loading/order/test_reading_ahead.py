@@ -159,6 +159,20 @@ def test_the_default_threads_follow_the_job(tmp_path, monkeypatch, spec, options
     assert started == [threads]
 
 
+@pytest.mark.parametrize("options", [{}, {"shuffle": True}, {"shuffle": True, "shuffle_buffer": 9}])
+@pytest.mark.parametrize(("size", "ahead"), [(10, 32), (20_000, 16)])
+def test_long_records_keep_fewer_default_threads_busy(tmp_path, monkeypatch, options, size, ahead):
+    monkeypatch.setattr(_running, "usable_cores", lambda: 200)
+    monkeypatch.setattr(_running, "_MOST_BYTES_AHEAD", 1 << 18)
+    (path := tmp_path / "data").write_bytes(framed(example(n, size) for n in range(60)))
+    started, start = [], Threads.start
+    monkeypatch.setattr(Threads, "start", lambda *given: started.append(1) or start(*given))
+    batches = iter(rio.Loader(path, {"id": rio.FixedLenFeature((), "int64")}, 2, **options))
+    first = next(batches)
+    assert len(started) == 1 + ahead
+    assert sorted(flat(ids([first, *batches]))) == list(range(60))
+
+
 def test_short_records_of_many_frames_do_not_share_a_task(tmp_path, monkeypatch):
     video = rio.Schema({}, {"x": rio.ImageFeature((128, 128, 3), fit="stretch")})
     with rio.TFRecordWriter(tmp_path / "clips", features=video) as writer:
