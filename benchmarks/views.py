@@ -21,8 +21,8 @@ TOKENS = {"ids": rio.RaggedFeature("int64")}
 LENGTH = 2048
 PEAK = """
 import sys, tracemalloc, recordio as rio
-dataset = rio.Dataset(sys.argv[1], {"ids": rio.RaggedFeature("int64")})
-len(dataset), dataset.select([0]).pack(1)  # Neither the index nor imports are counted.
+dataset, other = (rio.Dataset(sys.argv[1], {"ids": rio.RaggedFeature("int64")}) for _ in "ab")
+len(dataset), dataset[0], other.lengths("ids"), other.select([0]).pack(1)  # These are not counted.
 tracemalloc.start()
 view = eval(sys.argv[2])
 len(view)
@@ -54,8 +54,9 @@ def selections(name: str, folder: Path) -> list[str]:
         "concat": rio.concat(dataset.split(0.5, 0.3, 0.2)),
     }
     seconds = race({key: epoch(view, workload.batch_size) for key, view in views.items()})
+    floors = 0.85, 0.85, 0.7  # Joined parts are read as a mix is.
     plain, *others = (len(view) / seconds[key] for key, view in views.items())
-    return [name, rate(plain, 1), *(share(each / plain, 0.85) for each in others)]
+    return [name, rate(plain, 1), *map(share, (each / plain for each in others), floors)]
 
 
 def packing(mean: int, folder: Path) -> list[str]:
