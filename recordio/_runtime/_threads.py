@@ -152,7 +152,7 @@ class Threads(Generic[Task, Result]):
 
     def map(
         self, tasks: Iterator[Task], window: int, room: Callable[[], int] | None = None
-    ) -> Iterator[Result]:
+    ) -> Generator[Result, None, None]:
         """Give the results, while the threads work at most `window` tasks ahead.
 
         `room` narrows the window as it goes, to no less than 1.

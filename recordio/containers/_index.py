@@ -20,7 +20,7 @@ from recordio.containers._scan import Loaded
 from recordio.errors import CorruptRecordError
 from recordio.example._dtypes import Array
 from recordio.storage._damage import Damage
-from recordio.storage._each_file import REMOTE_THREADS, for_each_file, keep_in_cache
+from recordio.storage._each_file import REMOTE_THREADS, for_each_file, in_turn, keep_in_cache
 from recordio.storage._files import OpenFiles
 from recordio.storage._location import SeekableLocation
 
@@ -162,12 +162,16 @@ class Index:
 
     def damage_in(self, file: int) -> list[Damage]:
         index = self.of_file(file)
-        return index.damage or broken_promises(index.subject.location, index.records)
+        return index.damage or broken_promises(
+            index.subject.location, index.records, index.was_shipped
+        )
 
     @lazy
     def damage(self) -> list[Damage]:
-        _ = self.starts
-        return [each for found in for_each_file(self.damage_in, self._locations) for each in found]
+        doubted = [file for file, index in enumerate(self.files) if not index.was_shipped]
+        found = {file: self.damage_in(file) for file in in_turn(doubted, self._locations, 0)}
+        files = range(len(self._locations))
+        return [each for f in files for each in (found[f] if f in found else self.damage_in(f))]
 
     def fetch(self, numbers: Array) -> Loaded:
         """Read records of positional files. The caller has checked that the numbers exist."""

@@ -10,21 +10,21 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, cast
 
 from recordio._runtime._digest import hex_digest
-from recordio.containers._index_file import FileIndex, Subject, read_index, write_index
+from recordio.containers._index_file import FileIndex, Shipped, Subject, read_index, write_index
 from recordio.errors import CorruptRecordError
 from recordio.example._dtypes import Array
 from recordio.storage._cache import cache_folder, make_cache_folder, mark_used, turn_at
 from recordio.storage._damage import Damage
 from recordio.storage._listing import INDEX_SUFFIX
 from recordio.storage._local_file import LocalFile
-from recordio.storage._location import SeekableLocation, SeekableObject
+from recordio.storage._location import SeekableObject
 
 if TYPE_CHECKING:
     from recordio.storage.remote._file import RemoteFile
 
 Scan = Callable[[], Iterable[Array | Damage]]
 
-_MOST_IN_ONE_READ = 1 << 24
+_MOST_IN_MEMORY = 1 << 24
 
 
 class Busy(Exception):
@@ -75,7 +75,7 @@ def _of_remote(subject: Subject, scan: Scan, rebuild: bool, waits: bool) -> File
     def copy_or_scan() -> Iterable[Array | Damage]:
         shipped = _shipped(file, subject) if subject.width else None
         if shipped and (rows := shipped.read_rows()) is not None:
-            return [rows, *shipped.damage]
+            return Shipped([rows, *shipped.damage])
         return scan()
 
     # The name has no query, which may be all that tells two objects apart.
@@ -94,12 +94,12 @@ def _shipped(file: RemoteFile, subject: Subject) -> FileIndex | None:
     name = file.file_name + INDEX_SUFFIX
     if file.listed and name not in file.neighbours:
         return None
-    store: SeekableLocation = file.sibling(name)
+    beside = file.sibling(name)
     try:
-        if (size := store.stamp().size) <= _MOST_IN_ONE_READ:
-            store = SeekableObject(io.BytesIO(store.read_at(0, size)), store.name, 0)
+        content = beside.whole(_MOST_IN_MEMORY)
     except OSError:
         return None
+    store = beside if content is None else SeekableObject(io.BytesIO(content), beside.name, 0)
     return read_index(store, subject, any_time=True)
 
 

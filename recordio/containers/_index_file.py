@@ -41,6 +41,10 @@ class Subject(NamedTuple):
     fingerprint: str
 
 
+class Shipped(list[Array | Damage]):
+    """A scan that was copied from the index beside the file."""
+
+
 class FileIndex(NamedTuple):
     subject: Subject
     store: SeekableLocation
@@ -48,6 +52,7 @@ class FileIndex(NamedTuple):
     payload_bytes: int
     rows_crc: int
     damage: list[Damage]
+    was_shipped: bool = False
     is_new: bool = False
     """Whether this process has added it to the cache."""
 
@@ -98,6 +103,8 @@ def write_index(
         "salvage": _SALVAGE,
         "starts": _start_crcs(subject.location.head),
     }
+    if isinstance(scan, Shipped):
+        summary["shipped"] = True
     text = json.dumps(summary).encode()
     output.write(text + _TRAILER.pack(len(text), zlib.crc32(text)))
     return summary
@@ -132,7 +139,9 @@ def read_index(store: SeekableLocation, subject: Subject, *, any_time: bool) -> 
             return None
         damage = [_damage(subject.location.name, *entry) for entry in summary["damage"]]
         counts = [int(summary[key]) for key in ("records", "payload_bytes", "rows_crc")]
-        index = FileIndex(subject, store, counts[0], counts[1], counts[2], damage)
+        index = FileIndex(
+            subject, store, counts[0], counts[1], counts[2], damage, "shipped" in summary
+        )
     except (OSError, ValueError, TypeError, KeyError, OverflowError, RecursionError):
         return None
     return index if index.records >= 0 and index.rows_size < size else None

@@ -70,8 +70,11 @@ def held_to_promises(items: Iterable[Item], file: Location) -> Iterator[Item | D
         yield from broken_promises(file, records)
 
 
-def broken_promises(file: Location, records: int | None) -> list[Damage]:
-    """The loss in a file that shows no damage, and has this many records if they were counted."""
+def broken_promises(file: Location, records: int | None, fits_index: bool = False) -> list[Damage]:
+    """The loss in a file that shows no damage, and has this many records if they were counted.
+
+    `fits_index` says that the index beside it is known to be its own.
+    """
     listed = file.catalogued
     if listed is not None and records not in (None, listed):
         kind = TruncatedFileError if (records or 0) < listed else CorruptRecordError
@@ -86,7 +89,7 @@ def broken_promises(file: Location, records: int | None) -> list[Damage]:
     for name in file.neighbours:
         with contextlib.suppress(OSError):  # It is gone, or not ours to read.
             index = file.sibling(name)
-            if (name.endswith(INDEX_SUFFIX) and was_cut(index, file)) or (
+            if (name.endswith(INDEX_SUFFIX) and not fits_index and was_cut(index, file)) or (
                 name.endswith(TEXT_INDEX_SUFFIXES) and size in listed_starts(index, file.name, size)
             ):
                 reason = (

@@ -36,7 +36,7 @@ def in_turn(
 ) -> Iterator[int]:
     """Give the numbers of files that will each be streamed, and start on the next remote ones.
 
-    `size` is how much of each will be read, if not all.
+    `size` is how much of each will be read, if not all. With 0, only its side files are.
     """
     if not any(location.is_remote for location in locations):
         return iter(files)

@@ -18,6 +18,7 @@ from recordio.loading.order._read_ahead import ItemT, read_ahead
 from recordio.loading.order._settings import OrderSettings
 from recordio.sources._source import RecordSource
 from recordio.storage._damage import Damage
+from recordio.storage._each_file import keep_in_cache
 
 _REPLAY_STEP = 1 << 20
 # In file order, a later part can only be inflated beside an earlier one as far as memory holds it.
@@ -43,6 +44,8 @@ class Streams:
         self._settings = settings
         self._skips = skips
         self._buffer_bytes = buffer_bytes
+        if settings.shuffle:  # It is for training, so more epochs will follow.
+            keep_in_cache(source.locations)
 
     def everything(self, epoch: int, on_damage: OnDamage, lazy: bool) -> Iterator[Records]:
         """A whole epoch for a single rank. It needs no index, and matches `share`."""

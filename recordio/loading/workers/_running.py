@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
+import itertools
 from collections.abc import Callable, Generator
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -79,7 +81,8 @@ class Runner:
         if plan.is_counted:
             yield Outcome([], feed.source.known_damage())
         feed.prepare(plan.by_position)
-        if plan.by_position and worker.settings.shuffle and worker.settings.world_size == 1:
+        reads_all = plan.by_position and worker.settings.shuffle and worker.settings.world_size == 1
+        if reads_all and (processes or not window):
             feed.source.expect_all()
         try:
             runners = [functools.partial(worker.run, epoch, owns_process=owns_process)] * max(
@@ -90,7 +93,12 @@ class Runner:
                 runners = [functools.partial(member.run, epoch) for member in crew.members]
             if window:
                 self._threads = Threads(runners)
-                yield from self._threads.map(plan.tasks(), window, self._room(plan, width))
+                outcomes = self._threads.map(plan.tasks(), window, self._room(plan, width))
+                with contextlib.closing(outcomes):
+                    if reads_all:  # The first batch comes sooner if it is fetched alone.
+                        yield from itertools.islice(outcomes, 1)
+                        feed.source.expect_all()
+                    yield from outcomes
             else:
                 for task in plan.tasks():
                     yield runners[0](task)

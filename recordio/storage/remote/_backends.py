@@ -126,6 +126,8 @@ def _checked_reply(response: Any, asked_start: int, known: Version | None, tag: 
 
 
 class S3Store(Store):
+    lists_versions = True
+
     def __init__(self, filesystem: Any) -> None:
         super().__init__(filesystem)
         chosen = self._options.get("config_kwargs") or {}
@@ -156,6 +158,8 @@ class S3Store(Store):
 
 
 class GcsStore(Store):
+    lists_versions = True
+
     async def get(self, path: str, start: int, stop: int | None, known: Version | None) -> Reply:
         filesystem = self._shared_filesystem
         if not filesystem.split_path(path)[1]:

@@ -39,7 +39,7 @@ class CachedCopy:
     """
 
     def __init__(self, identity: str, size: int, head: bytes) -> None:
-        key = hex_digest(b"%b %d %b" % (os.fsencode(identity), size, head), 40)
+        key = hex_digest(os.fsencode(f"{identity} {size}"), 40)
         self.name = os.path.join(_cache.copies_folder(), key + _cache.COPY_SUFFIX)
         self.path = os.fsencode(self.name)
         self.size, self.length = size, copy_length(size)
@@ -146,7 +146,9 @@ class CachedCopy:
         held, unsound = read_sectors(descriptor, self.size, self.seed, first, last)
         held, parts, done = held or b"", [], 0
         gaps = [gap.span() for gap in _GAP.finditer(unsound)]
-        for begin, end in [(gaps[0][0], gaps[-1][1])] if gaps[4:] else gaps:
+        if gaps[4:] or (gaps and unsound.count(0) <= len(unsound) // 8):  # One request is quicker.
+            gaps = [(gaps[0][0], gaps[-1][1])]
+        for begin, end in gaps:
             begin, end = begin * SECTOR_SIZE, min(end * SECTOR_SIZE, last - first)
             data = await download(first + begin, first + end)
             self._write(descriptor, first + begin, data)

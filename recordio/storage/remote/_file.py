@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
-import math
 import os
 import re
 import tempfile
@@ -22,7 +21,7 @@ from recordio.storage._location import HEAD_SIZE, Location, SeekableLocation, St
 from recordio.storage.remote._copy import CachedCopy, admit
 from recordio.storage.remote._download import Address, Download
 from recordio.storage.remote._jobs import IN_FLIGHT, Job, cancel, in_order
-from recordio.storage.remote._store import Version
+from recordio.storage.remote._store import Store, Version
 from recordio.storage.remote._url import is_http, lasting_name, public_name
 
 FIRST_REQUEST_SIZE = 1 << 20
@@ -44,11 +43,30 @@ class Sighting(NamedTuple):
     ranged: bool
 
 
-async def sight(address: Address) -> Sighting:
-    download = Download(address, None, 0, HEAD_SIZE)
+async def sight(address: Address, size: int = HEAD_SIZE) -> Sighting:
+    download = Download(address, None, 0, size)
     head = await download.whole()
     assert download.version is not None
     return Sighting(download.version, head, download.ranged and download.version.size is not None)
+
+
+def _copy_of(address: Address, version: Version, head: bytes) -> CachedCopy | None:
+    """Where a copy would lie. Without a tag, nothing would show that it is out of date."""
+    (store, _, url), (size, tag) = address, version
+    if not tag or size is None or size <= HEAD_SIZE or chosen_limit() == 0:
+        return None
+    # A time may stay the same over two writings.
+    content = "" if store.lists_versions else head.hex()
+    return CachedCopy(f"{store.origin} {lasting_name(url)} {tag} {content}", size, head)
+
+
+def recall(address: Address) -> Sighting | None:
+    """What `sight` would show, if its folder was just listed and the cache has that version."""
+    version = address.store.listed_version(address.path)
+    if version is None or (copy := _copy_of(address, version, b"")) is None:
+        return None
+    head = b"".join(copy.chunks(0, HEAD_SIZE))
+    return Sighting(version, head, True) if head else None
 
 
 class _ReadAhead:
@@ -97,6 +115,8 @@ class RemoteFile(SeekableLocation):
     """
 
     is_remote = True
+    folder_size = 0
+    """How many names its folder had, if it was listed."""
     _is_kept = False
     _tail = b""
 
@@ -127,12 +147,7 @@ class RemoteFile(SeekableLocation):
 
     @lazy
     def _cached(self) -> CachedCopy | None:
-        """Where a copy would lie. Without a tag, nothing would show that it is out of date."""
-        (size, tag), head, _ = self._seen
-        if not tag or size is None or size <= len(head) or chosen_limit() == 0:
-            return None
-        store, _, url = self._address
-        return CachedCopy(f"{store.origin} {lasting_name(url)} {tag}", size, head)
+        return _copy_of(self._address, self._seen.version, self.head)
 
     def cached_copy(self) -> CachedCopy | None:
         return self._cached if self._cached and self._cached.exists() else None
@@ -168,6 +183,14 @@ class RemoteFile(SeekableLocation):
         bare, query = self._split_query()
         other = store.join(store.split(bare)[0], file_name) + query
         return RemoteFile(Address(store, other, url_of(other, path, url)))
+
+    def whole(self, most: int) -> bytes | None:
+        """All of a side file, mostly in one request. None if it has over `most` bytes."""
+        request = functools.partial(sight, self._address, REQUEST_SIZE)
+        seen = self._address.store.start(request).result()
+        self._seen = seen._replace(head=seen.head[:HEAD_SIZE])
+        size = self.stamp().size
+        return seen.head + self.read_at(len(seen.head), size) if size <= most else None
 
     async def _with_ends(self) -> RemoteFile:
         seen = self._seen = await sight(self._address)
@@ -253,18 +276,20 @@ class RemoteFile(SeekableLocation):
         """Send the first requests of the next `open`. Return the bytes that they will hold."""
         if not self._seen.ranged or "_head_start" in vars(self):
             return 0
-        size, start = self.stamp().size, len(self.head)
-        stop = size if wanted is None else min(wanted + _OVERRUN, size)
-        edges = self._edges(start, stop)[: 2 if wanted is None else 1 + _MOST_AHEAD]
-        if any(self._from_cache(edges[-1] - 1, edges[-1])):
-            edges = [start]
-        jobs = [self._start_reading(*pair) for pair in itertools.pairwise(edges)]
-        self._head_start = _HeadStart(jobs, edges, stop)
-        if wanted is None:  # At its end, the last lines of its indexes show whether it was cut.
+        if not wanted:  # At its end, the last lines of its indexes show whether it was cut.
             names = [name for name in self.neighbours if name.endswith(_INDEX_SUFFIXES)]
             begin = self._address.store.start
             self._side_files = {}  # Or `sibling` would wait for those of an earlier pass.
             self._side_files = {name: begin(self.sibling(name)._with_ends) for name in names}
+        if wanted == 0:
+            return 0
+        size, start = self.stamp().size, len(self.head)
+        stop = size if wanted is None else min(wanted + _OVERRUN, size)
+        edges = self._edges(start, stop)[: 1 + (3 if wanted is None else _MOST_AHEAD)]
+        if any(self._from_cache(edges[-1] - 1, edges[-1])):
+            edges = [start]
+        jobs = [self._start_reading(*pair) for pair in itertools.pairwise(edges)]
+        self._head_start = _HeadStart(jobs, edges, stop)
         return edges[-1] - start
 
     def _give_up_head_start(self) -> list[Job[Any]]:
@@ -349,16 +374,45 @@ def read_ranges(ranges: Sequence[tuple[RemoteFile, int, int]]) -> Generator[byte
 
 def look_again(files: Sequence[RemoteFile]) -> list[RemoteFile]:
     """The present version of each file, which is the same object if it has not changed."""
-    sightings = list(in_order(file._start_sighting() for file in files))
-    current = [
-        file
-        if seen == vars(file).get("_seen")
-        else file._succeeded_by(RemoteFile(file._address, seen))
-        for file, seen in zip(files, sightings, strict=True)
-    ]
+    unchanged = _unchanged_by_listing(files)
+    doubted = [file for file in files if file not in unchanged]
+    newer = {}
+    for file, seen in zip(doubted, in_order(f._start_sighting() for f in doubted), strict=True):
+        if seen != vars(file).get("_seen"):
+            newer[file] = file._succeeded_by(RemoteFile(file._address, seen))
+            newer[file].folder_size = file.folder_size
+    current = [newer.get(file, file) for file in files]
     if any(file._is_kept for file in files):  # Some are new, or may have been evicted.
         keep(current)
     return current
+
+
+def _unchanged_by_listing(files: Sequence[RemoteFile]) -> set[RemoteFile]:
+    """One request tells of a thousand files, which pays where they are much of their folder."""
+    groups: dict[tuple[Store, str], list[RemoteFile]] = {}
+    for file in files:
+        store, path, _ = file._address
+        if store.lists_versions and file.folder_size:
+            groups.setdefault((store, store.split(path)[0]), []).append(file)
+    worth = {
+        place: group
+        for place, group in groups.items()
+        if len(group) >= max(group[0].folder_size // 16, 2)
+    }
+    jobs = (
+        store.start_retrying(functools.partial(store.entries, folder), group[0]._address.url)
+        for (store, folder), group in worth.items()
+    )
+    try:
+        list(in_order(jobs))
+    except (FileNotFoundError, PermissionError):  # A look at each file will tell.
+        return set()
+    return {
+        file
+        for (store, _), group in worth.items()
+        for file in group
+        if store.listed_version(file._address.path) == file._seen.version and file.tag
+    }
 
 
 def keep(files: Sequence[RemoteFile]) -> None:
@@ -376,10 +430,12 @@ def with_head_starts(
 ) -> Generator[int, None, None]:
     """See `in_turn`. A whole pass looks further ahead as it goes on, since it may be a peek."""
     files = [locations[number] for number in numbers]
-    held: list[int] = [] if size else [0]
+    held: list[int] = [0] if size is None else []
     try:
         for turn, number in enumerate(numbers):
-            reach = min(turn + 1 + min(math.inf if size else 4 * turn, IN_FLIGHT), len(files))
+            reach = min(
+                turn + 1 + min(4 * turn if size is None else IN_FLIGHT, IN_FLIGHT), len(files)
+            )
             while len(held) < reach and sum(held[turn:]) < _HEAD_START_BYTES:
                 file = files[len(held)]
                 held.append(file._start_ahead(size) if isinstance(file, RemoteFile) else 0)

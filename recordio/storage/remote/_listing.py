@@ -9,12 +9,12 @@ import glob
 from collections.abc import Iterable, Sequence
 from typing import cast
 
-from recordio.storage._listing import GLOB_HINT, Listing, is_scratch, uncommitted
+from recordio.storage._listing import GLOB_HINT, INDEX_SUFFIX, Listing, is_scratch, uncommitted
 from recordio.storage._location import Location
 from recordio.storage._side_files import attach_neighbours
 from recordio.storage.remote._backends import Stores
 from recordio.storage.remote._download import Address
-from recordio.storage.remote._file import RemoteFile, Sighting, keep, sight, url_of
+from recordio.storage.remote._file import RemoteFile, Sighting, keep, recall, sight, url_of
 from recordio.storage.remote._jobs import in_order
 from recordio.storage.remote._retry import retrying
 from recordio.storage.remote._url import (
@@ -112,12 +112,17 @@ def _expand(address: Address, failure: OSError | Sighting, listing: Listing) -> 
         (path, is_subfolder)
         for path, is_subfolder in matches
         if not (is_scratch(path, address.path) or path.endswith("/__MACOSX"))
+        if is_subfolder or not path.endswith(INDEX_SUFFIX)  # It is not worth a look.
     ]
     found = [Address(address.store, path, _url(address, path)) for path, _ in matches]
     for each, (_, is_subfolder) in zip(found, matches, strict=True):
         if is_subfolder:
             raise OSError(errno.EISDIR, f"found a folder; {GLOB_HINT}", public_name(each.url))
-    seen = list(in_order(each.store.start(functools.partial(sight, each)) for each in found))
+    seen = [recall(each) for each in found]
+    due = [at for at, sighting in enumerate(seen) if sighting is None]
+    jobs = (address.store.start(functools.partial(sight, found[at])) for at in due)
+    for at, sighting in zip(due, in_order(jobs), strict=True):
+        seen[at] = sighting
     groups: dict[str, list[RemoteFile]] = {}
     files = [RemoteFile(*pair) for pair in zip(found, seen, strict=True)]
     for each, file in zip(found, files, strict=True):
@@ -125,6 +130,8 @@ def _expand(address: Address, failure: OSError | Sighting, listing: Listing) -> 
         groups.setdefault(address.store.split(each.path)[0].rstrip("/"), []).append(file)
     dead: set[RemoteFile] = set()
     for folder, group in groups.items():
+        for file in group:
+            file.folder_size = len(folders[folder])
         attach_neighbours(group, folders[folder])
         gone = uncommitted(folders[folder], group[0].sibling)
         dead.update(file for file in group if file.file_name in gone)

@@ -84,7 +84,15 @@ def reply_of(data: bytes, version: Version, start: int) -> Reply:
 
 
 class Store:
-    """Any backend. It keeps the backend's options, and connects anew in each process."""
+    """Any backend. It keeps the backend's options, and connects anew in each process.
+
+    Attributes:
+        lists_versions: Whether a listing tells each object's version, by a tag that is new for
+            every content.
+        listed: What the latest listing of each folder has told, by folder and name.
+    """
+
+    lists_versions = False
 
     def __init__(self, filesystem: Any) -> None:
         self._kind = type(filesystem)
@@ -93,9 +101,10 @@ class Store:
         self._is_async = bool(self._kind.async_impl and filesystem.async_impl)
         self._pools: dict[int, tuple[threading.Semaphore, list[Any]]] = {}
         self._shared: dict[int, Any] = {}
+        self.listed: dict[str, dict[str, Version]] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_pools": {}, "_shared": {}}
+        return {**vars(self), "_pools": {}, "_shared": {}, "listed": {}}
 
     @property
     def protocols(self) -> set[str]:
@@ -178,7 +187,9 @@ class Store:
             return getattr(filesystem, method)(*arguments, **options)
 
     async def version(self, path: str) -> Version:
-        details = await self.call("info", path)
+        return self._version_in(await self.call("info", path))
+
+    def _version_in(self, details: Mapping[str, Any]) -> Version:
         if details["type"] == "directory":
             raise IsADirectoryError
         if details.get("size") is None:
@@ -210,12 +221,19 @@ class Store:
 
     async def entries(self, folder: str) -> list[tuple[str, bool]]:
         """The names in a folder, and whether each is a folder too."""
-        found = set()
+        found, versions = set(), {}
         for details in await self.call("ls", folder, detail=True):
             # A store may list a file as itself, or the empty object that marks the folder.
             if (path := details["name"].strip("/")) != folder.strip("/"):
                 found.add((path.rpartition("/")[2], details["type"] == "directory"))
+                if self.lists_versions and details["type"] == "file":
+                    versions[path.rpartition("/")[2]] = self._version_in(details)
+        self.listed[folder.rstrip("/")] = versions
         return sorted(found)
+
+    def listed_version(self, path: str) -> Version | None:
+        folder, name = self.split(path)
+        return self.listed.get(folder.rstrip("/"), {}).get(name) if self.lists_versions else None
 
     async def move(self, source: str, target: str) -> None:
         if self._is_async and not hasattr(self._kind, "_mv"):

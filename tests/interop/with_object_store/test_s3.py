@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import recordio as rio
+from recordio.storage.remote._backends import S3Store
 from tests.support.framing import framed
 from tests.support.numbered import ID, WRITERS, example, flat, ids, write_numbered
 
@@ -137,3 +138,23 @@ def test_a_set_is_replaced_and_of_two_writers_the_later_raises(s3, bucket, optio
         second.close()
     assert list(rio.TFRecordReader(bucket)) == [b"one"] * 2
     assert len(s3.ls(bucket, refresh=True)) == 2
+
+
+def test_a_cached_folder_costs_only_listings(s3, bucket, monkeypatch):
+    def numbered(first):
+        return framed([example(number, 100) for number in range(first, first + 50)])
+
+    for at in range(4):
+        s3.pipe_file(f"{bucket}/d/{at}", numbered(1000 + 50 * at))
+    assert len(rio.Dataset(f"{bucket}/d", ID)) == 200
+    fetched, get = set(), S3Store.get
+    monkeypatch.setattr(S3Store, "get", lambda *given: fetched.add(given[1][-3:]) or get(*given))
+    loader = rio.Loader(f"{bucket}/d/*", ID, shuffle=True)
+    assert sorted(flat(ids(loader))) == list(range(1000, 1200))
+    assert fetched == {"d/*"}
+    s3.pipe_file(f"{bucket}/d/3", numbered(2000))
+    assert sorted(flat(ids(loader))) == [*range(1000, 1150), *range(2000, 2050)]
+    assert fetched == {"d/*", "d/3"}
+    s3.rm_file(f"{bucket}/d/0")
+    with pytest.raises(FileNotFoundError):
+        iter(loader)

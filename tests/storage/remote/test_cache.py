@@ -79,6 +79,20 @@ def test_each_byte_is_fetched_once(upload, kind):
         assert epoch(**again)[0] == ALL and not beyond_the_heads()
 
 
+def test_a_shuffle_buffer_fills_it_too(upload):
+    upload()
+    for _ in range(2):
+        assert epoch(shuffle_buffer=100)[0] == ALL
+    assert not beyond_the_heads()
+
+
+def test_a_shipped_index_is_asked_for_once(upload):
+    upload(indexed=True)
+    for expected in (2, 0):
+        assert epoch()[0] == ALL
+        assert sum(path.endswith(".rioidx") for path, *_ in Watched.reads) == expected
+
+
 def test_a_plain_pass_keeps_nothing(upload, cache):
     upload()
     assert epoch(shuffle=False)[0] == ALL
@@ -368,11 +382,12 @@ def test_small_files_are_fetched_side_by_side(upload, alter, read):
     assert not meeting.broken and next(late, None) is None
 
 
-def test_a_cut_between_records_shows_in_a_file_that_had_a_head_start(upload, store):
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_a_cut_between_records_shows_against_a_shipped_index(upload, store, shuffle):
     upload(indexed=True, counts=[50, 50, 50])
     store.pipe_file("/d/part-00002", framed(records(40, 100, 1000)))
     with pytest.raises(rio.TruncatedFileError, match="lists more records"):
-        epoch(shuffle=False)
+        epoch(shuffle=shuffle)
 
 
 @pytest.mark.parametrize("link", ["simplecache", "filecache", "blockcache"])

@@ -28,7 +28,8 @@ def folder(store, tmp_path):
 
 
 @pytest.mark.parametrize("split", ["train", "train[150:1333]"])
-def test_a_rank_fetches_only_its_files_and_gives_the_local_batches(folder, split):
+def test_a_rank_fetches_only_its_files_and_gives_the_local_batches(folder, split, monkeypatch):
+    monkeypatch.setenv("RECORDIO_CACHE_SIZE", "0")
     for rank in (0, 3):
         local, remote = (
             rio.Loader(tfds.load(path, split), batch_size=10, rank=rank, **OPTIONS)
