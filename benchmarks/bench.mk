@@ -44,6 +44,20 @@ BENCH_SECTIONS += bench-photographs-torch
 bench-photographs-torch: build $(VENVS)/peer-with_torch/ready
 	@$(VENVS)/peer-with_torch/bin/python -m benchmarks.photographs --part torch $(BENCH_ARGS)
 
+# litdata needs torchvision only for images. It downloads through boto3 here: with obstore it refuses
+# a server without TLS.
+$(VENVS)/litdata/ready:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m $(PIP_INSTALL) torch==2.13.0 numpy boto3 requests tifffile \
+		lightning-utilities tqdm
+	$(@D)/bin/python -m $(PIP_INSTALL) --no-deps litdata==0.2.78
+	touch $@
+
+BENCH_SECTIONS += bench-remote
+bench-remote: build $(VENVS)/peer-with_object_store/ready $(VENVS)/litdata/ready
+	@$(VENVS)/peer-with_object_store/bin/python -m benchmarks.remote \
+		--litdata $(VENVS)/litdata/bin/python $(BENCH_ARGS)
+
 # Not part of `make bench`: `make bench-two_builds BENCH_ARGS=../other-checkout`.
 bench-two_builds: build
 	@$(DEV)/python -m benchmarks.two_builds $(BENCH_ARGS)
