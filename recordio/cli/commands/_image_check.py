@@ -35,9 +35,12 @@ class ImageCheck:
         self._inputs = inputs
         values: collections.Counter[str] = collections.Counter()
         images: collections.Counter[str] = collections.Counter()
+        self._image_keys: set[str] = set()
         for key, _, data in self._sample():
             values[key] += bool(data)
             images[key] += has_image_signature(data)
+            if key not in self._image_keys and _opens(data):
+                self._image_keys.add(key)
         self._shares = {key: images[key] / count for key, count in values.items() if count}
 
     def _sample(self) -> Iterator[tuple[str, str, bytes]]:
@@ -55,16 +58,9 @@ class ImageCheck:
 
     def _is_image(self, key: str, data: bytes) -> bool:
         share = self._shares.get(key)
-        if share is not None and share >= 0.5:
+        if key in self._image_keys or (share is not None and share >= 0.5):
             return True
-        if not has_image_signature(data):
-            return False
-        if share == 0:  # Raw memory may start like an image by chance.
-            try:
-                open_image(data)
-            except ParseError:
-                return False
-        return True
+        return _opens(data) if share == 0 else has_image_signature(data)
 
     def check(self, block: Block, unsound: Collection[int]) -> tuple[int, dict[int, Damage]]:
         """Count the images that decode, and give each row's first one that does not."""
@@ -82,6 +78,17 @@ class ImageCheck:
                     break
                 decoded += 1
         return decoded, faults
+
+
+def _opens(data: bytes) -> bool:
+    """Raw memory may start like an image by chance, so its header must hold too."""
+    if not has_image_signature(data):
+        return False
+    try:
+        open_image(data)
+    except ParseError:
+        return False
+    return True
 
 
 def _bytes_in(value: Any) -> Iterator[tuple[str, bytes]]:

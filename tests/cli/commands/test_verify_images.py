@@ -32,6 +32,12 @@ def test_the_records_of_bad_images_are_named(tmp_path, format):
     assert "on_corrupt" in err and "repair" not in err
 
 
+def test_a_key_that_is_mostly_error_pages_fails(tmp_path):
+    path = stored(tmp_path, "tfrecord", [*[b"<html>"] * 9, JPEG])
+    faults = run("verify", "--images", "--json", path).json()["faults"]
+    assert [fault["record"] for fault in faults] == list(range(9))
+
+
 def test_images_in_lists_in_steps_and_among_other_values(tmp_path):
     usual = {"name": b"a", "note": b"text", "pages": [JPEG, PNG]}
     with recordio.TFRecordWriter(path := tmp_path / "a") as writer:
