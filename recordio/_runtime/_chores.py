@@ -20,7 +20,7 @@ _local = threading.local()
 def task_bytes(threads: int) -> int:
     """1 MiB stays in a core's cache. But each task has a serial cost, which more threads must
     spread over more work."""
-    return min(max(threads // 2, 1), 8) << 20
+    return min(threads // 2 + 1, 8) << 20
 
 
 class Chores:
@@ -31,7 +31,10 @@ class Chores:
         self.offers: list[Chore] = []
 
     def do_one(self, is_idle: bool) -> bool:
-        return any(chore(is_idle) for chore in self.offers.copy())
+        for chore in self.offers.copy():  # noqa: SIM110
+            if chore(is_idle):
+                return True
+        return False
 
     def lend_to(self, call: Callable[[], Result]) -> Result:
         _local.chores = self if self.threads > 1 else None
@@ -42,10 +45,12 @@ class Chores:
 
     def acquire(self, lock: threading.Lock) -> None:
         """Work while another thread has the lock, and only wait when there is nothing to do."""
-        while not lock.acquire(blocking=False):
-            if not self.do_one(is_idle=True):
-                lock.acquire()
+        while self.offers:
+            if lock.acquire(blocking=False):
                 return
+            if not self.do_one(is_idle=True):
+                break
+        lock.acquire()
 
 
 def current_chores() -> Chores | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import importlib
 import itertools
 import math
@@ -22,8 +23,8 @@ def usable_cores(sharers: int = 1, of_parent: bool = False) -> int:
     has had its share already. `of_parent` says that they divide the parent process's cores.
     """
     affinity = getattr(os, "sched_getaffinity", None)
-    machine = os.cpu_count() or 1
-    bound = len(affinity(0)) if affinity else machine
+    bound = len(affinity(0)) if affinity else os.cpu_count() or 1
+    machine = (os.cpu_count() or 1) if sharers > 1 else bound
     if affinity and of_parent:
         with contextlib.suppress(OSError):
             machine = len(affinity(os.getppid()))
@@ -50,8 +51,10 @@ def _quotas() -> Iterator[int]:
     return (math.ceil(quota / period) for quota, period in limits)
 
 
-def _limits(kind: str, in_v1: tuple[str, ...], in_v2: tuple[str, ...]) -> Iterator[list[int]]:
+@functools.cache  # Each epoch asks, and looking takes as long as a few batches.
+def _limits(kind: str, in_v1: tuple[str, ...], in_v2: tuple[str, ...]) -> list[list[int]]:
     """The numbers in these files, for this process's control group and those above it."""
+    found = []
     for line in _text_of(f"{_ROOT}proc/self/cgroup").splitlines() or ["0::/"]:
         _, controllers, group = line.split(":", 2)
         if controllers and kind not in controllers.split(","):
@@ -64,7 +67,8 @@ def _limits(kind: str, in_v1: tuple[str, ...], in_v2: tuple[str, ...]) -> Iterat
             names = in_v1 if controllers else in_v2
             words = " ".join(_text_of(f"{folder}/{name}") for name in names).split()
             if words and all(map(str.isdecimal, words)):  # No limit is "max" or -1.
-                yield list(map(int, words))
+                found.append(list(map(int, words)))
+    return found
 
 
 def _text_of(path: str) -> str:

@@ -60,7 +60,7 @@ class Batch(dict[str, Any]):
     # The seed, epoch, rank and step. Making a generator costs more than parsing a small batch,
     # so that waits until someone asks.
     _entropy: tuple[int, ...] = (0, 0, 0, 0)
-    _index: Array | None = None
+    _index: Array | range | None = None  # A range costs less, until someone asks.
     _source: Array | None = None
 
     def __init__(self, items: Any = None, /, **arrays: Any) -> None:
@@ -102,7 +102,8 @@ class Batch(dict[str, Any]):
         if attributes.get("lengths"):
             result.lengths = taken(self.lengths, picks)
         if self._index is not None:
-            result._index = self._index[picks] if len(self._index) == count else None
+            index = np.asarray(self._index, np.int64)
+            result._index = index[picks] if len(index) == count else None
         if self._source is not None:
             result._source = self._source[picks] if len(self._source) == count else None
         if pad := attributes.get("pad", self._lent_pad):
@@ -115,6 +116,8 @@ class Batch(dict[str, Any]):
     @property
     def index(self) -> Array:
         """Each row's position in its `Dataset`. Filler has that of the row that it repeats."""
+        if isinstance(self._index, range):
+            self._index = np.arange(self._index.start, self._index.stop)
         return self._for_rows("index", self._index, "uncounted")
 
     @index.setter

@@ -23,7 +23,7 @@ from recordio.storage._damage import Damage
 _COSTLY_ROWS_AT_ONCE = 8
 
 
-def numbered(batches: list[Batch], sizes: Sequence[int], numbers: Array) -> list[Batch]:
+def numbered(batches: list[Batch], sizes: Sequence[int], numbers: Array | range) -> list[Batch]:
     """Give consecutive batches their `index`."""
     start = 0
     for batch, size in zip(batches, sizes, strict=True):
@@ -41,7 +41,6 @@ class Batcher:
 
     def run(self, task: Task) -> Outcome:
         block, damaged = self.load(task.rows)
-        index = self._numbers(task.rows, block, task.first)
         is_full = task.filler is None or min(task.sizes, default=0) == self.batch_size
         is_faulty = False
         if not damaged and is_full and len(block) == sum(task.sizes):
@@ -50,6 +49,11 @@ class Batcher:
             except ParseError as error:  # The batches before the faulty one are still due.
                 is_faulty = self.skips and error._malformed and len(task.sizes) == 1
             else:
+                index: Array | range | None
+                if task.first is None:
+                    index = self._numbers(task.rows, block, None)
+                else:
+                    index = range(task.first, task.first + len(block))
                 return Outcome(batches if index is None else numbered(batches, task.sizes, index))
         outcome = Outcome([])
         try:

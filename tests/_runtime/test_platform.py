@@ -9,6 +9,7 @@ from recordio._runtime import _platform
 def machine(tmp_path, monkeypatch):
     def describe(bound=64, group="", **files):
         monkeypatch.setattr(_platform, "_ROOT", f"{tmp_path}/")
+        _platform._limits.cache_clear()
         monkeypatch.setattr(os, "cpu_count", lambda: 64)
         monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(bound), raising=False)
         texts = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
@@ -16,7 +17,8 @@ def machine(tmp_path, monkeypatch):
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text(text)
 
-    return describe
+    yield describe
+    _platform._limits.cache_clear()
 
 
 def version_1(folder, quota):

@@ -61,6 +61,8 @@ cdef class BlockScanner:
         chores = None
         if self.lazy and isinstance(input, FileInput) and input.remaining() >= SHARE_READING_FROM:
             chores = current_chores()
+        if chores is not None and chores.threads <= 2:  # One reads while the other decodes.
+            chores = None
         if chores is not None:
             self.pieces = Pieces(input, chores.threads)
             chores.offers.append(self.pieces.read_one)

@@ -84,7 +84,7 @@ def test_leaving_early_closes_what_was_read_ahead(tmp_path, kind):
     st.lists(st.sampled_from([0, 9, 900, 30_000, 70_000, 600_000, 1_500_000]), min_size=1),
     st.sampled_from([framed, rec_bytes]),
     st.none() | st.floats(0.3, 1),
-    st.integers(2, 5),
+    st.integers(3, 5),
 )
 def test_a_file_is_read_in_pieces_as_in_one(tmp_path_factory, sizes, framing, cut, threads):
     rng, payloads = np.random.default_rng(0), []
@@ -101,7 +101,7 @@ def test_a_file_is_read_in_pieces_as_in_one(tmp_path_factory, sizes, framing, cu
 
 def test_a_file_that_is_cut_under_the_threads_raises(tmp_path):
     (path := tmp_path / "data").write_bytes(frame(example(1, 1000)) * 30_000)
-    batches = iter(rio.Loader(path, ID, threads=2))
+    batches = iter(rio.Loader(path, ID, threads=3))
     next(batches)
     os.truncate(path, 25_000_000)
     with pytest.raises(rio.CorruptRecordError, match=r"shrank|cut|changed"):
