@@ -37,8 +37,6 @@ first, rows = 0, 0
 start = time.perf_counter()
 for batch in open_data():
     first, rows = first or time.perf_counter() - start, rows + len(batch["label"])
-    if time.perf_counter() - start > options.get("seconds", 1e9):
-        break
 print(first, time.perf_counter() - start, rows)
 """
 _OURS = """
@@ -49,7 +47,7 @@ fsspec.get_filesystem_class(url.partition("://")[0] if "://" in url else "file")
 specs = {"label": rio.FixedLenFeature((), "int64"), "data": rio.FixedLenFeature((), "bytes")}
 Loader = rio.Loader
 def open_data():
-    given = {key: value for key, value in options.items() if key not in ("infer", "seconds")}
+    given = {key: value for key, value in options.items() if key != "infer"}
     return Loader(url, None if options.get("infer") else specs, **given)
 """
 _LITDATA = """
@@ -203,8 +201,14 @@ def epochs(bench: Bench, name: str, megabytes: int, litdata: str | None) -> Iter
     part, rows = f"{url}train-0000[0-3]-of-{SHARDS:05}", count * 4 // SHARDS
     run = bench.run(part, plain | {"rank": 1, "world_size": 4}, limit="0")
     yield row("No cache, shipped index: a rank in order", run, f"Of {rows:,} records", run.rows)
-    run = bench.run(part, plain | {"shuffle": True, "prefetch": 0, "seconds": 2}, limit="0")
-    yield row("No cache, shipped index: shuffled", run, f"{run.rows:,} of {rows:,}", run.rows)
+    # Each record is a request now, so a whole epoch takes a smaller set.
+    few, rows = folder.with_name(f"{folder.name}-few"), min(rows, 1000)
+    shutil.rmtree(few, ignore_errors=True)
+    with rio.ShardedWriter(few / "train", shards=1, index=True) as writer:
+        writer.write_batch(rio.Dataset(folder, SPECS)[:rows])
+    part = bench.put(few.name, sorted(few.iterdir()))
+    run = bench.run(part, {"batch_size": 32, "shuffle": True, "prefetch": 4}, limit="0")
+    yield row("No cache, shipped index: shuffled", run, f"Of {rows:,} records", rows)
 
     if litdata and bench.kind == "S3":
         if not (chunks := folder.with_name(f"{folder.name}-litdata")).exists():

@@ -26,6 +26,7 @@ from recordio.storage.remote._sectors import (
 # Whoever claims a range for longer may have been stopped, and is no longer waited for.
 CLAIM_SECONDS = 20.0
 _POLL_SECONDS = 0.005
+_MOST_GAPS = 16
 _STEP = 1 << 19
 # Unsound sectors, with the few sound ones between them that are not worth another request.
 _GAP = re.compile(rb"\x01+(?:\x00{1,16}\x01+)*")
@@ -146,7 +147,9 @@ class CachedCopy:
         held, unsound = read_sectors(descriptor, self.size, self.seed, first, last)
         held, parts, done = held or b"", [], 0
         gaps = [gap.span() for gap in _GAP.finditer(unsound)]
-        if gaps[4:] or (gaps and unsound.count(0) <= len(unsound) // 8):  # One request is quicker.
+        if gaps[_MOST_GAPS:] or (
+            gaps and unsound.count(0) <= len(unsound) // 8
+        ):  # One request is quicker.
             gaps = [(gaps[0][0], gaps[-1][1])]
         for begin, end in gaps:
             begin, end = begin * SECTOR_SIZE, min(end * SECTOR_SIZE, last - first)

@@ -20,6 +20,7 @@ _WASTE_SHARE = 8
 _FREE_WASTE = 1 << 12
 # With a cache, scattered records that are too small for a request each bring their block along.
 BLOCK_SIZE = 1 << 18
+_NEAR_BLOCKS = 4
 _WORTH_A_REQUEST = 1 << 15
 _NEIGHBOURS_IN_ORDER = 8
 
@@ -62,9 +63,17 @@ def _widened(
     )
     block = BLOCK_SIZE
     if is_all_wanted.any():
-        block = min(max(block, 8 << int((stops - starts).mean()).bit_length()), REQUEST_SIZE)
+        block = min(max(block, 32 << int((stops - starts).mean()).bit_length()), REQUEST_SIZE)
     step = np.where(fills & (is_all_wanted | is_scattered[runs]), block, 1)
-    return starts - starts % step, np.maximum(np.minimum(stops + -stops % step, ends), stops)
+    starts, stops = (
+        starts - starts % step,
+        np.maximum(np.minimum(stops + -stops % step, ends), stops),
+    )
+    # Where many of a file's blocks are wanted at once, those between them soon will be.
+    is_near = (files[1:] == files[:-1]) & (starts[1:] - stops[:-1] <= _NEAR_BLOCKS * BLOCK_SIZE)
+    joins = is_near & (step[1:] > 1) & (step[:-1] > 1)
+    stops[:-1] = np.where(joins, np.maximum(starts[1:], stops[:-1]), stops[:-1])
+    return starts, stops
 
 
 def _request_begins(files: Numbers, starts: Numbers, stops: Numbers, size: int) -> NDArray[Any]:
