@@ -44,6 +44,8 @@ def positions(rows: Any, count: int) -> Array:
     if numbers.ndim != 1 or (numbers.size and numbers.dtype.kind not in "iu"):
         found = f"{numbers.dtype} of shape {numbers.shape}" if numbers.ndim else repr(rows)
         raise TypeError(f"expected a slice, a flat list of positions or a mask, found {found}")
+    if np.ma.is_masked(rows):
+        raise ValueError("some of the positions are masked; pass their compressed()")
     for extreme in (int(numbers.min()), int(numbers.max())) if numbers.size else ():
         if not -count <= extreme < count:
             raise IndexError(f"row {extreme} is out of range for {count} rows")

@@ -30,12 +30,14 @@ class Column(NamedTuple):
         others: Further values that `finish` needs, which have the same rows.
         finish: Decodes `[values, *others]`, or any choice of their rows and steps, with a seed
             for each row. A ParseError's `record` is the row.
+        unpadded: Gives each row's count of steps, where dense values may hide padding.
     """
 
     values: Any
     owner: Path | None = None
     others: Sequence[Any] = ()
     finish: Callable[[Sequence[Any], Array | None], Any] | None = None
+    unpadded: Callable[[], Array] | None = None
 
 
 Columns: TypeAlias = dict[Path, Column]

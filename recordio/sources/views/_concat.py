@@ -9,10 +9,9 @@ import numpy as np
 
 from recordio._runtime._lazy import lazy
 from recordio.example._batch import Batch, lengths_of
-from recordio.example._batch_rows import key_of, leaves, splits_of
+from recordio.example._batch_rows import leaves, splits_of
 from recordio.example._decoding import Decoder, Features
 from recordio.example._dtypes import Array
-from recordio.example._schema import Schema
 from recordio.sources.views._bundle import Bundle, Held
 from recordio.sources.views._merging import batch_of, check_alike, merged
 from recordio.sources.views._stored import Stored
@@ -43,9 +42,7 @@ class Concat(View):
         batches = [batch for batch in samples if batch is not None]
         names = [name for name, b in zip(self._names, samples, strict=True) if b is not None]
         if batches:
-            # What a function gives for one row does not show which sizes vary.
-            loose = [key_of(path) for path, _ in leaves(batches[0])] if self.runs_users_code else ()
-            check_alike(batches, names, loose)
+            check_alike(batches, names, [*lengths_of(batches[0]), *self.fills])
 
     def reading(self, wanted: Features) -> Concat:
         return Concat([member.reading(wanted) for member in self.parents], self._names)
@@ -127,24 +124,24 @@ class Concat(View):
             for at, batch in zip(due.tolist(), batches, strict=True):
                 pieces[at].append((member, batch, places[cuts[at] : cuts[at + 1]] - edges[at]))
         # A function has taken the place of the features, and with them of their padding.
-        fills = {} if request.instead else self._fills
-        return [self._merged(each, fills) for each in pieces]
+        return [self._merged(each, pads=not request.instead) for each in pieces]
 
-    def _merged(self, pieces: list[tuple[int, Batch, Array]], fills: dict[str, Any]) -> Batch:
+    def _merged(self, pieces: list[tuple[int, Batch, Array]], pads: bool) -> Batch:
         members, batches, places = zip(*pieces, strict=True)
         if len(batches) == 1:
             return pieces[0][1]
-        fills = {**dict.fromkeys(lengths_of(batches[0])), **fills}
+        padded = [*lengths_of(batches[0]), *(self.fills if pads else ())]
         if len({_outline(batch) for batch in batches}) > 1:
-            check_alike(batches, [self._names[member] for member in members], fills)
+            check_alike(batches, [self._names[member] for member in members], padded)
+        fills = {
+            key: [self.parents[m].fills.get(key, self.fills.get(key)) for m in members]
+            for key in padded
+        }
         return merged(batches, places, fills)
 
-    @property
-    def _fills(self) -> dict[str, Any]:
-        """The value that pads each feature of an Example that has any number of steps."""
-        schema = self.features
-        specs = schema.features if isinstance(schema, Schema) and not self.is_bundled else {}
-        return {key: spec._default for key, spec in specs.items() if spec._form == "padded"}
+    @lazy
+    def fills(self) -> dict[str, Any]:  # type: ignore[override]
+        return {key: fill for member in self.parents for key, fill in member.fills.items()}
 
     def origin(self, number: int) -> tuple[str, int, int]:
         member = int(self.members_of(np.array(number)))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import math
 import os
 import zlib
 from typing import Any
@@ -28,7 +27,7 @@ from recordio.storage._cache import cache_folder, make_cache_folder, mark_used, 
 from recordio.storage._damage import DamageLog
 from recordio.storage._listing import INDEX_SUFFIX
 
-_FORMAT = "lengths 1"
+_FORMAT = "lengths 2"
 
 
 def lengths_of(view: View, key: str, log: DamageLog) -> Array:
@@ -119,7 +118,8 @@ class _Measured(View):
 
 
 def _measure(key: str, view: View, request: Request) -> list[Batch]:
-    lengths = row_lengths(columns_under(view.columns(request.rows, request.numbers), key)[0].values)
+    column = columns_under(view.columns(request.rows, request.numbers), key)[0]
+    lengths = column.unpadded() if column.unpadded else row_lengths(column.values)
     return [Batch(length=lengths[start:stop]) for start, stop in request.bounds()]
 
 
@@ -143,7 +143,7 @@ def row_lengths(values: Any) -> Array:
         return np.where(is_absent, 0, row_lengths(values.data))
     if isinstance(values, (list, tuple)) or (values.ndim == 1 and values.dtype.kind in "OSU"):
         return np.fromiter(map(_size, values), np.int64, len(values))
-    return np.full(len(values), math.prod(values.shape[1:]), np.int64)
+    return np.full(len(values), values.shape[1] if values.ndim > 1 else 1, np.int64)
 
 
 def _size(value: Any) -> int:

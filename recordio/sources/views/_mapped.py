@@ -6,13 +6,19 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from recordio._runtime._lazy import lazy
 from recordio.errors import SchemaError
+from recordio.example._arrays import RaggedArray
 from recordio.example._batch import Batch, Loan, _shape
-from recordio.example._batch_rows import key_of, leaves
+from recordio.example._batch_rows import Path, key_of, leaves
 from recordio.example._decoding import FEW_THREADS, Features
 from recordio.example._dtypes import Array
+from recordio.example._schema import Schema
+from recordio.example._undecoded import Columns
 from recordio.sources._batching import numbered
+from recordio.sources.views._bundle import Held
 from recordio.sources.views._view import Request, View
 
 
@@ -57,6 +63,28 @@ class Mapped(View):
         for name in ("rng", "_entropy", "_index"):  # The loader gives the batch its own.
             attributes.pop(name, None)
         return mapped
+
+    def columns(self, rows: Held, numbers: Array) -> Columns:
+        """A dense value may be padded to its batch's longest row, so only a row alone shows it."""
+
+        @functools.cache
+        def alone() -> list[dict[Path, Any]]:
+            batches = self.decode(Request(rows, numbers, [1] * len(numbers)))
+            return [dict(leaves(batch)) for batch in batches]
+
+        def steps(path: Path) -> Array:
+            return np.array([row[path].shape[1] for row in alone()], np.int64)
+
+        columns, schema = super().columns(rows, numbers), self.features
+        sequences = {*self.fills, *(schema.sequence_features if isinstance(schema, Schema) else ())}
+        for path, column in columns.items():
+            is_dense = isinstance(column.values, np.ndarray) and column.values.ndim > 1
+            if is_dense:
+                column = column._replace(unpadded=functools.partial(steps, path))
+            if key_of(path) in sequences and (is_dense or isinstance(column.values, RaggedArray)):
+                column = column._replace(owner=())
+            columns[path] = column
+        return columns
 
     def reading(self, wanted: Features) -> View:
         raise SchemaError(

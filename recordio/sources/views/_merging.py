@@ -56,15 +56,17 @@ def check_alike(batches: Sequence[Batch], names: Sequence[str], loose: Any = ())
                 raise SchemaError(f"{reason}; give both the same features", key_of(path))
 
 
-def merged(batches: Sequence[Batch], places: Sequence[Array], fills: Mapping[str, Any]) -> Batch:
-    """One batch that has the rows of each at its `places`. `fills` has the padded keys."""
+def merged(
+    batches: Sequence[Batch], places: Sequence[Array], fills: Mapping[str, Sequence[Any]]
+) -> Batch:
+    """One batch that has the rows of each at its `places`. `fills` has what pads each, by key."""
     order = np.empty(sum(map(len, places)), np.int64)
     order[np.concatenate(places)] = np.arange(len(order))
 
     def merge(values: Sequence[Any], key: str) -> Any:
         if isinstance(values[0], Mapping):
             return {name: merge([each[name] for each in values], name) for name in values[0]}
-        if key in fills:
+        if key in fills and isinstance(values[0], np.ndarray) and values[0].ndim > 1:
             values = _equally_wide(values, fills[key])
         if type(values[0]) is not np.ndarray or values[0].dtype.kind in "SU":
             return taken(_joined(values), order)
@@ -81,10 +83,10 @@ def merged(batches: Sequence[Batch], places: Sequence[Array], fills: Mapping[str
     return batch
 
 
-def _equally_wide(arrays: Sequence[Array], fill: Any) -> list[Array]:
+def _equally_wide(arrays: Sequence[Array], fills: Sequence[Any]) -> list[Array]:
     width, wide = max(array.shape[1] for array in arrays), []
     model = max(arrays, key=np.size)
-    for array in arrays:
+    for array, fill in zip(arrays, fills, strict=True):
         wide.append(_filled((len(array), width, *array.shape[2:]), fill, model))
         wide[-1][:, : array.shape[1]] = array
     return wide

@@ -227,7 +227,7 @@ def _model_of(parent: View, log: DamageLog) -> dict[Path, RaggedArray]:
     empty = parent.sample(0)
     is_clear = empty is not None and all(isinstance(v, RaggedArray) for _, v in leaves(empty))
     batch = empty if is_clear else next(every_batch(parent, log, singly=True), empty)
-    if batch is None:
+    if not batch:
         raise ValueError("pack() needs a row to tell what the features are, and there is none")
     model = {path: ragged[:0] for path, ragged in _ragged_values(batch).items()}
     for path in model:

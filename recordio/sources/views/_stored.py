@@ -68,6 +68,11 @@ class Stored(View):
         except ParseError as error:
             raise self.blamed(error, rows, numbers) from None
 
+    @property
+    def fills(self) -> dict[str, Any]:
+        specs = self.features.features if isinstance(self.features, Schema) else {}
+        return {key: spec._default for key, spec in specs.items() if spec._form == "padded"}
+
     def origin(self, number: int) -> tuple[str, int, int]:
         part = int(self.starts.searchsorted(number, "right")) - 1
         record = int(number - self.starts[part] + self._files.firsts[part])

@@ -93,7 +93,7 @@ class View(BlockFeed, RecordSource):
         """The same view of parents that have the same rows, and other features."""
         view = copy.copy(self)
         view.parents, view.known_lengths = parents, {}
-        for name in ("decoder", "plain", "runs_python", "useful_threads", "row_bytes"):
+        for name in ("decoder", "plain", "runs_python", "useful_threads", "row_bytes", "fills"):
             vars(view).pop(name, None)
         return view
 
@@ -168,6 +168,11 @@ class View(BlockFeed, RecordSource):
     def has_fixed_rows(self) -> bool:
         """Whether it is known that any cut of a batch is a batch, as it would be decoded."""
         return bool(self.parents) and all(parent.has_fixed_rows for parent in self.parents)
+
+    @property
+    def fills(self) -> dict[str, Any]:
+        """The value that pads each feature of an Example that has any number of steps."""
+        return {} if self.is_bundled else self.parent.fills
 
     def sample(self, rows: int) -> Batch | None:
         """A batch of no row or of the first, to show its kinds of values. None if that fails."""

@@ -160,7 +160,7 @@ def _batch(
     values = {}
     for path, column in columns.items():
         if path in named or _is_stepped(column.owner, offsets):
-            _check_steps(key_of(path), column.values, records, totals)
+            _check_steps(key_of(path), column, records, totals)
             picks = wanted[named[path]].clip(0, last) if path in named else own
             value = _finished(path, column, records, picks, seeds)
             values[path] = _shaped(value, picks.shape if path in named else steps.shape)
@@ -197,7 +197,8 @@ def _mask_paths(columns: Columns, offsets: Mapping[str, Array]) -> dict[str, Pat
     return paths
 
 
-def _check_steps(key: str, values: Any, records: Array, totals: Array) -> None:
+def _check_steps(key: str, column: Column, records: Array, totals: Array) -> None:
+    values = column.values
     is_dense = isinstance(values, np.ndarray) and values.ndim > 1
     if not (is_dense or isinstance(values, RaggedArray) or _holds_arrays(values)):
         raise SchemaError(
@@ -206,6 +207,8 @@ def _check_steps(key: str, values: Any, records: Array, totals: Array) -> None:
             key,
         )
     found = np.full(len(records), values.shape[1]) if is_dense else row_lengths(values)[records]
+    if column.unpadded and (found > totals).any():
+        found = column.unpadded()[records]
     if (differs := found != totals).any():
         row = int(differs.argmax())
         reason = f"expected {totals[row]} steps, as in the other sequences, found {found[row]}"

@@ -284,3 +284,28 @@ def test_random_draws_differ_by_epoch_and_not_by_workers(tmp_path):
     assert plain(first) == plain(again) and first["place"].tolist() == [0, 1, 2, 3] * 2
     assert len({*first["noise"], *second["noise"]}) == 16
     assert plain(first["image"]) == plain(next(iter(rio.Loader(dataset)))["image"])
+
+
+def test_shapes_that_disagree_after_a_function_are_refused_at_once(tmp_path):
+    tokens = rio.Dataset(write_numbered(tmp_path, [9]), {"id": rio.RaggedFeature("int64")})
+    with pytest.raises(rio.SchemaError, match=r"\[3\] in data set 0, but int64 \[4\]"):
+        rio.concat([tokens.map(dict).pack(3), tokens.map(dict).pack(4)])
+
+
+def test_each_member_is_padded_with_its_own_default(tmp_path):
+    with rio.TFRecordWriter(tmp_path / "data") as writer:
+        writer.write_batch({"t": [[1], [2, 2]]})
+    view = rio.concat(
+        rio.Dataset(tmp_path / "data", {"t": rio.FixedLenSequenceFeature((), "int64", True, fill)})
+        for fill in (-1, -7)
+    )
+    assert view[[1, 2]]["t"].tolist() == [[2, 2], [1, -7]]
+    assert view[[0, 3]]["t"].tolist() == [[1, -1], [2, 2]]
+
+
+def test_masked_positions_and_rows_without_features_are_refused(tmp_path):
+    with pytest.raises(ValueError, match="positions are masked"):
+        numbers(tmp_path).select(np.ma.array([1, 2], mask=[False, True]))
+    (tmp_path / "empty").touch()
+    with pytest.raises(ValueError, match="needs a row to tell what the features are"):
+        rio.Dataset(tmp_path / "empty").pack(3)

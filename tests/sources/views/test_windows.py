@@ -188,3 +188,34 @@ def test_the_example_learns_from_two_mixed_folders(tmp_path):
     figures = re.findall(r"loss (\S+), rows (\d+) and (\d+)", output)
     (first, *_), *_, (last, ours, theirs) = (map(float, each) for each in figures)
     assert last < first / 10 and abs(ours - 3 * theirs) <= 8
+
+
+def test_padding_is_no_step_after_a_function(tmp_path):
+    with rio.TFRecordWriter(tmp_path / "data") as writer:
+        writer.write_batch({"a": [[1], [], [2, 3]], "b": [[4], [], [5, 6]]})
+    padded = rio.FixedLenSequenceFeature((), "int64", True, -1)
+    dataset = rio.Dataset(tmp_path / "data", {"a": padded, "b": padded})
+    ragged = rio.Dataset(tmp_path / "data", {"a": rio.RaggedFeature("int64")})
+    for view in (
+        dataset.map(lambda batch: {"new": batch["a"]}),
+        ragged.map(lambda batch: {"new": batch["a"].to_dense()}),
+    ):
+        assert view.lengths("new").tolist() == [1, 0, 2]
+        assert view.windows({"new": [0, 1]})[:]["new"].tolist() == [[1, 1], [2, 3], [3, 3]]
+    assert dataset.map(dict).windows({"a": [0]})[:]["b"].tolist() == [4, 5, 6]
+
+
+def test_a_ragged_sequence_gives_its_own_step_after_a_function(tmp_path):
+    with rio.TFRecordWriter(tmp_path / "data") as writer:
+        writer.write(rio.encode_sequence_example({}, {"a": [[1], [2]], "b": [[3], [4, 5]]}))
+    steps = {"a": rio.FixedLenSequenceFeature((), "int64"), "b": rio.RaggedFeature("int64")}
+    view = rio.Dataset(tmp_path / "data", rio.Schema({}, steps)).map(dict).windows({"a": [0]})
+    assert view[:]["b"].to_list() == [[3], [4, 5]]
+
+
+def test_episodes_of_a_fixed_shape(tmp_path):
+    with rio.TFRecordWriter(tmp_path / "data") as writer:
+        writer.write_batch({"pose": (poses := np.arange(12).reshape(2, 3, 2))})
+    dataset = rio.Dataset(tmp_path / "data", {"pose": rio.FixedLenFeature([3, 2], "int64")})
+    for view in dataset, dataset.map(dict):
+        assert view.windows({"pose": [0]})[:]["pose"].tolist() == poses.reshape(6, 1, 2).tolist()
