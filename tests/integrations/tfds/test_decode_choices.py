@@ -92,7 +92,9 @@ def test_bad_choices(decode, message):
 def test_many_cores_do_not_each_hold_batches_of_large_frames(monkeypatch, key):
     monkeypatch.setattr(_running, "usable_cores", lambda: 200)
     started = []
-    monkeypatch.setattr(Threads, "map", lambda pool, *_: started.append(len(pool._runners)) or ())
+    monkeypatch.setattr(
+        Threads, "map", lambda pool, *_: started.append(len(pool._runners)) or (x for x in ())
+    )
     decode = {key: ImageFeature((512, 512, 3), fit="stretch")}
     assert not list(rio.Loader(tfds.load(KINDS, "train", [key], decode)))
     assert started == [8]

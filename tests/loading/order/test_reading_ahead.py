@@ -153,7 +153,9 @@ def test_each_max_record_size_has_an_index_and_states_of_its_own(tmp_path):
 def test_the_default_threads_follow_the_job(tmp_path, monkeypatch, spec, options, threads):
     monkeypatch.setattr(_running, "usable_cores", lambda: 200)
     started = []
-    monkeypatch.setattr(Threads, "map", lambda pool, *_: started.append(len(pool._runners)) or ())
+    monkeypatch.setattr(
+        Threads, "map", lambda pool, *_: started.append(len(pool._runners)) or (x for x in ())
+    )
     features = spec if isinstance(spec, rio.Schema) else {"x": spec}
     assert not ids(rio.Loader(write_numbered(tmp_path, [1]), features, **options))
     assert started == [threads]
