@@ -311,7 +311,13 @@ def concat(datasets: Iterable[Dataset]) -> Dataset:
         raise TypeError(f"concat takes a list of Datasets, found {type(datasets).__name__}")
     if not (members := list(datasets)):
         raise ValueError("concat needs at least one Dataset, found none")
-    return _dataset_of(Concat([view_of(member) for member in members]), members)
+    views: list[View] = []
+    names: list[str] = []
+    for at, view in enumerate(map(view_of, members)):
+        # Joining one at a time in a loop must not nest ever deeper.
+        views += (own := view.parents if isinstance(view, Concat) else [view])
+        names += [f"data set {at}"] * len(own)
+    return _dataset_of(Concat(views, names), members)
 
 
 def view_of(dataset: Dataset) -> View:

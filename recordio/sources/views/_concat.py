@@ -28,9 +28,9 @@ class Concat(View):
         SchemaError: The members' batches disagree. `names` are what that calls them.
     """
 
-    def __init__(self, members: Sequence[View], names: Sequence[str] | None = None) -> None:
+    def __init__(self, members: Sequence[View], names: Sequence[str]) -> None:
         super().__init__(members, "concat")
-        self._names = names or [f"data set {at}" for at in range(len(members))]
+        self._names = names
         self.firsts = splits_of(np.array([member.count() for member in members]))
         self._first_parts = splits_of(np.array([member.parts for member in members]))
         self._check()
@@ -140,7 +140,7 @@ class Concat(View):
         return merged(batches, places, fills)
 
     @lazy
-    def fills(self) -> dict[str, Any]:  # type: ignore[override]
+    def fills(self) -> dict[str, Any]:
         return {key: fill for member in self.parents for key, fill in member.fills.items()}
 
     def origin(self, number: int) -> tuple[str, int, int]:

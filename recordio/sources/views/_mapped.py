@@ -43,7 +43,10 @@ class Mapped(View):
 
     def _applied(self, batch: Batch, rows: int) -> Batch:
         loan = Loan(batch)
-        result = self._function(batch)
+        try:
+            result = self._function(batch)
+        except StopIteration as error:  # It must not pass for the end of the rows.
+            raise RuntimeError(f"{self.arguments} raised StopIteration") from error
         if not isinstance(result, Mapping):
             raise TypeError(f"{self.arguments} must return a dict, found {type(result).__name__}")
         for path, value in leaves(result):

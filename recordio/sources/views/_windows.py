@@ -10,6 +10,7 @@ from typing import Any, cast
 import numpy as np
 
 from recordio._runtime._arguments import checked_int
+from recordio._runtime._digest import hex_digest
 from recordio._runtime._lazy import lazy
 from recordio.errors import ParseError, SchemaError
 from recordio.example._arrays import RaggedArray
@@ -42,6 +43,8 @@ class Windows(Regrouped):
             none = np.empty(0, np.int64)
             self._cut(parent.join([]), none, none, [0], none.astype(np.uint64).copy)
         self._firsts = splits_of(lengths_of(parent, listed[0][0], log))
+        # Other specs, or another function, may give the same records other steps.
+        self.arguments += f" {hex_digest(self._firsts.astype('<i8', copy=False).data, 32)}"
         if parent.runs_users_code and self.count():
             held, first = self.join(list(self.span(0, 1, log.skips))), np.zeros(1, np.int64)
             self.decode(Request(held, first, [1], first.astype(np.uint64).copy))

@@ -309,3 +309,17 @@ def test_masked_positions_and_rows_without_features_are_refused(tmp_path):
     (tmp_path / "empty").touch()
     with pytest.raises(ValueError, match="needs a row to tell what the features are"):
         rio.Dataset(tmp_path / "empty").pack(3)
+
+
+def test_joining_one_at_a_time_has_no_limit(tmp_path):
+    view = one = numbers(tmp_path, [1])
+    for _ in range(500):
+        view = rio.concat([view, one])
+    assert listed(view) == listed(one) * 501
+
+
+def test_a_function_cannot_end_the_rows(tmp_path):
+    view = numbers(tmp_path).map(lambda batch: next(iter(())))
+    for read in list, listed:
+        with pytest.raises(RuntimeError, match="raised StopIteration"):
+            read(view)

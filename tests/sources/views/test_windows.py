@@ -219,3 +219,12 @@ def test_episodes_of_a_fixed_shape(tmp_path):
     dataset = rio.Dataset(tmp_path / "data", {"pose": rio.FixedLenFeature([3, 2], "int64")})
     for view in dataset, dataset.map(dict):
         assert view.windows({"pose": [0]})[:]["pose"].tolist() == poses.reshape(6, 1, 2).tolist()
+
+
+def test_a_state_is_refused_by_windows_of_other_steps(tmp_path):
+    with rio.TFRecordWriter(tmp_path / "data") as writer:
+        writer.write_batch({"a": [[1], [2, 3]], "b": [[4, 5], [6]]})
+    specs = ({"t": rio.RaggedFeature("int64", key)} for key in "ab")
+    first, second = (rio.Dataset(tmp_path / "data", each).windows({"t": [0]}) for each in specs)
+    with pytest.raises(rio.LoaderStateError, match="other data"):
+        rio.Loader(second).load_state_dict(rio.Loader(first).state_dict())
