@@ -1,7 +1,6 @@
 """The arithmetic of splitting and packing. Users rely on its results never changing."""
 
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
-from libc.string cimport memcpy, memset
+from libc.stdint cimport int64_t, uint64_t
 
 from recordio._runtime._random cimport (
     PACK_ORDER,
@@ -140,92 +139,44 @@ def first_fit(const int64_t[:, ::1] sizes, const int64_t[::1] room):
 
 
 def row_spans(const int64_t[::1] bounds, const int64_t[:] rows, int64_t length):
-    """The documents that rows of a joined stream touch, and each row's splits of them.
+    """The documents that rows of a joined stream touch, each row's splits of them, and the cuts.
 
-    `bounds` has where each document starts, and then the end. With a `length` of 0, it has each
-    row's first document instead.
+    `bounds` has where each document starts, and then the end. A cut is how many values of the
+    document precede the row, lie in it, and there are in all. With a `length` of 0, `bounds` has
+    each row's first document instead, and there are no cuts.
     """
     cdef Py_ssize_t i, count = rows.shape[0], last = bounds.shape[0] - 1
-    cdef int64_t row, end, at, limit = (bounds[last] + length - 1) // length if length else last
+    cdef int64_t end, at, limit = (bounds[last] + length - 1) // length if length else last
     splits = np.zeros(count + 1, np.int64)
-    cdef int64_t[::1] ends = splits, firsts = np.empty(count, np.int64)
+    cdef int64_t[::1] ends = splits, firsts = np.zeros(count, np.int64)
     for i in range(count):
-        row = rows[i]
-        if not 0 <= row < limit:
-            raise IndexError(f"row {row} is out of range for {limit} rows")
+        if not 0 <= rows[i] < limit:
+            raise IndexError(f"row {rows[i]} is out of range for {limit} rows")
+    cdef int64_t half, left = last if length else 0
+    while left > 1:  # The rows bisect in step, so that their cache misses overlap.
+        half = left // 2
+        for i in range(count):
+            firsts[i] += half * (bounds[firsts[i] + half] <= rows[i] * length)
+        left -= half
+    for i in range(count):
         if length:
-            end = firsts[i] = holder(&bounds[0], last, row * length)
-            while end < last and bounds[end] < (row + 1) * length:
+            end = firsts[i]
+            while end < last and bounds[end] < (rows[i] + 1) * length:
                 end += 1
         else:
-            firsts[i], end = bounds[row], bounds[row + 1]
+            firsts[i], end = bounds[rows[i]], bounds[rows[i] + 1]
         ends[i + 1] = ends[i] + end - firsts[i]
     places = np.empty(ends[count], np.int64)
+    cuts = np.empty((ends[count], 3), np.int64) if length else None
     cdef int64_t[::1] view = places
+    cdef int64_t[:, ::1] table = cuts
+    cdef int64_t start, begin
     for i in range(count):
         for at in range(ends[i], ends[i + 1]):
             view[at] = firsts[i] + at - ends[i]
-    return places, splits
-
-
-cdef inline int64_t holder(const int64_t* bounds, int64_t count, int64_t place) noexcept nogil:
-    cdef int64_t low = 0, half
-    while count > 1:
-        half = count // 2
-        low += half * (bounds[low + half] <= place)
-        count -= half
-    return low
-
-
-def fill_rows(
-    values, const int64_t[:] starts, const int64_t[:] sizes, const int64_t[:] splits,
-    Py_ssize_t length,
-):
-    """Lay segments of 1-d `values` into rows. Give those, the segment ids and the positions.
-
-    Row `i` has the segments from `splits[i]` to `splits[i + 1]`.
-    """
-    if values.dtype.hasobject:
-        raise TypeError("objects cannot be copied as memory")
-    cdef Py_ssize_t rows = splits.shape[0] - 1, width = values.itemsize, count = len(values)
-    results = [np.empty(rows * length, kind) for kind in (values.dtype, np.int32, np.int32)]
-    cdef const uint8_t[::1] source = np.ascontiguousarray(values).view(np.uint8)
-    cdef uint8_t[::1] target = results[0].view(np.uint8)
-    cdef int32_t[::1] ids = results[1], positions = results[2]
-    cdef Py_ssize_t row, segment, at, size
-    cdef bint fits = starts.shape[0] == sizes.shape[0]
-    with nogil:
-        for row in range(rows):
-            at = row * length
-            fits &= 0 <= splits[row] and splits[row + 1] <= sizes.shape[0]
-            for segment in range(splits[row], splits[row + 1] if fits else 0):
-                size = sizes[segment]
-                fits &= 0 <= size <= (row + 1) * length - at
-                fits &= 0 <= starts[segment] <= count - size
-                if fits and size:
-                    copy(&target[at * width], &source[starts[segment] * width], size * width)
-                    number(&ids[at], &positions[at], size, segment - splits[row] + 1)
-                    at += size
-            size = (row + 1) * length - at
-            if size:
-                memset(&target[at * width], 0, size * width)
-                memset(&ids[at], 0, size * sizeof(int32_t))
-                memset(&positions[at], 0, size * sizeof(int32_t))
-    if not fits:
-        raise ValueError("the segments do not fit their values or their rows")
-    return [result.reshape(rows, length) for result in results]
-
-
-cdef inline void copy(uint8_t* target, const uint8_t* source, size_t size) noexcept nogil:
-    """For a few kilobytes into cold memory, this is quicker than glibc's memcpy."""
-    cdef size_t line
-    for line in range(size // 64):
-        memcpy(target + 64 * line, source + 64 * line, 64)
-    memcpy(target + size - size % 64, source + size - size % 64, size % 64)
-
-
-cdef inline void number(int32_t* ids, int32_t* positions, int32_t size, int32_t id) noexcept nogil:
-    cdef int32_t i
-    for i in range(size):
-        ids[i] = id
-        positions[i] = i
+            if length:
+                start, end = bounds[view[at]], bounds[view[at] + 1]
+                begin = max(start, rows[i] * length)
+                table[at, 0], table[at, 2] = begin - start, end - start
+                table[at, 1] = min(end, (rows[i] + 1) * length) - begin
+    return places, splits, cuts

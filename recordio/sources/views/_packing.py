@@ -17,10 +17,13 @@ from recordio.example._batch import Batch
 from recordio.example._batch_rows import Path, key_of, leaves, splits_of
 from recordio.example._decoding import Features
 from recordio.example._dtypes import Array
+from recordio.example._parser import Parser
+from recordio.example._specs import RaggedFeature, VarLenFeature
 from recordio.sources.views._bundle import Bundle, Held
+from recordio.sources.views._filling import Decoded, Encoded
 from recordio.sources.views._lengths import measured, row_lengths
 from recordio.sources.views._merging import batch_of, described
-from recordio.sources.views._numbering import fill_rows, first_fit, row_spans, shuffle
+from recordio.sources.views._numbering import first_fit, row_spans, shuffle
 from recordio.sources.views._reading import every_batch
 from recordio.sources.views._regrouped import Regrouped
 from recordio.sources.views._view import Request, View
@@ -31,6 +34,9 @@ from recordio.storage._damage import DamageLog
 _FIRST_GROUP = 1024
 _GOOD_FILL = 0.99
 _LARGE_GROUP, _MANY_ROWS = 16_384, 256
+# Each segment counts all its document's values. Past so many for each byte that was read, the rows
+# share long documents, which are better parsed once.
+_MOST_RECOUNTS = 4
 _SUFFIXES = ("", "_segment_ids", "_positions")
 
 
@@ -47,6 +53,14 @@ class _Layout(NamedTuple):
     order: Array
     bounds: Array
     groups: Array | None = None
+
+
+class _Segments(NamedTuple):
+    """What some rows hold, as `row_spans` gives it. `places` are in the layout's `order`."""
+
+    places: Array
+    splits: Array
+    cuts: Array | None
 
 
 def packed(parent: View, length: Any, split: Any, seed: Any, log: DamageLog) -> Packed:
@@ -146,14 +160,13 @@ class Packed(Regrouped):
         """Less than it takes, since a task must be large enough to be worth its Python."""
         return 4 * sum(self._room.values())
 
-    def _places(self, numbers: Array) -> RaggedArray:
-        """Of each row's documents, in `order`."""
+    def _segments(self, numbers: Array) -> _Segments:
         length = self._length if self._splits else 0
-        return RaggedArray._unchecked(*row_spans(self._layout.bounds, numbers, length))
+        return _Segments(*row_spans(self._layout.bounds, numbers, length))
 
     def needs(self, numbers: Array) -> RaggedArray:
-        places = self._places(numbers)
-        return RaggedArray._unchecked(self._layout.order[places.values], places.row_splits)
+        places, splits, _ = self._segments(numbers)
+        return RaggedArray._unchecked(self._layout.order.take(places), splits)
 
     def lowest_needed(self, number: int) -> int:
         if (groups := self._layout.groups) is not None:
@@ -172,42 +185,68 @@ class Packed(Regrouped):
         if self.runs_users_code and len(request.sizes) > 1:  # It sees one batch at a time.
             bounds = request.bounds()
             return [self.decode(request.part(np.arange(a, b), [b - a]))[0] for a, b in bounds]
-        places, bundle = self._places(request.numbers), cast(Bundle, request.rows)
-        firsts, picks = self.distinct(numbers := self._layout.order[places.values])
-        numbers, records = numbers[firsts], bundle.records.take(bundle.needs.values[firsts])
-        values = self._model
-        if len(numbers):
-            (documents,) = self.parent.read(Request(records, numbers, [len(numbers)]))
-            values = _ragged_values(documents)
-        arrays = {}
-        for path in self._model:
-            ragged, key = values[path], key_of(path)
-            splits = ragged.row_splits.astype(np.int64, copy=False)
-            sizes = splits[1:][picks] - (starts := splits[picks])
-            if (changed := self._changed(places, sizes, key)).any():
-                reason = "its length has changed since pack() measured it"
-                error = ParseError(reason, record=int(picks[changed.argmax()]), key=key)
-                raise self.parent.blamed(error, records, numbers)
-            if self._splits:
-                begins = (request.numbers * self._length).repeat(places.row_lengths())
-                begins -= self._layout.bounds[places.values]  # Where the row does, in each.
-                cut = np.maximum(begins, 0)
-                starts, sizes = starts + cut, np.minimum(sizes, begins + self._length) - cut
-            filled = _rows(ragged.values, starts, sizes, places.row_splits, self._room[key])
-            for suffix, array in zip(_SUFFIXES, filled, strict=True):
-                arrays[(*path[:-1], path[-1] + suffix)] = array
+        segments, bundle = self._segments(request.numbers), cast(Bundle, request.rows)
+        filled = self._from_records(bundle, segments) or self._from_batch(bundle, segments)
+        arrays = {
+            (*path[:-1], path[-1] + suffix): array
+            for path, three in zip(self._model, filled, strict=True)
+            for suffix, array in zip(_SUFFIXES, three, strict=True)
+        }
         return [
             batch_of({path: array[start:stop] for path, array in arrays.items()})
             for start, stop in request.bounds()
         ]
 
-    def _changed(self, places: RaggedArray, sizes: Array, key: str) -> Array:
-        """Which segments' documents no longer fit the layout."""
-        if self._splits:
-            bounds = self._layout.bounds
-            return np.asarray(sizes != bounds[places.values + 1] - bounds[places.values])
-        totals = np.diff(splits_of(sizes)[places.row_splits])
-        return np.asarray(totals > self._room[key]).repeat(places.row_lengths())
+    @lazy
+    def _stored_keys(self) -> list[bytes] | None:
+        """Where each feature lies in an Example, if all are integers that are read as they are."""
+        decoder = self.parent.plain
+        parser = getattr(decoder and decoder.decode, "__self__", None)
+        if not isinstance(parser, Parser) or parser.features.sequence_features:
+            return None
+        specs = {key_of(path): parser.features[key_of(path)] for path in self._model}
+        for spec in specs.values():
+            if type(spec) not in (RaggedFeature, VarLenFeature) or spec._lookup is not None:
+                return None
+        if any(each.values.dtype not in (np.int64, np.int32) for each in self._model.values()):
+            return None
+        return [(spec._value_key or key).encode() for key, spec in specs.items()]
+
+    def _from_records(self, bundle: Bundle, segments: _Segments) -> list[list[Array]] | None:
+        """Decodes straight into the rows. Whatever is unusual or wrong is left to the parser."""
+        if self._stored_keys is None:
+            return None
+        cuts = segments.cuts
+        if cuts is not None and cuts[:, 2].sum() > _MOST_RECOUNTS * bundle.records.nbytes:
+            return None
+        filled = []
+        for (path, model), key in zip(self._model.items(), self._stored_keys, strict=True):
+            length = self._room[key_of(path)]
+            documents = Encoded(bundle.records, key, model.values.dtype, length)
+            rows = documents.rows(bundle.needs.values, cuts, segments.splits, length)
+            if isinstance(rows, int):
+                return None
+            filled.append(rows)
+        return filled
+
+    def _from_batch(self, bundle: Bundle, segments: _Segments) -> list[list[Array]]:
+        firsts, picks = self.distinct(numbers := self._layout.order.take(segments.places))
+        numbers, records = numbers[firsts], bundle.records.take(bundle.needs.values[firsts])
+        values = self._model
+        if len(numbers):
+            (documents,) = self.parent.read(Request(records, numbers, [len(numbers)]))
+            values = _ragged_values(documents)
+        filled = []
+        for path in self._model:
+            rows = _rows(values[path], picks, segments, self._room[key := key_of(path)])
+            if isinstance(rows, int):
+                if not self._splits:  # Any of the row's documents may be the one that grew.
+                    rows = int(segments.splits[segments.splits.searchsorted(rows, "right") - 1])
+                reason = "its length has changed since pack() measured it"
+                error = ParseError(reason, record=int(picks[rows]), key=key)
+                raise self.parent.blamed(error, records, numbers)
+            filled.append(rows)
+        return filled
 
     def reading(self, wanted: Features) -> View:
         raise SchemaError(
@@ -281,10 +320,13 @@ def _room_of(length: Any, paths: Sequence[Path], split: bool) -> dict[str, int]:
     return room
 
 
-def _rows(values: Array, starts: Array, sizes: Array, splits: Array, length: int) -> list[Array]:
-    if not values.dtype.hasobject:
-        return fill_rows(values, starts, sizes, splits, length)
-    picks, ids, positions = fill_rows(np.arange(len(values)), starts, sizes, splits, length)
-    rows = _filled(picks.shape, None, values)
-    rows[ids > 0] = values[picks[ids > 0]]
+def _rows(ragged: RaggedArray, picks: Array, segments: _Segments, length: int) -> list[Array] | int:
+    values, bounds = ragged.values, ragged.row_splits.astype(np.int64, copy=False)
+    documents = Decoded(np.arange(len(values)) if values.dtype.hasobject else values, bounds)
+    filled = documents.rows(picks, segments.cuts, segments.splits, length)
+    if isinstance(filled, int) or not values.dtype.hasobject:
+        return filled
+    places, ids, positions = filled
+    rows = _filled(places.shape, None, values)
+    rows[ids > 0] = values[places[ids > 0]]
     return [rows, ids, positions]

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import recordio as rio
 from recordio.integrations import tfds
-from recordio.sources.views import _lengths
+from recordio.sources.views import _lengths, _packing
 from recordio.sources.views._numbering import first_fit
 from tests.integrations.tfds.test_tfds import KINDS
 from tests.sources.views.test_against_a_model import TOKENS, packed_model, rows_of, written
@@ -189,3 +189,77 @@ def test_a_malformed_document_costs_no_other(tmp_path):
             view = rio.Dataset(path, TOKENS, on_corrupt="skip").pack(5, seed=None)
         assert view[:]["t"].tolist() == [[2, 2, 2, 3, 3], [3, 4, 4, 4, 0]]
         assert len(view.skipped) == 1
+
+
+@pytest.fixture
+def parsed(monkeypatch):
+    """Grows whenever rows are made from the parser's batch, and not from the records."""
+    calls, make = [], _packing.Packed._from_batch
+    monkeypatch.setattr(_packing.Packed, "_from_batch", lambda *a: calls.append(1) or make(*a))
+    return calls
+
+
+@pytest.mark.parametrize("dtype", ["int32", "int64"])
+@pytest.mark.parametrize(("length", "split"), [(1, True), (61, True), (700, True), (9000, False)])
+def test_integers_are_decoded_straight_into_their_rows(tmp_path, parsed, dtype, length, split):
+    rng, limits = np.random.default_rng(length), np.iinfo(dtype)
+    rows = []
+    for size in [*rng.integers(0, min(3 * length, 900), 40), *[9000] * (length > 100)]:
+        values = rng.integers(limits.min, limits.max, size, endpoint=True)
+        values = (values if len(rows) % 2 else abs(values)) >> rng.integers(1, limits.bits, size)
+        rows.append({"a": "text", "stored": values, "u": values[::-1], "z": [1.5]})
+    features = {"t": rio.RaggedFeature(dtype, "stored"), "u": rio.VarLenFeature(dtype)}
+    dataset = stored(tmp_path / "data", rows, features)
+    view, mapped = (each.pack(length, split=split) for each in (dataset, dataset.map(dict)))
+    numbers = rng.permutation(len(view))
+    found = view[numbers]
+    assert not parsed
+    expected = mapped[numbers]
+    assert parsed and list(found) == list(expected)
+    for key, array in expected.items():
+        np.testing.assert_array_equal(found[key], array, strict=True)
+
+
+def test_integers_that_are_laid_out_otherwise_are_packed_alike(tmp_path):
+    def field(number, content):
+        return bytes([number << 3 | 2, len(content)]) + content
+
+    def entry(*features):
+        return field(1, field(1, b"t") + b"".join(field(2, each) for each in features))
+
+    def ints(*values):
+        return field(3, field(1, bytes(values)))
+
+    payloads = {
+        "unpacked": field(1, entry(field(3, b"\x08\x01\x08\x02\x08\x03"))),
+        "two runs": field(1, entry(field(3, field(1, b"\x01") + field(1, b"\x02\x03")))),
+        "two pieces": field(1, entry(ints(1), ints(2, 3))),
+        "two entries": field(1, entry(ints(7, 8, 9)) + entry(ints(1, 2, 3))),
+        "two maps": field(1, entry(ints(7, 8, 9))) + field(1, entry(ints(1, 2, 3))),
+        "floats": rio.encode_example({"t": [1.0, 2.0, 3.0]}),
+    }
+    for name, payload in payloads.items():
+        (path := tmp_path / name).write_bytes(framed([payload]))
+        dataset = rio.Dataset(path, TOKENS)
+        assert dataset.pack(2)[:]["t"].tolist() == [[1, 2], [3, 0]], name
+        assert dataset.pack(4, split=False)[:]["t"].tolist() == [[1, 2, 3, 0]], name
+
+
+def test_rows_that_share_a_long_document_parse_it_once(tmp_path, parsed):
+    view = stored(tmp_path / "data", [{"t": np.arange(1000)}], TOKENS).pack(10)
+    assert view[37]["t"].tolist() == list(range(370, 380)) and not parsed
+    assert view[:]["t"].ravel().tolist() == list(range(1000)) and len(parsed) == 1
+
+
+@pytest.mark.parametrize(
+    ("measured", "length", "split"),
+    [(5, 2, True), (7, 2, True), (5, 8, True), (7, 8, True), (5, 5, False)],
+)
+def test_a_stored_document_of_another_length_is_caught(
+    tmp_path, monkeypatch, measured, length, split
+):
+    monkeypatch.setattr(_packing, "measured", lambda *_: np.array([measured]))
+    view = stored(tmp_path / "data", [{"t": range(300, 306)}], TOKENS).pack(length, split=split)
+    for row in range(len(view)):
+        with pytest.raises(rio.ParseError, match=r"data, record 0.*length has changed"):
+            view[row]

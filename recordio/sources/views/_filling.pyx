@@ -1,0 +1,257 @@
+"""Lays segments of documents into rows, beside their segment ids and positions."""
+
+cimport numpy as cnp
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.string cimport memcmp, memcpy, memset
+
+from recordio.example.wire._bits cimport load64
+from recordio.example.wire._block cimport Block, Record
+from recordio.example.wire._lists cimport (
+    INT64_LIST, NO_KIND, Entry, Reading, Sink, add_chunk, next_message, read_entry,
+)
+from recordio.example.wire._wire cimport (
+    FIELD_1, FIELD_2, FIELD_3, OK, Cursor, Field, Status, read_field, size_of,
+)
+
+import numpy as np
+
+cnp.import_array()
+
+
+cdef enum:
+    # Varints are decoded quickest where this many more may be overwritten.
+    SLACK = 64
+
+
+cdef struct Cut:
+    # A row of the table from `row_spans`.
+    int64_t skipped
+    int64_t size
+    int64_t whole
+
+
+cdef class Documents:
+    """What segments are taken from."""
+
+    cdef uint64_t count
+    cdef object dtype
+    cdef Py_ssize_t width
+
+    cdef int64_t put(
+        self, int64_t document, const Cut* cut, uint8_t* target, int64_t room, int64_t spare
+    ) noexcept nogil:
+        """Write at most `room` values and give their number, or -1. `spare` may be overwritten."""
+        return -1
+
+    def rows(
+        self, const int64_t[:] picks, const int64_t[:, ::1] cuts, const int64_t[:] splits,
+        Py_ssize_t length,
+    ):
+        """The values, segment ids and positions. Row `i` has the segments from `splits[i]` on.
+
+        Segment `j` is the part `cuts[j]` of document `picks[j]`, or without `cuts` all of it. If
+        one does not fit its document or its row, give its number instead.
+        """
+        if cuts is not None and (cuts.shape[0] != picks.shape[0] or cuts.shape[1] != 3):
+            raise ValueError("the cuts do not fit the segments")
+        cdef Py_ssize_t rows = splits.shape[0] - 1, width = self.width, row, segment, at, end, size
+        for row in range(rows):
+            if not 0 <= splits[row] <= splits[row + 1] <= picks.shape[0]:
+                raise ValueError("the rows do not fit the segments")
+        results = [np.empty((rows, length), kind) for kind in (self.dtype, np.int32, np.int32)]
+        cdef uint8_t* target = <uint8_t*>cnp.PyArray_DATA(results[0])
+        cdef int32_t* ids = <int32_t*>cnp.PyArray_DATA(results[1])
+        cdef int32_t* positions = <int32_t*>cnp.PyArray_DATA(results[2])
+        cdef const Cut* cut = NULL
+        with nogil:
+            for row in range(rows):
+                at, end = row * length, (row + 1) * length
+                for segment in range(splits[row], splits[row + 1]):
+                    if cuts is not None:
+                        cut = <const Cut*>&cuts[segment, 0]
+                    size = -1
+                    if <uint64_t>picks[segment] < self.count and is_sound(cut, end - at):
+                        size = self.put(
+                            picks[segment], cut, target + at * width, end - at, rows * length - at
+                        )
+                    if size < 0:
+                        with gil:
+                            return segment
+                    number(ids + at, positions + at, size, segment - splits[row] + 1)
+                    at += size
+                memset(target + at * width, 0, (end - at) * width)
+                memset(ids + at, 0, (end - at) * sizeof(int32_t))
+                memset(positions + at, 0, (end - at) * sizeof(int32_t))
+        return results
+
+
+cdef class Decoded(Documents):
+    """The rows of a ragged array."""
+
+    cdef const uint8_t[::1] values
+    cdef const int64_t[:] bounds
+
+    def __cinit__(self, values, const int64_t[:] bounds):
+        if values.dtype.hasobject:
+            raise TypeError("objects cannot be copied as memory")
+        self.dtype, self.width = values.dtype, values.itemsize
+        self.values = np.ascontiguousarray(values).view(np.uint8)
+        self.bounds, self.count = bounds, max(bounds.shape[0] - 1, 0)
+
+    cdef int64_t put(
+        self, int64_t document, const Cut* cut, uint8_t* target, int64_t room, int64_t spare
+    ) noexcept nogil:
+        cdef int64_t start = self.bounds[document], size = self.bounds[document + 1] - start
+        if start < 0 or size < 0 or (start + size) * self.width > self.values.shape[0]:
+            return -1
+        if cut != NULL:
+            if size != cut.whole:
+                return -1
+            start, size = start + cut.skipped, cut.size
+        if size > room:
+            return -1
+        if size:
+            copy(target, &self.values[start * self.width], size * self.width)
+        return size
+
+
+cdef class Encoded(Documents):
+    """The integers under a key of Examples that the parser has accepted before.
+
+    Only those of a segment are decoded, and the others are counted. A record that is laid out in
+    any but the usual way does not fit. One instance serves one thread.
+    """
+
+    cdef Block block
+    cdef bytes key
+    cdef Cursor name
+    cdef int64_t[::1] wide  # Holds a segment until it is narrowed.
+
+    def __cinit__(self, Block block not None, bytes key not None, dtype, Py_ssize_t length):
+        if dtype != np.int64 and dtype != np.int32:
+            raise TypeError(f"expected int64 or int32, found {dtype}")
+        self.block, self.count, self.key = block, block.count, key
+        self.name.at = key
+        self.name.end = self.name.at + len(key)
+        self.dtype, self.width = dtype, dtype.itemsize
+        self.wide = np.empty(length + SLACK if self.width == 4 else 0, np.int64)
+
+    cdef int64_t put(
+        self, int64_t document, const Cut* cut, uint8_t* target, int64_t room, int64_t spare
+    ) noexcept nogil:
+        cdef const Record* record = &self.block.records[document]
+        cdef const uint8_t* end = record.data + record.size
+        cdef Cursor packed
+        if not find_varints(Cursor(record.data, end), self.name, &packed):
+            return -1
+        if cut != NULL and not trim(&packed, cut):
+            return -1
+        cdef Sink sink = Sink(target, 0, spare, NULL)
+        if self.width == 4:
+            sink = Sink(<uint8_t*>&self.wide[0], 0, self.wide.shape[0], NULL)
+        cdef Reading reading = Reading(INT64_LIST, NO_KIND, &sink, 0, end + self.block.padding)
+        if add_chunk(packed, &reading) != OK or sink.count > min(<size_t>room, sink.capacity):
+            return -1
+        if cut != NULL and <int64_t>sink.count != cut.size:
+            return -1
+        if self.width == 4 and not narrow(<int32_t*>target, &self.wide[0], sink.count):
+            return -1
+        return sink.count
+
+
+cdef inline bint is_sound(const Cut* cut, int64_t room) noexcept nogil:
+    return cut == NULL or (0 <= cut.size <= room and 0 <= cut.skipped <= cut.whole - cut.size)
+
+
+cdef inline bint enter(Cursor* message, unsigned tag) noexcept nogil:
+    """If a message is just one field with `tag`, move to its content."""
+    cdef Field field
+    if message.at == message.end or read_field(message, &field) != OK:
+        return False
+    cdef bint is_sole = field.tag == tag and message.at == message.end
+    message[0] = field.body
+    return is_sole
+
+
+cdef inline bint find_varints(Cursor record, Cursor key, Cursor* packed) noexcept nogil:
+    cdef Status status = OK
+    cdef Cursor body
+    cdef Entry entry
+    packed[0] = Cursor(NULL, NULL)
+    if not enter(&record, FIELD_1):
+        return False
+    while next_message(&record, FIELD_1, &body, &status):
+        if read_entry(body, &entry) != OK:
+            return False
+        if size_of(entry.key) == size_of(key) and not memcmp(entry.key.at, key.at, size_of(key)):
+            packed[0] = entry.fields
+    if status != OK or not (enter(packed, FIELD_2) and enter(packed, FIELD_3)):
+        return False
+    return packed.at == packed.end or enter(packed, FIELD_1)
+
+
+cdef inline bint trim(Cursor* packed, const Cut* cut) noexcept nogil:
+    """Leave the varints of a segment. False if there are not as many around it as expected."""
+    cdef Cursor rest = packed[0]
+    cdef int64_t after = cut.whole - cut.skipped - cut.size
+    if cut.skipped and not skip(&rest, cut.skipped):
+        return False
+    packed.at = rest.at
+    if not after:
+        return True
+    if not skip(&rest, cut.size):
+        return False
+    packed.end = rest.at
+    return skip(&rest, after) and rest.at == rest.end
+
+
+cdef bint skip(Cursor* rest, int64_t count) noexcept nogil:
+    """Move past `count` varints, if there are as many."""
+    cdef const uint8_t* at = rest.at
+    cdef int64_t found = 0
+    while rest.end - at >= 128 and (found := ends_in(at, 128)) < count:
+        at, count = at + 128, count - found
+    while rest.end - at >= 8 and (found := ends_in_word(at)) < count:
+        at, count = at + 8, count - found
+    while count and at < rest.end:
+        count -= at[0] < 0x80
+        at += 1
+    rest.at = at
+    return count == 0
+
+
+cdef inline uint8_t ends_in(const uint8_t* at, uint8_t size) noexcept nogil:
+    cdef uint8_t ends = 0  # A sum of bytes is vectorised best.
+    cdef int i
+    for i in range(size):
+        ends += at[i] < 0x80
+    return ends
+
+
+cdef inline int64_t ends_in_word(const uint8_t* at) noexcept nogil:
+    cdef uint64_t ones = 0x0101010101010101
+    return (~load64(at) >> 7 & ones) * ones >> 56
+
+
+cdef inline bint narrow(int32_t* target, const int64_t* source, size_t count) noexcept nogil:
+    cdef uint64_t beyond = 0
+    cdef size_t i
+    for i in range(count):
+        target[i] = <int32_t>source[i]
+        beyond |= <uint64_t>source[i] + (1ULL << 31)
+    return beyond >> 32 == 0
+
+
+cdef inline void copy(uint8_t* target, const uint8_t* source, size_t size) noexcept nogil:
+    """For a few kilobytes into cold memory, this is quicker than glibc's memcpy."""
+    cdef size_t line
+    for line in range(size // 64):
+        memcpy(target + 64 * line, source + 64 * line, 64)
+    memcpy(target + size - size % 64, source + size - size % 64, size % 64)
+
+
+cdef inline void number(int32_t* ids, int32_t* positions, int32_t size, int32_t id) noexcept nogil:
+    cdef int32_t i
+    for i in range(size):
+        ids[i] = id
+        positions[i] = i
