@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import io
-import math
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, cast
 
 from recordio._runtime._digest import hex_digest
 from recordio.containers._index_file import FileIndex, Shipped, Subject, read_index, write_index
 from recordio.errors import CorruptRecordError
 from recordio.example._dtypes import Array
-from recordio.storage._cache import cache_folder, make_cache_folder, mark_used, turn_at
+from recordio.storage._cache import cache_folder, make_cache_folder, mark_used, show_life, turn_at
 from recordio.storage._damage import Damage
 from recordio.storage._listing import INDEX_SUFFIX
 from recordio.storage._local_file import LocalFile
@@ -56,12 +55,15 @@ def obtain_index(
     return index
 
 
-def store_index(path: str, subject: Subject, scan: Scan) -> None:
+def store_index(path: str, subject: Subject, scan: Scan, withheld_mode: int = 0) -> None:
     """Write an index so that it appears whole or not at all."""
     from recordio.storage.publish import AtomicFile
 
     with AtomicFile(path) as file:
         file.is_index, file.guarded = True, False  # Another builder's would be the same.
+        if (mode := os.fstat(file.fileno()).st_mode & 0o777) & withheld_mode:
+            with contextlib.suppress(OSError):  # Some file systems have no modes.
+                os.fchmod(file.fileno(), mode & ~withheld_mode)
         with open(file.fileno(), "wb", closefd=False) as output:
             write_index(output, subject, scan())
 
@@ -78,8 +80,7 @@ def _of_remote(subject: Subject, scan: Scan, rebuild: bool, waits: bool) -> File
             return Shipped([rows, *shipped.damage])
         return scan()
 
-    # The name has no query, which may be all that tells two objects apart.
-    key = f"{file.name} {subject.stamp} {subject.fingerprint}"
+    key = f"{os.geteuid()} {file.identity} {subject.stamp} {subject.fingerprint}"
     if file.tag:  # Without one, nothing would show that the object has changed.
         try:
             if index := _cached(key, subject, copy_or_scan, rebuild, waits):
@@ -110,14 +111,31 @@ def _cached(key: str, subject: Subject, scan: Scan, rebuild: bool, waits: bool) 
         mark_used(store.name)
         return index
     make_cache_folder()
-    with turn_at(store.name + ".lock", math.inf if waits else 0) as is_ours:
-        if not is_ours:
+    lock = store.name + ".lock"
+
+    def showing_life(items: Iterable[Array | Damage]) -> Iterator[Array | Damage]:
+        for item in items:
+            show_life(lock)
+            yield item
+
+    def lively_scan() -> Iterable[Array | Damage]:
+        return items if isinstance(items := scan(), Shipped) else showing_life(items)
+
+    with turn_at(lock, waits) as is_ours:
+        if not (is_ours or waits):
             raise Busy
         if not rebuild and (index := read_index(store, subject, any_time=False)):
             return index
-        store_index(store.name, subject, scan)
+        store_index(store.name, subject, lively_scan, _withheld_mode(subject))
     index = read_index(store, subject, any_time=False)
     return index and index._replace(is_new=True)
+
+
+def _withheld_mode(subject: Subject) -> int:
+    """An index tells of the content, and a folder that the user chose may be open to others."""
+    path = subject.location.local_path
+    mode = 0 if path is None else os.stat(path).st_mode
+    return (0 if mode & 0o040 else 0o070) | (0 if mode & 0o004 else 0o007)
 
 
 def _in_memory(subject: Subject, scan: Scan) -> FileIndex:

@@ -16,10 +16,14 @@ from recordio._runtime._descriptors import try_lock, unlock
 from recordio.storage._listing import INDEX_SUFFIX
 
 COPY_SUFFIX = ".blocks"
+# Whoever holds a lock for longer with no sign of life may have been stopped.
+CLAIM_SECONDS = 20.0
 
 _MOST_BY_DEFAULT = 50 * 10**9
-# The folder may be one that the user chose, with other files in it.
-_OURS = re.compile(rf"[0-9a-f]{{40}}({re.escape(INDEX_SUFFIX)}|{re.escape(COPY_SUFFIX)})")
+_DIGEST = re.compile(r"[0-9a-f]{40}")
+# What a process that was killed while indexing leaves.
+_UNFINISHED = re.compile(rf"\.[0-9a-f]{{40}}{re.escape(INDEX_SUFFIX)}\.[0-9a-f]{{12}}\.partial")
+_ABANDONED_SECONDS = 3600
 _SIZE = re.compile(r"(?i)\s*(\d{1,20}(?:\.\d+)?(?:e\d{1,2})?)\s*(?:([kmgt])(i?))?b?\s*")
 _RECOUNT_SECONDS = 60.0
 
@@ -88,16 +92,28 @@ def default_limit(held: Sequence[Entry]) -> int:
 
 def entries() -> list[Entry]:
     """This user's indexes and copies, the longest unused first."""
-    found = []
-    for folder in (cache_folder(), *filter(is_private, [copies_folder()])):
-        with contextlib.suppress(OSError):
-            for path in (os.path.join(folder, n) for n in os.listdir(folder) if _OURS.fullmatch(n)):
-                with contextlib.suppress(FileNotFoundError):
-                    if (status := os.lstat(path)).st_uid == os.geteuid():
-                        used = max(status.st_atime_ns, status.st_mtime_ns)
-                        stored = min(512 * status.st_blocks, status.st_size)
-                        found.append(Entry(used, path, status.st_size, stored))
-    return sorted(found)
+    copies = _entries_in(copies_folder(), COPY_SUFFIX) if is_private(copies_folder()) else ()
+    return sorted([*_entries_in(cache_folder(), INDEX_SUFFIX), *copies])
+
+
+def _entries_in(folder: str, suffix: str) -> Iterator[Entry]:
+    """A folder that the user chose may hold their data, named by digests and indexed too."""
+    try:
+        names = set(os.listdir(folder))
+    except OSError:
+        return
+    for name in names:
+        stem, path = name.removesuffix(suffix), os.path.join(folder, name)
+        is_unfinished = _UNFINISHED.fullmatch(name)
+        if is_unfinished or (_DIGEST.fullmatch(stem) and stem not in names):
+            with contextlib.suppress(OSError):
+                status = os.lstat(path)
+                if is_unfinished and time.time() - status.st_mtime < _ABANDONED_SECONDS:
+                    continue
+                if stat.S_ISREG(status.st_mode) and status.st_uid == os.geteuid():
+                    used = max(status.st_atime_ns, status.st_mtime_ns)
+                    stored = min(512 * status.st_blocks, status.st_size)
+                    yield Entry(used, path, status.st_size, stored)
 
 
 def mark_used(path: str) -> None:
@@ -137,16 +153,25 @@ def note_growth(size: int, in_use: Callable[[], Collection[str]]) -> None:
     _room[key] = counted, room - size
 
 
+def show_life(lock_path: str) -> None:
+    with contextlib.suppress(OSError):
+        os.utime(lock_path)
+
+
 @contextlib.contextmanager
-def turn_at(path: str, patience: float = float("inf")) -> Iterator[bool]:
-    """Wait for other holders of a lock file, and tell whether it was had in time.
+def turn_at(path: str, waits: bool = True) -> Iterator[bool]:
+    """Wait for other holders of a lock file while they `show_life`, and tell whether it was had.
 
     It only saves work, so a file system without locks goes ahead.
     """
-    deadline = time.monotonic() + patience
     while True:
         with open(path, "ab") as lock:
-            while not (is_held := try_lock(lock.fileno())) and time.monotonic() < deadline:
+            touched, deadline = None, 0.0
+            while not (is_held := try_lock(lock.fileno())) and waits:
+                if touched != (touched := os.fstat(lock.fileno()).st_mtime_ns):
+                    deadline = time.monotonic() + CLAIM_SECONDS
+                elif time.monotonic() > deadline:
+                    break
                 check_cancelled()
                 time.sleep(0.02)
             if is_held and not os.path.exists(path):

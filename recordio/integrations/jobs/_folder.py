@@ -66,7 +66,7 @@ class _RemoteFolder:
         self._url = url.rstrip("/")
         self._address = store, path, _ = writable_address(self._url)
         with contextlib.suppress(FileNotFoundError, IsADirectoryError):
-            store.start_retrying(lambda: store.version(path), url).result()
+            store.start_retrying(lambda: store.version(path), url, is_opening=True).result()
             raise OSError(errno.ENOTDIR, os.strerror(errno.ENOTDIR), public_name(url))
 
     def path_of(self, name: str) -> str:

@@ -37,14 +37,15 @@ def writable_address(url: str) -> Address:
 def names_beside(url: str) -> list[str]:
     """The names in the folder that `url` lies in."""
     address = writable_address(url)
-    request = functools.partial(entries_of, address, address.store.split(address.path)[0])
+    folder = address.store.split(address.path)[0]
+    request = functools.partial(entries_of, address, folder, is_opening=True)
     return [name for name, _ in address.store.start(request).result()]
 
 
-def identity_at(address: Address) -> Identity | None:
+def identity_at(address: Address, is_opening: bool = False) -> Identity | None:
     store, path, url = address
     try:
-        size, tag = store.start_retrying(lambda: store.version(path), url).result()
+        size, tag = store.start_retrying(lambda: store.version(path), url, is_opening).result()
     except (FileNotFoundError, IsADirectoryError, PermissionError):  # It may be write-only.
         return None
     return Identity(size or 0, tag)
@@ -58,7 +59,7 @@ class AtomicUpload(AtomicFile):
     def __init__(self, url: str, guarded: bool = True) -> None:
         self.retarget(url)
         self.guarded = guarded
-        self.older = self.present() if guarded else None
+        self.older = identity_at(self._address, is_opening=True) if guarded else None
         self._fsync = False  # The store answers an upload only once it has the data.
         self.published = False
         self._descriptor, self.hidden_path = tempfile.mkstemp(HIDDEN_SUFFIX, "recordio-")

@@ -6,9 +6,11 @@ the part of a broken body that did arrive.
 
 from __future__ import annotations
 
+import email.utils
 import errno
 import functools
 import re
+import time
 from collections.abc import Mapping
 from html.parser import HTMLParser
 from typing import Any
@@ -19,6 +21,7 @@ from recordio.storage.remote._download import Address
 from recordio.storage.remote._hub import HubStore
 from recordio.storage.remote._retry import StatusError, as_os_error
 from recordio.storage.remote._store import (
+    SETTLING_SECONDS,
     Reply,
     Store,
     Version,
@@ -56,7 +59,8 @@ class HttpStore(Store):
             options["timeout"] = _timeout()
         session = await filesystem.set_session()
         response = await session.get(filesystem.encode_url(path), **options)
-        return _http_reply(response, start, known)
+        reply = _http_reply(response, start, known)
+        return reply if known else reply._replace(is_settled=_is_settled(response.headers))
 
     async def entries(self, folder: str) -> list[tuple[str, bool]]:
         """The links of an index page that lead one level down."""
@@ -81,6 +85,17 @@ class HttpStore(Store):
     def split(self, path: str) -> tuple[str, str]:
         folder, name = super().split(path)
         return folder, unquote(name)
+
+
+def _is_settled(headers: Mapping[str, str]) -> bool:
+    def moment(name: str) -> float:
+        return email.utils.parsedate_to_datetime(headers[name]).timestamp()
+
+    try:
+        now = moment("Date") if "Date" in headers else time.time()
+        return abs(now - moment("Last-Modified")) >= SETTLING_SECONDS
+    except (KeyError, ValueError, TypeError, OverflowError):
+        return True
 
 
 def _timeout() -> Any:

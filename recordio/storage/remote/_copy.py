@@ -23,8 +23,9 @@ from recordio.storage.remote._sectors import (
     write_sectors,
 )
 
-# Whoever claims a range for longer may have been stopped, and is no longer waited for.
-CLAIM_SECONDS = 20.0
+# A stopped process holds many claims. After one has run out, the others get a short wait.
+_WARY_SECONDS = 300.0
+_WARY_SHARE = 0.025
 _POLL_SECONDS = 0.005
 _MOST_GAPS = 16
 _STEP = 1 << 19
@@ -38,6 +39,8 @@ class CachedCopy:
     Attributes:
         is_filling: False once a write has failed, so that nothing more is fetched for its sake.
     """
+
+    _wary_until = 0.0
 
     def __init__(self, identity: str, size: int, head: bytes) -> None:
         key = hex_digest(os.fsencode(f"{identity} {size}"), 40)
@@ -127,15 +130,26 @@ class CachedCopy:
             if descriptor is None:
                 return await download(start, stop)
             first, last = self._sectors(start, stop)
-            deadline, pause = time.monotonic() + CLAIM_SECONDS, _POLL_SECONDS
             try:
-                while not lock_range(descriptor, first, last, True) and time.monotonic() < deadline:
-                    await sleep(pause)
-                    pause = min(1.5 * pause, 10 * _POLL_SECONDS)
+                await self._claim(descriptor, first, last, sleep)
                 data = await self._completed(descriptor, first, last, download)
             finally:
                 lock_range(descriptor, first, last, False)  # A fork may share the descriptor.
         return data[start - first : stop - first]
+
+    @classmethod
+    async def _claim(
+        cls, descriptor: int, first: int, last: int, sleep: Callable[[float], Awaitable[None]]
+    ) -> None:
+        began, pause = time.monotonic(), _POLL_SECONDS
+        while not lock_range(descriptor, first, last, True):
+            now = time.monotonic()
+            if now - began > _cache.CLAIM_SECONDS:
+                cls._wary_until = now + _WARY_SECONDS
+            if now < cls._wary_until and now - began > _cache.CLAIM_SECONDS * _WARY_SHARE:
+                return
+            await sleep(pause)
+            pause = min(1.5 * pause, 10 * _POLL_SECONDS)
 
     async def _completed(
         self,
@@ -176,7 +190,7 @@ def admit(copies: Sequence[CachedCopy], other_bytes: int) -> None:
         os.makedirs(folder := _cache.copies_folder(), 0o700, exist_ok=True)
         if not _cache.is_private(folder):
             return
-        with _cache.turn_at(os.path.join(folder, "lock"), CLAIM_SECONDS):
+        with _cache.turn_at(os.path.join(folder, "lock")):
             held = _cache.entries()
             limit = limit or _cache.default_limit(held)
             if needed + other_bytes <= limit:

@@ -26,13 +26,16 @@ class Download:
     Attributes:
         version: What every answer must be of. If it is None, the first answer decides.
         ranged: Whether the last answer honoured the range.
+        is_settled: As the last answer had it.
+        is_opening: Whether a host that was never reached may be a mistake. See `retrying`.
     """
 
     def __init__(
         self, address: Address, version: Version | None, start: int, stop: int | None
     ) -> None:
         self.version = version
-        self.ranged = True
+        self.ranged = self.is_settled = True
+        self.is_opening = False
         self._address = address
         self._stop = stop
         self._position = start
@@ -50,7 +53,9 @@ class Download:
         """About `size` more bytes, or all the rest. Empty at the end."""
         goal = None if size is None else self._position + size
         store, _, url = self._address
-        await retrying(lambda: self._advance(goal), url, store.sleep, lambda: self._position)
+        await retrying(
+            lambda: self._advance(goal), url, store.sleep, lambda: self._position, self.is_opening
+        )
         parts, self._parts = self._parts, []
         return b"".join(parts)
 
@@ -78,6 +83,7 @@ class Download:
         if known.tag != reply.version.tag or known.size not in (None, reply.version.size):
             raise OSError(errno.ESTALE, "The object has changed since it was opened; open it again")
         self.version, self.ranged, self._reply_position = reply.version, reply.ranged, reply.start
+        self.is_settled = reply.is_settled
         if (size := reply.version.size) is not None and self._stop is not None:
             self._stop = min(self._stop, size)
         if reply.ranged and reply.start != self._position:

@@ -41,23 +41,30 @@ class Sighting(NamedTuple):
     version: Version
     head: bytes
     ranged: bool
+    is_settled: bool = True
 
 
-async def sight(address: Address, size: int = HEAD_SIZE) -> Sighting:
+async def sight(address: Address, size: int = HEAD_SIZE, is_opening: bool = False) -> Sighting:
     download = Download(address, None, 0, size)
+    download.is_opening = is_opening
     head = await download.whole()
     assert download.version is not None
-    return Sighting(download.version, head, download.ranged and download.version.size is not None)
+    ranged = download.ranged and download.version.size is not None
+    return Sighting(download.version, head, ranged, download.is_settled)
+
+
+def _identity(address: Address) -> str:
+    return f"{address.store.origin} {lasting_name(address.url)}"
 
 
 def _copy_of(address: Address, version: Version, head: bytes) -> CachedCopy | None:
     """Where a copy would lie. Without a tag, nothing would show that it is out of date."""
-    (store, _, url), (size, tag) = address, version
+    size, tag = version
     if not tag or size is None or size <= HEAD_SIZE or chosen_limit() == 0:
         return None
     # A time may stay the same over two writings.
-    content = "" if store.lists_versions else head.hex()
-    return CachedCopy(f"{store.origin} {lasting_name(url)} {tag} {content}", size, head)
+    content = "" if address.store.lists_versions else head.hex()
+    return CachedCopy(f"{_identity(address)} {tag} {content}", size, head)
 
 
 def recall(address: Address) -> Sighting | None:
@@ -147,7 +154,13 @@ class RemoteFile(SeekableLocation):
 
     @lazy
     def _cached(self) -> CachedCopy | None:
-        return _copy_of(self._address, self._seen.version, self.head)
+        seen = self._seen
+        return _copy_of(self._address, seen.version, self.head) if seen.is_settled else None
+
+    @property
+    def identity(self) -> str:
+        """What tells it from other objects. It may hold a token, so only its digest is stored."""
+        return _identity(self._address)
 
     def cached_copy(self) -> CachedCopy | None:
         return self._cached if self._cached and self._cached.exists() else None

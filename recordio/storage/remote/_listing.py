@@ -52,7 +52,8 @@ def remote_file(url: str) -> RemoteFile:
     """The one object at `url`, which is never taken for a folder or a glob."""
     url = without_caches(url)
     address = Address(*Stores().resolve(url), url)
-    return RemoteFile(address, address.store.start(functools.partial(sight, address)).result())
+    request = functools.partial(sight, address, is_opening=True)
+    return RemoteFile(address, address.store.start(request).result())
 
 
 def _is_marker(address: Address, seen: Sighting) -> bool:
@@ -69,7 +70,7 @@ def _is_marker(address: Address, seen: Sighting) -> bool:
 
 async def _sight_if_file(address: Address) -> Sighting | OSError:
     try:
-        return await sight(address)
+        return await sight(address, is_opening=True)
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         return error
     except OSError as error:
@@ -145,11 +146,15 @@ def _url(address: Address, path: str) -> str:
     return url_of(path, address.path, address.url)
 
 
-async def entries_of(address: Address, folder: str) -> list[tuple[str, bool]]:
+async def entries_of(
+    address: Address, folder: str, is_opening: bool = False
+) -> list[tuple[str, bool]]:
     """The names in a folder of the address's store. A missing folder has none."""
-    store = address.store
+    store, url = address.store, _url(address, folder)
     try:
-        return await retrying(lambda: store.entries(folder), _url(address, folder), store.sleep)
+        return await retrying(
+            lambda: store.entries(folder), url, store.sleep, is_opening=is_opening
+        )
     except (FileNotFoundError, NotADirectoryError):
         return []
 

@@ -9,6 +9,7 @@ import errno
 import logging
 import os
 import re
+import socket
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, TypeVar
@@ -25,6 +26,8 @@ ATTEMPTS = 40  # Their pauses outlast the patience.
 # The windows of Hugging Face's rate limits are five minutes long.
 LONGEST_WAIT_SECONDS = 900.0
 _QUIET_SECONDS = 10.0
+# For a server that is just starting.
+_OPENING_SECONDS = 2.0
 
 _ERRNO_OF_STATUS = {401: errno.EACCES, 403: errno.EACCES, 404: errno.ENOENT, 410: errno.ENOENT}
 _ERRNO_OF_CLASS = {
@@ -49,6 +52,7 @@ _ERRNO_OF_CLASS_NAME = {
 _LASTING = (errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.ENOSPC, errno.EROFS, errno.ESTALE)
 
 _last_notice = -PATIENCE_SECONDS
+_reached_hosts: set[str] = set()
 
 
 class StatusError(Exception):
@@ -111,6 +115,23 @@ def _lasting_errno(error: Exception) -> int | None:
     return _ERRNO_OF_STATUS.get(status, errno.EIO) if status >= 300 else None
 
 
+def _host_of(url: str) -> str:
+    return public_name(url).rpartition("://")[2].partition("/")[0]
+
+
+def _finds_nobody(error: BaseException | None) -> bool:
+    """Whether the host has no address or refuses connections, however a backend wraps that."""
+    for _ in range(16):
+        if error is None:
+            break
+        if isinstance(error, OSError) and (
+            isinstance(error, socket.gaierror) or error.errno == errno.ECONNREFUSED
+        ):
+            return True
+        error = error.__cause__ or error.__context__
+    return False
+
+
 def as_os_error(error: Exception, url: str, remark: str = "") -> OSError:
     """Raise this outside the `except` block: the original may show credentials."""
     code = _lasting_errno(error) or errno.EIO
@@ -127,16 +148,21 @@ async def retrying(
     url: str,
     sleep: Callable[[float], Awaitable[None]],
     progress: Callable[[], int] = lambda: 0,
+    is_opening: bool = False,
 ) -> Result:
-    """Repeat `attempt` until it works. Only the failures since the last progress count."""
+    """Repeat `attempt` until it works. Only the failures since the last progress count.
+
+    With `is_opening`, an absent host that has never answered is more likely mistyped than down.
+    """
     failures, since, reached = 0, time.monotonic(), progress()
     while True:
         try:
-            return await attempt()
+            result = await attempt()
         except (ImportError, MemoryError):
             raise
         except Exception as error:
             if _lasting_errno(error) is not None:
+                _reached_hosts.add(_host_of(url))
                 failure = as_os_error(error, url)
                 break
             if progress() > reached:
@@ -147,12 +173,17 @@ async def retrying(
             if asked > LONGEST_WAIT_SECONDS:
                 failure = as_os_error(error, url, f"; it asks for a pause of {asked:.0f} seconds")
                 break
-            if failures == ATTEMPTS or (failures > 1 and spent > PATIENCE_SECONDS):
+            is_doubtful = is_opening and _host_of(url) not in _reached_hosts
+            is_mistake = is_doubtful and spent > _OPENING_SECONDS and _finds_nobody(error)
+            if is_mistake or failures == ATTEMPTS or (failures > 1 and spent > PATIENCE_SECONDS):
                 remark = f"; gave up after {failures} attempts in {spent:.0f} seconds"
                 failure = as_os_error(error, url, remark)
                 break
             if spent + asked > _QUIET_SECONDS:
                 _give_notice(as_os_error(error, url))
+        else:
+            _reached_hosts.add(_host_of(url))
+            return result
         jitter = 0.5 + os.urandom(1)[0] / 512  # `random` belongs to the user, who may seed it.
         pause = FIRST_PAUSE_SECONDS * min(2 ** (failures - 1), _LONGEST_PAUSE) * jitter
         await sleep(max(asked, 0) + pause)

@@ -21,6 +21,8 @@ from recordio.storage.remote._url import public_name
 
 Result = TypeVar("Result")
 
+# Many stores tell times in whole seconds, and web servers make their ETags of those.
+SETTLING_SECONDS = 2
 _BLOCKING_CONNECTIONS = 8
 _TAG_KEYS = (
     *("ETag", "etag", "generation", "blob_id", "sha", "CRC"),
@@ -52,6 +54,7 @@ class Reply(NamedTuple):
         stop: Where it should stop, if that is known.
         ranged: False if the server sent the whole object in place of a range.
         read: Gives the next piece of the body, or nothing at its end.
+        is_settled: False if it is so new that another writing could get the same tag.
     """
 
     version: Version
@@ -60,6 +63,7 @@ class Reply(NamedTuple):
     ranged: bool
     read: Callable[[], Awaitable[bytes]]
     close: Callable[[], object]
+    is_settled: bool = True
 
 
 def parse_content_range(header: str | None) -> tuple[int, int, int | None]:
@@ -159,8 +163,10 @@ class Store:
             raise RuntimeError("cannot wait for a request on fsspec's own thread")
         return Job(request, loop)
 
-    def start_retrying(self, attempt: Callable[[], Awaitable[Result]], url: str) -> Job[Result]:
-        return self.start(lambda: retrying(attempt, url, self.sleep))
+    def start_retrying(
+        self, attempt: Callable[[], Awaitable[Result]], url: str, is_opening: bool = False
+    ) -> Job[Result]:
+        return self.start(lambda: retrying(attempt, url, self.sleep, is_opening=is_opening))
 
     def on_own_thread(self, action: Callable[[], None]) -> Callable[[], object]:
         """Wrap what touches a connection, so that any thread may call it without waiting."""
@@ -217,7 +223,9 @@ class Store:
         if after == before and len(data) != stop - start:
             code = errno.EIO if len(data) < stop - start else errno.EINVAL
             raise OSError(code, f"Asked for {stop - start} bytes, and the store sent {len(data)}")
-        return reply_of(bytes(data), after, start)
+        seconds = re.fullmatch(r"([0-9]{10})(\.0)?", after.tag)
+        is_new = seconds and abs(time.time() - int(seconds[1])) < SETTLING_SECONDS
+        return reply_of(bytes(data), after, start)._replace(is_settled=not is_new)
 
     async def entries(self, folder: str) -> list[tuple[str, bool]]:
         """The names in a folder, and whether each is a folder too."""

@@ -15,8 +15,9 @@ _QUERY = r"(?i)(https?://[^?#]*)[?#](.*)|\?([^/?]*=.*)"
 # The parameters of signed URLs of S3, CloudFront, GCS and Azure.
 _SIGNING = (
     r"(?i)x-(amz|goog)-.*|(aws|google)access(key)?id|signature|expires|policy|key-pair-id"
-    r"|sig|s[teprv]|spr|sk[a-z]{1,3}"
+    r"|sig|s[teprv]|spr|sk(oid|tid|[tesv])"
 )
+_SIGNATURE = r"(?i)(x-(amz|goog)-)?signature|sig"
 
 
 def is_url(path: str) -> bool:
@@ -82,7 +83,10 @@ def lasting_name(url: str) -> str:
     """What tells an object from others: its URL without a password or what only signs it."""
     query = re.search(_QUERY, url)
     parts = (query[2] or query[3] or "").split("&") if query else []
-    telling = [part for part in parts if not re.fullmatch(_SIGNING, part.partition("=")[0])]
+    telling = parts
+    # Without a signature, names such as `policy` and `sr` mean something else.
+    if any(re.fullmatch(_SIGNATURE, part.partition("=")[0]) for part in parts):
+        telling = [part for part in parts if not re.fullmatch(_SIGNING, part.partition("=")[0])]
     users = [user.partition(":")[0] for user in re.findall(_USER, url)]
     return " ".join([public_name(url), *users, *telling])
 

@@ -216,3 +216,14 @@ def test_an_index_page_with_names_that_start_like_urls(web):
     names = ["a-0.tfrecord", "http-0.tfrecord", "https.tfrecord"]
     web.files = {f"/set/{name}": framed([name.encode()]) for name in names}
     assert list(rio.TFRecordReader(f"{web.url}/set/")) == [name.encode() for name in names]
+
+
+def test_two_writings_with_one_last_modified(web):
+    def by_time(answer):
+        answer.headers.pop("ETag", None)
+        answer.headers["Date"] = answer.headers["Last-Modified"] = "Tue, 14 Nov 2023 22:13:20 GMT"
+
+    web.spoil = by_time
+    for last in (b"old", b"new"):
+        web.files["/rewritten"] = framed([bytes(1000), last])
+        assert rio.Dataset(f"{web.url}/rewritten", bytes)[1]["record"] == last

@@ -1,11 +1,16 @@
 """Outages and rate limits, on a clock that only the pauses between attempts move."""
 
 import email.utils
+import errno
+import socket
 
+import aiohttp
 import fsspec
 import pytest
 
 import recordio as rio
+from recordio.storage.remote import _retry
+from recordio.storage.remote._backends import HttpStore
 from tests.support.framing import framed
 from tests.support.numbered import ID, example, flat, ids
 
@@ -30,6 +35,46 @@ def test_a_minutes_outage_within_an_epoch(web, url, clock, monkeypatch, caplog, 
     assert flat(ids(rio.Loader(url, ID))) == list(range(3000))
     assert 60 <= clock.now < 70
     assert caplog.text.count("Still trying to reach") == 1
+
+
+@pytest.fixture
+def absent(monkeypatch):
+    """A port that refuses connections."""
+    monkeypatch.setattr(_retry, "_reached_hosts", set())
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{unheard.getsockname()[1]}"
+
+
+def test_a_host_that_refuses_from_the_start_fails_soon(absent, clock):
+    with pytest.raises(OSError, match="gave up"):
+        rio.Loader(f"{absent}/data", ID)
+    assert clock.now < 5
+
+
+def test_a_host_with_no_address_fails_soon(absent, clock, monkeypatch):
+    def look_up(*arguments, **options):
+        raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
+
+    monkeypatch.setattr(socket, "getaddrinfo", look_up)
+    monkeypatch.setattr("aiohttp.connector.DefaultResolver", aiohttp.ThreadedResolver)
+    monkeypatch.setitem(fsspec.config.conf, "http", {"skip_instance_cache": True})
+    with pytest.raises(OSError, match="not known"):
+        rio.Loader(absent.replace("127.0.0.1", "localhost") + "/data", ID)
+    assert clock.now < 5
+
+
+def test_a_host_that_has_answered_is_waited_for(web, url, clock, monkeypatch):
+    rio.Loader(url, ID)
+    get = HttpStore.get
+
+    async def refused_for_a_minute(*arguments):
+        if clock.now < 60:
+            raise ConnectionRefusedError(errno.ECONNREFUSED, "Connection refused")
+        return await get(*arguments)
+
+    monkeypatch.setattr(HttpStore, "get", refused_for_a_minute)
+    assert len(rio.Dataset(url, ID)) == 3000 and clock.now >= 60
 
 
 def test_it_gives_up_after_two_minutes(web, url, clock):

@@ -1,5 +1,6 @@
 """The cache of remote data: what it saves, and that no mishap in it costs more than time."""
 
+import asyncio
 import contextlib
 import errno
 import io
@@ -10,6 +11,7 @@ import random
 import resource
 import signal
 import threading
+import types
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
@@ -18,7 +20,7 @@ import pytest
 import recordio as rio
 from recordio.containers import _index
 from recordio.storage import _cache
-from recordio.storage.remote import _copy, _file
+from recordio.storage.remote import _copy, _file, _store
 from recordio.storage.remote._url import lasting_name
 from tests.support.framing import framed
 from tests.support.numbered import ID, POSITIONAL, WRITERS, flat, ids, write_numbered
@@ -31,6 +33,7 @@ URL = "watched://d"
 def cache(tmp_path_factory, monkeypatch, store):
     folder = tmp_path_factory.mktemp("cache")
     monkeypatch.setenv("RECORDIO_CACHE", str(folder))
+    monkeypatch.setattr(_copy.CachedCopy, "_wary_until", 0.0)
     monkeypatch.setattr(_file, "FIRST_REQUEST_SIZE", 1 << 16)
     monkeypatch.setattr(_file, "REQUEST_SIZE", 1 << 18)
     return folder
@@ -218,6 +221,84 @@ def test_a_file_that_another_rank_is_indexing_is_left_for_last(upload, cache, mo
         assert length.result() == 1000
 
 
+def test_an_index_is_built_past_a_holder_that_shows_no_life(upload, monkeypatch):
+    upload()
+    os.unlink(first := rio.Dataset(URL, ID)._feed.source.index.of_file(0).store.name)
+    monkeypatch.setattr(_cache, "CLAIM_SECONDS", 0.05)
+    with _cache.turn_at(f"{first}.lock"):
+        assert len(rio.Dataset(URL, ID)) == 1000
+
+
+def test_a_holder_that_shows_life_is_waited_for(tmp_path, monkeypatch):
+    path, naps = str(tmp_path / "lock"), []
+
+    def sleep(seconds):
+        naps.append(seconds)
+        if len(naps) < 100:
+            os.utime(path, (len(naps), len(naps)))
+
+    clock = types.SimpleNamespace(monotonic=lambda: len(naps), sleep=sleep)
+    monkeypatch.setattr(_cache, "time", clock)
+    with _cache.turn_at(path), _cache.turn_at(path) as is_held:
+        assert not is_held and 100 < len(naps) < 125
+
+
+def test_the_claims_of_a_stopped_process_cost_one_long_wait(monkeypatch):
+    naps = []
+
+    async def sleep(seconds):
+        naps.append(seconds)
+
+    monkeypatch.setattr(_copy, "time", types.SimpleNamespace(monotonic=lambda: sum(naps)))
+    monkeypatch.setattr(_copy, "lock_range", lambda *arguments: False)
+    for _ in range(10):
+        asyncio.run(_copy.CachedCopy._claim(-1, 0, 512, sleep))
+    assert 20 < sum(naps) < 30
+
+
+def test_what_a_killed_indexer_left_long_ago_is_removed(cache):
+    old, new = (cache / f".{'a' * 40}.rioidx.{digit * 12}.partial" for digit in "12")
+    old.touch()
+    new.touch()
+    os.utime(old, (0, 0))
+    _cache.clear()
+    assert list(cache.iterdir()) == [new]
+
+
+def test_the_users_own_files_are_never_removed(upload, cache, monkeypatch):
+    for name in ("a" * 40, "a" * 40 + ".rioidx", "b" * 40 + ".blocks", "c" * 40):
+        (cache / name).write_bytes(bytes(10_000))
+    (cache / ("d" * 40 + ".rioidx")).mkdir()
+    (cache / ("e" * 40 + ".rioidx")).symlink_to("c" * 40)
+    theirs = set(cache.iterdir())
+    upload()
+    monkeypatch.setenv("RECORDIO_CACHE_SIZE", "1000")
+    assert epoch()[0] == ALL
+    _cache.clear()
+    assert set(cache.iterdir()) == theirs
+
+
+@pytest.mark.parametrize("is_remote", [False, True])
+def test_an_index_is_as_private_as_its_data(upload, tmp_path, cache, is_remote):
+    upload(counts=[10])
+    (tmp_path / "part-00000").chmod(0o600)
+    assert len(rio.Dataset(URL if is_remote else tmp_path, ID)) == 10
+    (index,) = cache.glob("*.rioidx")
+    assert index.stat().st_mode & 0o077 == 0
+
+
+def test_two_writings_within_one_second(store, cache, monkeypatch):
+    moment = now = 1_700_000_000
+    monkeypatch.setattr(_store.Store, "tag_in", lambda self, details: moment)
+    monkeypatch.setattr(_store, "time", types.SimpleNamespace(time=lambda: now))
+    for first in (2000, 5000):
+        store.pipe_file("/a", framed(records(10, 1000) + records(90, first)))
+        loader = rio.Loader("watched://a", ID, shuffle=True)
+        assert max(flat(ids(loader))) == first + 89 and not copies(cache)
+    now += 2
+    assert max(flat(ids(loader))) == 5089 and copies(cache)
+
+
 def test_the_longest_unused_set_leaves_first(store, cache, monkeypatch):
     monkeypatch.setenv("RECORDIO_CACHE_SIZE", "300k")
     (cache / "notes.rioidx").write_bytes(bytes(10**6))
@@ -303,7 +384,7 @@ def test_a_process_that_dies_or_stops_within_a_write(upload, monkeypatch, fate):
         os._exit(0)
     try:
         assert not os.WIFEXITED(os.waitpid(child, os.WUNTRACED)[1])
-        monkeypatch.setattr(_copy, "CLAIM_SECONDS", 0.05 if fate == signal.SIGSTOP else 1000)
+        monkeypatch.setattr(_cache, "CLAIM_SECONDS", 0.05 if fate == signal.SIGSTOP else 1000)
         assert data[ALL]["id"].tolist() == ALL
     finally:
         if fate == signal.SIGSTOP:
@@ -339,6 +420,9 @@ def test_only_a_signature_may_differ_between_urls_of_one_object():
     signed = "https://h/a?id=1&X-Amz-Signature={0}&X-Amz-Date={0}&sig={0}"
     assert lasting_name(signed.format(1)) == lasting_name(signed.format(2))
     assert lasting_name("https://h/a?id=1") != lasting_name("https://h/a?id=2")
+    for name in ("skip", "sku", "sr", "st", "policy", "expires"):
+        assert lasting_name(f"https://h/a?{name}=1") != lasting_name(f"https://h/a?{name}=2")
+    assert lasting_name("https://h/a?skip=1&sig=1") != lasting_name("https://h/a?skip=2&sig=1")
     assert lasting_name("sftp://me@h/a") != lasting_name("sftp://you@h/a")
 
 
