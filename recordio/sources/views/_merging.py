@@ -9,19 +9,19 @@ import numpy as np
 
 from recordio.errors import SchemaError
 from recordio.example._arrays import RaggedArray, SparseArray, _filled
-from recordio.example._batch import Batch, lengths_of
+from recordio.example._batch import Batch, empty_batch, lengths_of
 from recordio.example._batch_rows import Path, key_of, leaves, splits_of, taken
 from recordio.example._dtypes import Array
 
 
 def batch_of(values: Mapping[Path, Any]) -> Batch:
     """The inverse of `leaves`."""
-    batch = Batch()
-    for (*parents, name), value in values.items():
+    batch = empty_batch()
+    for path, value in values.items():
         branch: dict[str, Any] = batch
-        for parent in parents:
+        for parent in path[:-1]:
             branch = branch.setdefault(parent, {})
-        branch[name] = value
+        branch[path[-1]] = value
     return batch
 
 

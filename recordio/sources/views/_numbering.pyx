@@ -138,6 +138,18 @@ def first_fit(const int64_t[:, ::1] sizes, const int64_t[::1] room):
     return result
 
 
+def equal_runs(const int64_t[:] numbers):
+    """Where each run of equal numbers starts, and which run each number is in."""
+    firsts, runs = np.empty(numbers.shape[0], np.int64), np.empty(numbers.shape[0], np.int64)
+    cdef int64_t[::1] starts = firsts, chosen = runs
+    cdef Py_ssize_t i, count = 0
+    for i in range(numbers.shape[0]):
+        starts[count] = i
+        count += i == 0 or numbers[i] != numbers[i - 1]
+        chosen[i] = count - 1
+    return firsts[:count], runs
+
+
 def row_spans(const int64_t[::1] bounds, const int64_t[:] rows, int64_t length):
     """The documents that rows of a joined stream touch, each row's splits of them, and the cuts.
 

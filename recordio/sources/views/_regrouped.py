@@ -14,6 +14,7 @@ from recordio.example._arrays import RaggedArray
 from recordio.example._dtypes import Array
 from recordio.example.wire._block import Block
 from recordio.sources.views._bundle import Bundle, Held
+from recordio.sources.views._numbering import equal_runs
 from recordio.sources.views._view import RUN_BYTES, Fetched, View
 
 
@@ -43,9 +44,7 @@ class Regrouped(View):
         """Where each of the parent's rows is first named, and which of those each number is."""
         if self.count() > self.parent.count():
             return np.unique(numbers, return_index=True, return_inverse=True)[1:]
-        is_new = np.ones(len(numbers), bool)  # Only neighbours share, so sorting would not pay.
-        np.not_equal(numbers[1:], numbers[:-1], out=is_new[1:])
-        return np.flatnonzero(is_new), is_new.cumsum() - 1
+        return equal_runs(numbers)  # Only neighbours share, so sorting would not pay.
 
     def load(self, numbers: Array) -> Fetched:
         needs = self.needs(numbers)
