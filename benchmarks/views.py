@@ -19,6 +19,7 @@ from recordio.example.codecs._image import ImageCodec
 
 TOKENS = {"ids": rio.RaggedFeature("int64")}
 LENGTH = 2048
+LENGTHS = (512, 1024, 2048, 4096)
 PEAK = """
 import sys, tracemalloc, recordio as rio
 dataset, other = (rio.Dataset(sys.argv[1], {"ids": rio.RaggedFeature("int64")}) for _ in "ab")
@@ -65,20 +66,20 @@ def packing(mean: int, folder: Path) -> list[str]:
     ids = np.exp(rng.uniform(0, np.log(50_000), sizes.sum())).astype(np.int64)
     path = written(folder / f"{mean}", {"ids": rio.RaggedArray(ids, np.append(0, sizes.cumsum()))})
     dataset = rio.Dataset(path, TOKENS)
+    batch = 32 * LENGTH  # Tokens, for all alike.
+    runs = {"plain": epoch(dataset, max(batch // mean, 1))}
+    runs |= {f"{length}": epoch(dataset.pack(length), batch // length) for length in LENGTHS}
     whole = dataset.select(sizes <= LENGTH).pack(LENGTH, split=False)
-    kept = int(sizes[sizes <= LENGTH].sum())
-    plain, cut, fitted = race(
-        {
-            "plain": epoch(dataset, max(32 * LENGTH // mean, 1)),
-            "cut": epoch(dataset.pack(LENGTH), 32),
-            "whole": epoch(whole, 32),
-        }
-    ).values()
-    cells = [f"{mean:,}", rate(len(ids), plain), share(plain / cut, 0.5)]
-    if kept < len(ids) / 2:
+    if (kept := int(sizes[sizes <= LENGTH].sum())) >= len(ids) / 2:
+        runs["whole"] = epoch(whole, batch // LENGTH)
+    seconds = race(runs)
+    plain = seconds["plain"]
+    cells = [f"{mean:,}", rate(len(ids), plain)]
+    cells += [share(plain / seconds[f"{length}"], 0.5) for length in LENGTHS]
+    if "whole" not in runs:
         return [*cells, "", ""]
     fill = kept / (len(whole) * LENGTH)
-    return [*cells, share(kept / fitted / (len(ids) / plain), 0.5), f"{fill:.1%}"]
+    return [*cells, share(kept / seconds["whole"] / (len(ids) / plain), 0.5), f"{fill:.1%}"]
 
 
 def windows(folder: Path) -> Iterator[list[str]]:
@@ -136,9 +137,13 @@ def main() -> None:
             (selections(name, folder) for name in ("tabular", "tokens", "floats", "varlen")),
         )
         table(
-            f"Tokens a second in shuffled rows of {LENGTH:,}, beside shuffled documents",
-            ["Mean document", "Plain", "Packed", "Packed whole", "Fill"],
-            (packing(mean, folder) for mean in (64, 512, 2048, 8192)),
+            "Tokens a second in shuffled packed rows, beside shuffled documents",
+            [
+                *("Mean document", "Plain"),
+                *(f"Rows of {length:,}" for length in LENGTHS),
+                *(f"Whole in {LENGTH:,}", "Fill"),
+            ],
+            (packing(mean, folder) for mean in (64, 256, 512, 1024, 2048)),
         )
         table(
             "Episodes of 40 JPEGs of 224 by 224",
