@@ -130,7 +130,7 @@ def check() -> None:
     class Epoch:
         def __iter__(self) -> Iterator[None]:
             spent.clear()
-            tasks = (spend("lock", lambda: hashlib.sha256(data)) for _ in range(8))
+            tasks = (spend("lock", lambda: hashlib.sha256(data)) for _ in range(48))
             with contextlib.closing(Threads([run, run])) as pool:
                 yield from pool.map(tasks, 4)
 

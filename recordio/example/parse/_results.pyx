@@ -12,7 +12,7 @@ from recordio.example.parse._columns cimport (
 )
 from recordio.example.wire._ids cimport IdTable
 from recordio.example.wire._lists cimport BYTES_LIST, INT64_LIST, Kind, item_size_of
-from recordio.example.wire._memory cimport adopt, new_array
+from recordio.example.wire._memory cimport adopt, new_array, new_objects
 from recordio.example.parse._narrow cimport Range
 from recordio.example.wire._packing cimport pack
 from recordio.example.parse._skim cimport set_shortcut
@@ -218,7 +218,7 @@ cdef class Builder:
         if self.packed:
             array = pack(spans, ndim, shape, self.text, &done)
         elif output.numbers.items == NULL:
-            array = new_array(OBJECT, ndim, shape)
+            array = new_objects(ndim, shape)
             done = strings.fill(array, spans, self.text)
         else:
             array = strings.share(&output.numbers, ndim, shape, self.text, &done)

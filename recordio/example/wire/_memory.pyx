@@ -2,10 +2,11 @@
 
 cimport numpy as cnp
 from cpython.object cimport PyObject, PyTypeObject
-from cpython.ref cimport Py_INCREF, Py_XDECREF
-from libc.stdlib cimport free, realloc
+from cpython.ref cimport Py_INCREF
+from libc.stdlib cimport calloc, free, realloc
 
 from recordio.example.wire._references cimport drop_unless_last, prefetch_to_write
+from recordio.example.wire._spares cimport age_spares, drop_or_keep
 
 cnp.import_array()
 
@@ -35,6 +36,7 @@ cdef extern from *:
 
 
 cdef enum:
+    WORTH_PREFETCHING = 1024
     GROUP = 64
 
 
@@ -73,10 +75,10 @@ cdef void drop_all(PyObject** items, size_t count) noexcept:
                 prefetch_to_write(items[i + GROUP])
             last[dying] = items[i]
             dying += not drop_unless_last(items[i])
-        for i in range(dying):
-            Py_XDECREF(last[i])
+        drop_or_keep(last, dying)
         start += GROUP
     free(items)
+    age_spares()
 
 
 cdef cnp.ndarray new_array(cnp.dtype dtype, int ndim, const cnp.npy_intp* shape):
@@ -112,6 +114,17 @@ cdef cnp.ndarray adopt_objects(PyObject** items, int ndim, const cnp.npy_intp* s
         raise
     owner.items, owner.count = items, count
     return wrap(items, owner, cnp.PyArray_DescrFromType(cnp.NPY_OBJECT), ndim, shape)
+
+
+cdef cnp.ndarray new_objects(int ndim, const cnp.npy_intp* shape):
+    """An object array whose items are NULL."""
+    cdef size_t count = cnp.PyArray_MultiplyList(<cnp.npy_intp*>shape, ndim)
+    if count < WORTH_PREFETCHING:
+        return new_array(cnp.PyArray_DescrFromType(cnp.NPY_OBJECT), ndim, shape)
+    cdef PyObject** items = <PyObject**>calloc(count, sizeof(PyObject*))
+    if items == NULL:
+        raise MemoryError
+    return adopt_objects(items, ndim, shape)
 
 
 cdef cnp.ndarray wrap(void* memory, owner, cnp.dtype dtype, int ndim, const cnp.npy_intp* shape):

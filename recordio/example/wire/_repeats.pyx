@@ -110,6 +110,14 @@ cdef void search(
     repeats.count = fresh
 
 
+cdef inline size_t padding_among(const Cursor* values, size_t count) noexcept nogil:
+    """A run of one value shares its object without any search, so finding it is no gain."""
+    cdef size_t i, padding = 0
+    for i in range(1, count):
+        padding += (values[i].at == values[i - 1].at) & (values[i].end == values[i - 1].end)
+    return padding
+
+
 cdef bint is_fruitless(const Yield* found) noexcept nogil:
     """Repeats grow commoner as the table fills, so little is asked of the first values."""
     cdef size_t tried = found.tried
@@ -138,7 +146,7 @@ cdef size_t* number_strings(
 
     The values need the lead that those of an Example have.
     """
-    cdef size_t step, before, done = 0, first = repeats.count
+    cdef size_t step, before, padding, done = 0, first = repeats.count
     cdef uint64_t flag = IS_TEXT if text else IS_BYTES
     cdef size_t* numbers = <size_t*>malloc(count * sizeof(size_t) + 1)
     while done < count and numbers != NULL:
@@ -150,7 +158,8 @@ cdef size_t* number_strings(
             free(numbers)
             return NULL
         search(repeats, values + done, step, flag, numbers + done)
-        found.tried += step
-        found.repeated += step - (repeats.count - before)
+        padding = padding_among(values + done, step)
+        found.tried += step - padding
+        found.repeated += step - padding - (repeats.count - before)
         done += step
     return numbers

@@ -29,7 +29,7 @@ cdef class StringMaker:
     cdef Buffer copies
     cdef size_t copy_count
     cdef size_t copy_bytes
-    cdef list unfinished
+    cdef list unfinished  # The arrays, which keep the targets of the copies alive.
     cdef const Repeats* repeats
     cdef size_t made  # Up to this number, objects have taken the place of the counts of uses.
     cdef Pool[POOLS] pools

@@ -14,6 +14,7 @@ from recordio.example.wire._block cimport Block, Record
 from recordio.example.wire._buffer cimport release, reserve
 from recordio.example.wire._memory cimport adopt_objects, new_array
 from recordio.example.wire._references cimport add_references, prefetch_to_write
+from recordio.example.wire._spares cimport blank_bytes
 from recordio.example.wire._wire cimport size_of
 from recordio.example.wire._words cimport LONGEST_WORD, Word, copy_word, word_of
 
@@ -32,10 +33,13 @@ cdef extern from "recordio/example/wire/_copy.h" nogil:
 
 cdef enum:
     AHEAD = 16
+    COPIES_AHEAD = 6
+    SHORTEST_BYPASS = 1 << 10
     POOL_SIZE = 1 << 14
     CACHE_LINE = 64
     FETCHED_AT_ONCE = 16 * CACHE_LINE
-    LONG_VALUE = 1 << 10
+    LONGEST_POOLED = 448
+    LONG_VALUE = 1 << 7
     # Getting the GIL back can take longer than copying this much.
     WORTH_RELEASING = 1 << 18
     # A few batches of this size push each other, and the payloads, out of the caches anyway.
@@ -50,22 +54,41 @@ cdef struct Copy:
     Cursor source
 
 
+cdef inline void fetch_copy(const Copy* copy) noexcept nogil:
+    """The ends of a target share their lines with other data, so they never bypass the caches."""
+    cdef size_t line, size = size_of(copy.source)
+    prefetch_to_write(copy.target)
+    prefetch_to_write(copy.target + size - 1)
+    for line in range(min(size, <size_t>FETCHED_AT_ONCE) // CACHE_LINE):
+        prefetch(copy.source.at + line * CACHE_LINE)
+
+
 cdef void run_copies(const Copy* copies, size_t count) noexcept nogil:
     cdef size_t i
     for i in range(count):
+        if i + COPIES_AHEAD < count:
+            fetch_copy(&copies[i + COPIES_AHEAD])
         memcpy(copies[i].target, copies[i].source.at, size_of(copies[i].source))
 
 
 cdef void run_copies_past_caches(const Copy* copies, size_t count) noexcept nogil:
     cdef size_t i
     for i in range(count):
-        rio_copy_past_caches(copies[i].target, copies[i].source.at, size_of(copies[i].source))
+        if i + COPIES_AHEAD < count:
+            fetch_copy(&copies[i + COPIES_AHEAD])
+        if size_of(copies[i].source) < SHORTEST_BYPASS:
+            memcpy(copies[i].target, copies[i].source.at, size_of(copies[i].source))
+        else:
+            rio_copy_past_caches(copies[i].target, copies[i].source.at, size_of(copies[i].source))
     rio_end_bypass()
 
 
 @cython.final
 cdef class StringMaker:
-    """Fills object arrays. Long `bytes` get their content in `finish`, without the GIL."""
+    """Fills object arrays. Long `bytes` get their content in `finish`, without the GIL.
+
+    Until then no item of an array may be replaced. After a failure of `share`, do not finish.
+    """
 
     def __cinit__(self):
         self.unfinished = []
@@ -75,10 +98,9 @@ cdef class StringMaker:
 
     cdef bytes new_blank(self, Cursor value):
         cdef size_t size = size_of(value)
-        cdef bytes blank = PyBytes_FromStringAndSize(NULL, size)
+        cdef bytes blank = blank_bytes(size)
         if not reserve(&self.copies, (self.copy_count + 1) * sizeof(Copy)):
             raise MemoryError
-        self.unfinished.append(blank)
         cdef Copy* copy = <Copy*>self.copies.data + self.copy_count
         copy.target = PyBytes_AS_STRING(blank)
         copy.source = value
@@ -91,15 +113,16 @@ cdef class StringMaker:
         cdef PyObject** items = <PyObject**>cnp.PyArray_DATA(array)
         cdef Py_ssize_t i, count = cnp.PyArray_SIZE(array)
         cdef object item = None
+        self.unfinished.append(array)
         for i in range(count):
-            if i + AHEAD < count:
+            if i + AHEAD < count and size_of(values[i + AHEAD]) < LONG_VALUE:
                 prefetch(values[i + AHEAD].at)
             # Padding and defaults share one object.
             if i == 0 or values[i].at != values[i - 1].at or values[i].end != values[i - 1].end:
                 item = new_string(self, values[i], text)
                 if item is None:
                     return i
-                if self.made:  # Beside no shared objects, it would only cost time.
+                if self.made and size_of(values[i]) <= LONGEST_POOLED:  # Else it only costs time.
                     fetch_pool(self.pools, <size_t><PyObject*>item)
             Py_INCREF(item)
             items[i] = <PyObject*>item
@@ -127,13 +150,16 @@ cdef class StringMaker:
                 while items[done[0]] != i:
                     done[0] += 1
                 return None
-            fetch_pool(self.pools, <size_t><PyObject*>item)
+            if size_of(spans[i]) <= LONGEST_POOLED:
+                fetch_pool(self.pools, <size_t><PyObject*>item)
             add_references(<PyObject*>item, made[i])
             made[i], self.made = <size_t><PyObject*>item, i + 1
         for i in range(numbers.count):
             items[i] = made[items[i]]
         numbers.items, done[0] = NULL, numbers.count
-        return adopt_objects(<PyObject**>items, ndim, shape)
+        array = adopt_objects(<PyObject**>items, ndim, shape)
+        self.unfinished.append(array)
+        return array
 
     cdef void abandon(self, const Numbers* numbers) noexcept:
         cdef size_t i

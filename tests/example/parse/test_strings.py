@@ -14,6 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import recordio as rio
+from recordio.example.wire._spares import spare_bytes
 from tests.support.wire import BYTES, example
 
 SIZES = [*range(26), 31, 32, 33, 48, 49, 255, 256, 257, 1100]
@@ -142,3 +143,25 @@ def test_bytes_and_text_of_one_content_are_not_mixed_up():
     batch = rio.parse_example([record(a=words, b=words)], features)
     assert batch["a"].values.tolist() == words
     assert batch["b"].values.tolist() == np.char.decode(words).tolist()
+
+
+def test_frames_that_were_dropped_are_filled_again_and_held_ones_are_not():
+    def parsed(mark):
+        frames = [bytes([mark]) + number.to_bytes(299, "big") for number in range(1500)]
+        record = rio.encode_example({"x": frames})
+        return frames, rio.parse_example([record], {"x": rio.FixedLenFeature([1500], bytes)})["x"]
+
+    held = []
+    for mark in range(4):
+        frames, array = parsed(mark)
+        assert set(array[0]) == set(frames)  # A hash that was left over would show.
+        held += [(array[0, 7], frames[7])]
+        before = spare_bytes()
+        del array
+        assert spare_bytes() - before > 1400 * 300
+    assert all(kept == expected for kept, expected in held)
+
+    words = [rio.encode_example({"x": [b"ab"] * 64})]
+    for _ in range(300):
+        rio.parse_example(words, {"x": rio.RaggedFeature(bytes)})
+    assert spare_bytes() == 0
