@@ -20,7 +20,7 @@ _local = threading.local()
 def task_bytes(threads: int) -> int:
     """1 MiB stays in a core's cache. But each task has a serial cost, which more threads must
     spread over more work."""
-    return min(threads // 2 + 1, 8) << 20
+    return min(max(threads // 2, 1), 8) << 20
 
 
 class Chores:

@@ -175,7 +175,10 @@ class Threads(Generic[Task, Result]):
                 result = jobs.popleft().take()
                 if self._stop.is_set():
                     return
-                top_up()
+                if room is None:
+                    jobs.append(self.start(tasks.__next__))
+                else:
+                    top_up()
                 yield result.pop()
             raise RuntimeError("this pass was started before a fork; start a new one with iter()")
         except StopIteration:

@@ -87,6 +87,9 @@ class BlockFeed(Feed):
     def _load(self, rows: Rows) -> Loaded:
         if isinstance(rows, np.ndarray):
             return self.source.fetch(rows)
+        load_with = len(rows) > 1 and getattr(rows[0], "load_with", None)
+        if load_with and (whole := load_with(list(rows[1:]))) is not None:
+            return whole, ()
         blocks: list[Block] = []
         damage: list[tuple[int, Damage]] = []
         before = 0

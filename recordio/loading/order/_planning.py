@@ -99,10 +99,15 @@ class Plan:
         assert isinstance(self.feed.source, RecordSource)
         return Streams(self.feed.source, self.settings, self.skips, self.buffer_bytes)
 
+    @lazy
+    def _least_bytes(self) -> int:
+        return task_bytes(1) * self.feed.task_factor
+
     def _steps_per_task(self, mean_size: int) -> int:
-        # The first tasks are small, so that a short epoch has some for every thread.
-        size = task_bytes(min(self.threads, 2 << min(self._made // max(self.threads, 1), 8)))
-        size = max(size, task_bytes(1) * self.feed.task_factor)
+        size = self._least_bytes
+        if self.threads > 2:  # The first tasks are small, so that a short epoch has enough.
+            threads = min(self.threads, 2 << min(self._made // self.threads, 8))
+            size = max(size, task_bytes(threads))
         row_size = max(mean_size, self.feed.row_bytes) + _RECORD_COST
         self.batch_bytes = self.settings.batch_size * row_size
         if row_size <= 8 * mean_size:

@@ -50,7 +50,11 @@ class Streams:
     def everything(self, epoch: int, on_damage: OnDamage, lazy: bool) -> Iterator[Records]:
         """A whole epoch for a single rank. It needs no index, and matches `share`."""
         lazy = lazy and not self._settings.shuffle
-        parts = (self._stream(part, lazy) for part in self._source.in_turn(self._parts(epoch)))
+        is_read_ahead = self._settings.shuffle or self._source.is_compressed
+        stream = self._stream if is_read_ahead else self._source.stream
+        parts = (
+            stream(part, self._skips, lazy) for part in self._source.in_turn(self._parts(epoch))
+        )
         if not self._settings.shuffle:
             return scan(itertools.chain.from_iterable(self._ahead(parts)), on_damage)
         ready = self._ahead(map(_for_mixing, part) for part in parts)
@@ -92,9 +96,9 @@ class Streams:
         rounds = Rounds(np.unique(np.concatenate(edges)), settings.shuffle_buffer, entropy)
         return rounds.rows(read, start, self._buffer_bytes)
 
-    def _stream(self, part: int, lazy: bool) -> Iterator[Item]:
+    def _stream(self, part: int, skips: bool, lazy: bool) -> Iterator[Item]:
         """Opens nothing until it is read, so that an error comes in its place."""
-        yield from self._source.stream(part, self._skips, lazy)
+        yield from self._source.stream(part, skips, lazy)
 
     def _ahead(self, parts: Iterable[Iterator[ItemT]]) -> Iterable[Iterator[ItemT]]:
         if self._source.is_live:  # A later pipe may only be written once the earlier were read.

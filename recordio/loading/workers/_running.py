@@ -23,7 +23,8 @@ if TYPE_CHECKING:
 
 # Threads past the first few are added only while the batches that they hold stay within this.
 _MOST_BYTES_AHEAD = 1 << 31
-_MAX_STEPS_PER_TASK = 256
+# More tiny batches than this would leave the cache before the loop gets them.
+_MAX_STEPS_PER_TASK = 128
 _MAX_TASKS_AHEAD = 1 << 14
 
 
