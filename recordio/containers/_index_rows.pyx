@@ -149,6 +149,7 @@ cdef class Rows:
         cdef int64_t* row
         cdef int64_t damaged = -1, total = self.starts[self.starts.shape[0] - 1]
         cdef Py_ssize_t count = numbers.shape[0], misses = 0, i
+        cdef int64_t place, last_missed = -1
         cdef void* page
         for i in range(count):
             if not 0 <= numbers[i] < total:
@@ -162,11 +163,15 @@ cdef class Rows:
                 if not is_paged:
                     memcpy(row + 2, &self.table[numbers[i], 0], 8 * self.width)
                     continue
-                page = load_pointer(&self.pages[self.page_of(row[0], row[1])])
+                place = self.page_of(row[0], row[1])
+                if place == last_missed and misses and atomic_add(&self.room, 0) > 0:
+                    # In file order, the rows that follow are on the same page.
+                    damaged, misses = max(damaged, self.read(missing, misses)), 0
+                page = load_pointer(&self.pages[place])
                 if page != NULL:
                     unpack(<Line*>page, row[1] % PAGE_ROWS, self.width, row + 2)
                 else:
-                    missing[misses] = row
+                    missing[misses], last_missed = row, place
                     misses += 1
                 if misses == READS_AT_ONCE or (misses and i + 1 == count):
                     damaged, misses = max(damaged, self.read(missing, misses)), 0

@@ -134,6 +134,7 @@ def test_a_large_index_gives_the_same_rows_as_it_fills(tmp_path, monkeypatch, ki
     monkeypatch.setattr(_index, "RESIDENT_BYTES", 0)
     monkeypatch.setattr(_index, "PACKED_BYTES", packed)
     dataset = rio.Dataset(write_numbered(tmp_path, [63, 1, 64, 65, 700], kind), ["id"])
+    assert dataset[50:300]["id"].tolist() == list(range(50, 300))
     for count in (1, 7, 2000, 2000):
         numbers = np.random.default_rng(count).integers(893, size=count)
         assert dataset[numbers]["id"].tolist() == numbers.tolist()
