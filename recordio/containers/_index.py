@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 RESIDENT_BYTES = 1 << 24
 # Enough for some 60 million records. Each further one costs a second system call.
 PACKED_BYTES = 1 << 28
+# Packing pays only later, so it must not delay the first batches.
+PACKED_AFTER_ROWS = 1 << 16
 _MOST_FILES_ALONE = 32
 _SUMMARY_BYTES = 512
 
@@ -218,7 +220,7 @@ class Index:
                 rows.load(self._resident_rows)
             else:
                 stores = OpenFiles(map(self._pinned_store, range(len(self.files))))
-                rows.page_from(stores, len(MAGIC), PACKED_BYTES)
+                rows.page_from(stores, len(MAGIC), PACKED_BYTES, PACKED_AFTER_ROWS)
             opened.rows = rows
         return opened.rows
 

@@ -103,7 +103,7 @@ cdef class Rows:
     cdef const int64_t[:, ::1] table
     cdef OpenFiles stores
     cdef void** pages
-    cdef int64_t page_count, offset, room
+    cdef int64_t page_count, offset, room, patience
     cdef int width
 
     def __cinit__(self, const int64_t[::1] starts not None, int width):
@@ -120,8 +120,12 @@ cdef class Rows:
     def load(self, const int64_t[:, ::1] table not None):
         self.table = table
 
-    def page_from(self, OpenFiles stores not None, int64_t offset, int64_t most_bytes):
-        """In each store the rows start at `offset`. Past `most_bytes`, no more are kept."""
+    def page_from(
+        self, OpenFiles stores not None, int64_t offset, int64_t most_bytes, int64_t patience=0
+    ):
+        """In each store the rows start at `offset`. Pages are kept once `patience` rows have been
+        asked for at random, and up to `most_bytes`."""
+        self.patience = patience
         cdef int64_t files = self.starts.shape[0] - 1
         cdef int64_t count = self.page_of(files, 0)
         self.pages = <void**>calloc(count + 1, sizeof(void*))
@@ -149,12 +153,14 @@ cdef class Rows:
         cdef int64_t* row
         cdef int64_t damaged = -1, total = self.starts[self.starts.shape[0] - 1]
         cdef Py_ssize_t count = numbers.shape[0], misses = 0, i
-        cdef int64_t place, last_missed = -1
         cdef void* page
         for i in range(count):
             if not 0 <= numbers[i] < total:
                 raise IndexError(f"there is no record number {numbers[i]}")
         cdef bint is_paged = self.stores is not None
+        # Rows in file order share their reads anyway.
+        cdef bint keeps = count < 2 or numbers[1] != numbers[0] + 1
+        keeps = keeps and atomic_add(&self.patience, -count) < 0
         with nogil:
             for i in range(count):
                 row = &view[i, 0]
@@ -163,23 +169,19 @@ cdef class Rows:
                 if not is_paged:
                     memcpy(row + 2, &self.table[numbers[i], 0], 8 * self.width)
                     continue
-                place = self.page_of(row[0], row[1])
-                if place == last_missed and misses and atomic_add(&self.room, 0) > 0:
-                    # In file order, the rows that follow are on the same page.
-                    damaged, misses = max(damaged, self.read(missing, misses)), 0
-                page = load_pointer(&self.pages[place])
+                page = load_pointer(&self.pages[self.page_of(row[0], row[1])])
                 if page != NULL:
                     unpack(<Line*>page, row[1] % PAGE_ROWS, self.width, row + 2)
                 else:
-                    missing[misses], last_missed = row, place
+                    missing[misses] = row
                     misses += 1
                 if misses == READS_AT_ONCE or (misses and i + 1 == count):
-                    damaged, misses = max(damaged, self.read(missing, misses)), 0
+                    damaged, misses = max(damaged, self.read(missing, misses, keeps)), 0
         return wanted, damaged
 
-    cdef int64_t read(self, int64_t** missing, Py_ssize_t count) except -2 nogil:
+    cdef int64_t read(self, int64_t** missing, Py_ssize_t count, bint keeps) except -2 nogil:
         cdef Extent extents[READS_AT_ONCE]
-        cdef int64_t span = PAGE_ROWS if atomic_add(&self.room, 0) > 0 else 1
+        cdef int64_t span = PAGE_ROWS if keeps and atomic_add(&self.room, 0) > 0 else 1
         cdef int64_t row_size = 8 * self.width, damaged = -1, file, first, rows
         cdef uint8_t* memory = <uint8_t*>malloc(count * span * row_size)
         cdef Py_ssize_t i

@@ -133,6 +133,7 @@ def test_an_index_row_that_points_at_another_sound_record_is_noticed(tmp_path, c
 def test_a_large_index_gives_the_same_rows_as_it_fills(tmp_path, monkeypatch, kind, packed):
     monkeypatch.setattr(_index, "RESIDENT_BYTES", 0)
     monkeypatch.setattr(_index, "PACKED_BYTES", packed)
+    monkeypatch.setattr(_index, "PACKED_AFTER_ROWS", 5)
     dataset = rio.Dataset(write_numbered(tmp_path, [63, 1, 64, 65, 700], kind), ["id"])
     assert dataset[50:300]["id"].tolist() == list(range(50, 300))
     for count in (1, 7, 2000, 2000):
@@ -151,7 +152,7 @@ def test_rows_are_kept_packed_and_exact(data, width, counts):
     stores = [io.BytesIO(sealed(table[a:b], 0)) for a, b in itertools.pairwise(starts)]
     rows = Rows(starts, width)
     rows.page_from(OpenFiles([SeekableObject(each, "index", 0) for each in stores]), 0, 1 << 20)
-    numbers = rng.permutation(len(table))
+    numbers = rng.permutation(len(table)).repeat(2)  # Never in file order.
     for _ in range(2):
         found, damaged = rows.find(numbers)
         assert damaged == -1 and np.array_equal(found[:, 2:], table[numbers])
