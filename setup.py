@@ -35,7 +35,8 @@ def extension(name: str, source: Path) -> Extension:
         include_dirs=[".", numpy.get_include()],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
         # No -march: the processor's instructions are chosen at run time.
-        extra_compile_args=(flags or "-O3 -g0").split(),
+        # Only debuggers and profilers read unwind tables, and they take room in the wheel.
+        extra_compile_args=(flags or "-O3 -g0 -fno-asynchronous-unwind-tables").split(),
         # Whoever chooses the flags may want the symbols, for a debugger or a sanitizer.
         extra_link_args=[] if flags else ["-Wl,-x" if sys.platform == "darwin" else "-s"],
         depends=sorted(map(str, headers_of(source))),
