@@ -7,16 +7,11 @@ from posix.stdlib cimport posix_memalign
 
 from recordio.example.parse._columns cimport PADDED, RAW_STEPS, SPARSE, Output
 from recordio.example.wire._bits cimport prefetch
+from recordio.example.wire._copy cimport copy_past_caches, end_bypass, gains_from_bypass
 from recordio.example.wire._pages cimport prefer_huge_pages
 from recordio.example.wire._wire cimport NO_MEMORY, OK, TOO_MUCH_PADDING, Cursor
 
 from recordio._runtime._platform import PORTABLE
-
-
-cdef extern from "recordio/example/wire/_copy.h" nogil:
-    bint rio_gains_from_bypass()
-    void rio_copy_past_caches(char* target, const uint8_t* source, size_t size)
-    void rio_end_bypass()
 
 
 cdef enum:
@@ -26,7 +21,7 @@ cdef enum:
     WORTH_BYPASSING = 1 << 22
 
 
-cdef bint may_bypass = not PORTABLE and rio_gains_from_bypass()
+cdef bint may_bypass = not PORTABLE and gains_from_bypass()
 cdef uint8_t ZEROS[1 << 10]
 
 
@@ -72,13 +67,13 @@ cdef uint8_t* padded_past_caches(const Output* output, size_t rows, size_t size)
         for step in range(output.splits[row], output.splits[row + 1]):
             for part in range(min(size, <size_t>READ_SOON) // CACHE_LINE):
                 prefetch(<const void*>(<size_t>steps[step].at + READ_SOON + part * CACHE_LINE))
-            rio_copy_past_caches(out, steps[step].at, size)
+            copy_past_caches(out, steps[step].at, size)
             out += size
         while out < padded + (row + 1) * row_size:
             part = min(<size_t>(padded + (row + 1) * row_size - out), sizeof(ZEROS))
-            rio_copy_past_caches(out, ZEROS, part)
+            copy_past_caches(out, ZEROS, part)
             out += part
-    rio_end_bypass()
+    end_bypass()
     return <uint8_t*>padded
 
 

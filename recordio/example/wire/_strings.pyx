@@ -12,6 +12,7 @@ from libc.string cimport memcpy
 from recordio.example.wire._bits cimport HIGH_BITS, prefetch
 from recordio.example.wire._block cimport Block, Record
 from recordio.example.wire._buffer cimport release, reserve
+from recordio.example.wire._copy cimport copy_past_caches, end_bypass, gains_from_bypass
 from recordio.example.wire._memory cimport adopt_objects, new_array
 from recordio.example.wire._references cimport add_references, prefetch_to_write
 from recordio.example.wire._spares cimport blank_bytes
@@ -23,12 +24,6 @@ import numpy as np
 from recordio._runtime._platform import PORTABLE
 
 cnp.import_array()
-
-
-cdef extern from "recordio/example/wire/_copy.h" nogil:
-    bint rio_gains_from_bypass()
-    void rio_copy_past_caches(char* target, const uint8_t* source, size_t size)
-    void rio_end_bypass()
 
 
 cdef enum:
@@ -46,7 +41,7 @@ cdef enum:
     WORTH_BYPASSING = 1 << 21
 
 
-cdef bint may_bypass = not PORTABLE and rio_gains_from_bypass()
+cdef bint may_bypass = not PORTABLE and gains_from_bypass()
 
 
 cdef struct Copy:
@@ -79,8 +74,8 @@ cdef void run_copies_past_caches(const Copy* copies, size_t count) noexcept nogi
         if size_of(copies[i].source) < SHORTEST_BYPASS:
             memcpy(copies[i].target, copies[i].source.at, size_of(copies[i].source))
         else:
-            rio_copy_past_caches(copies[i].target, copies[i].source.at, size_of(copies[i].source))
-    rio_end_bypass()
+            copy_past_caches(copies[i].target, copies[i].source.at, size_of(copies[i].source))
+    end_bypass()
 
 
 @cython.final
