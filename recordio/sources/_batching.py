@@ -49,11 +49,7 @@ class Batcher:
             except ParseError as error:  # The batches before the faulty one are still due.
                 is_faulty = self.skips and error._malformed and len(task.sizes) == 1
             else:
-                index: Array | range | None
-                if task.first is None:
-                    index = self._numbers(task.rows, block, None)
-                else:
-                    index = range(task.first, task.first + len(block))
+                index = self._numbers(task.rows, block, task.first)
                 return Outcome(batches if index is None else numbered(batches, task.sizes, index))
         outcome = Outcome([])
         try:
@@ -62,11 +58,11 @@ class Batcher:
             outcome.error = error
         return outcome
 
-    def _numbers(self, rows: Rows, block: Block, first: int | None) -> Array | None:
+    def _numbers(self, rows: Rows, block: Block, first: int | None) -> Array | range | None:
         if isinstance(rows, np.ndarray):
             return rows
         if first is not None:
-            return np.arange(first, first + len(block))
+            return range(first, first + len(block))
         return self.source.numbers_of(block)
 
     def _one_by_one(
@@ -82,7 +78,8 @@ class Batcher:
             outcome.damage += damaged.values()
         elif damaged:
             outcome.error = damaged[min(damaged)].error
-        index = self._numbers(task.rows, block, task.first)
+        numbers = self._numbers(task.rows, block, task.first)
+        index = None if numbers is None else np.asarray(numbers, np.int64)
         limit = len(block) if outcome.error is None else min(damaged)
         for start, stop in itertools.pairwise(itertools.accumulate(task.sizes, initial=0)):
             picks = [row for row in range(start, min(stop, limit)) if row not in damaged]
@@ -117,8 +114,10 @@ class Batcher:
         filler, damaged = self.load(task.filler)
         if damaged and not self.skips:
             raise damaged[0][1].error
-        spare = self._numbers(task.filler, filler, None if task.first is None else 0)
-        spare = None if spare is None else np.delete(spare, [row for row, _ in damaged])
+        numbers = self._numbers(task.filler, filler, None if task.first is None else 0)
+        spare = None
+        if numbers is not None:
+            spare = np.delete(np.asarray(numbers, np.int64), [row for row, _ in damaged])
         filler = without(filler, dict(damaged))
         lent = list(range(len(filler)))  # The rows whose seeds it borrows.
         if sift_filler:  # Its losses are reported in their own batches.
