@@ -8,6 +8,8 @@ import pytest
 
 from recordio._runtime._threads import Pipeline, ordered_map
 
+pytestmark = pytest.mark.threaded
+
 
 def our_threads():
     return [each for each in threading.enumerate() if each.name.startswith("recordio")]

@@ -85,6 +85,7 @@ def test_compressed_files_count_and_iterate_but_refuse_positions(tmp_path):
             use()
 
 
+@pytest.mark.threaded
 def test_it_pickles_small_and_works_on_threads_and_after_a_fork(dataset):
     def everything(source=dataset):
         return [int(source[n]["id"]) for n in range(10)]

@@ -247,6 +247,7 @@ def test_a_call_from_inside_a_write_is_refused():
 
 
 @pytest.mark.parametrize("suffix", ["", ".gz"])
+@pytest.mark.threaded
 def test_threads_share_a_writer(tmp_path, suffix):
     path, barrier = tmp_path / f"data{suffix}", threading.Barrier(4)
 

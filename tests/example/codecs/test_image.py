@@ -126,6 +126,7 @@ def test_other_formats_and_arguments_are_refused():
             decode_image(FILES["png"], **arguments)
 
 
+@pytest.mark.threaded
 def test_threads_agree():
     files = list(FILES.values()) * 20
     with ThreadPoolExecutor(4) as pool:

@@ -142,6 +142,7 @@ def test_what_a_strict_parse_takes_would_pass_the_guard(message, data):
     assert Guard((features, set(lists))).first_unexpected(block) == 3
 
 
+@pytest.mark.threaded
 def test_threads_may_share_a_survey():
     survey = Survey()
     blocks = [Block.of([rio.encode_example({f"k{i}": [i] * 99})] * 200) for i in range(40)]

@@ -207,6 +207,7 @@ def test_a_parser_pickles_and_shows_its_schema():
     assert repr(Parser(INT)) == "Parser(Schema({'x': FixedLenFeature((), 'int64')}))"
 
 
+@pytest.mark.threaded
 def test_threads_share_a_parser():
     parser = Parser(INT | {"r": RaggedFeature("int64")})
 

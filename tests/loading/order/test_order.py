@@ -133,6 +133,7 @@ def summary(batches):
 
 
 @given(setups(), st.integers(1, 4), st.sampled_from([None, 0, 1, 5, 100]), st.integers(0, 3))
+@pytest.mark.threaded
 def test_threads_and_prefetch_do_not_change_the_batches(setup, threads, prefetch, rank):
     rank %= setup[2]["world_size"]
     with loaders(setup) as make:

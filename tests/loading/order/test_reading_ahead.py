@@ -21,6 +21,8 @@ from tests.support.numbered import ID, example, flat, ids, write_numbered
 from tests.support.rec_files import rec_bytes
 from tests.support.resources import open_files, workers
 
+pytestmark = pytest.mark.threaded
+
 
 def outcome(paths, features=ID, **options):
     """The batches, the losses and the error of one epoch."""

@@ -115,6 +115,7 @@ def test_a_process_that_is_busy_for_ever_is_stopped(paths):
         break
 
 
+@pytest.mark.threaded
 def test_another_thread_may_close_a_loader_that_is_being_waited_on(paths):
     loader = rio.Loader(paths, ID, transform=lambda batch: time.sleep(1000), processes=1)
     closer = threading.Timer(0.5, loader.close)

@@ -305,6 +305,7 @@ def test_an_inner_error_reaches_the_consumer_until_reset(error):
 
 
 @pytest.mark.parametrize("ending", ["close", "drop", "drop after an error"])
+@pytest.mark.threaded
 def test_no_thread_is_left(ending):
     before = set(threading.enumerate())
     iterator = PrefetchingIter(Scripted(4, OSError))

@@ -79,6 +79,7 @@ def test_a_forked_child_reads_without_moving_its_parent(reader):
     assert list(reader) == RECORDS[1:]
 
 
+@pytest.mark.threaded
 def test_threads_share_a_reader(reader):
     with concurrent.futures.ThreadPoolExecutor(4) as pool:
         shares = list(pool.map(list, [reader] * 4))

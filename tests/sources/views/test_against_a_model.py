@@ -187,6 +187,7 @@ def test_views_agree_with_lists_in_every_order_and_resume(data):
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("buffer", [None, 4])
+@pytest.mark.threaded
 def test_worker_processes_give_what_threads_do(tmp_path, kind, buffer):
     documents = [list(range(n, n + n % 5)) for n in range(100)]
     base = written(tmp_path, kind, [documents[:25], documents[25:]]).split(0.8, 0.2)[0].map(doubled)

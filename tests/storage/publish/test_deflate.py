@@ -10,6 +10,8 @@ from recordio.storage.publish import _deflate
 from recordio.storage.publish._deflate import PIECE_SIZE, Deflated, checked_level
 from recordio.storage.publish._output import open_output
 
+pytestmark = pytest.mark.threaded
+
 DATA = np.random.default_rng(0).integers(0, 7, 5 * PIECE_SIZE + 11, np.uint8).tobytes()
 
 

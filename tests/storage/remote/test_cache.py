@@ -195,6 +195,7 @@ def test_a_rank_fetches_only_its_share(upload, monkeypatch, limit):
 
 
 @pytest.mark.parametrize("indexed", [False, True])
+@pytest.mark.threaded
 def test_ranks_share_what_they_fetch(upload, indexed):
     size = upload(indexed=indexed)
 
@@ -206,6 +207,7 @@ def test_ranks_share_what_they_fetch(upload, indexed):
     assert bytes_read() < 1.15 * size
 
 
+@pytest.mark.threaded
 def test_a_file_that_another_rank_is_indexing_is_left_for_last(upload, cache, monkeypatch):
     upload()
     monkeypatch.setattr(_index, "REMOTE_THREADS", 1)

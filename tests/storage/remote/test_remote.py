@@ -230,6 +230,7 @@ def test_a_replaced_object_is_never_mixed_in(store, monkeypatch):
             read()
 
 
+@pytest.mark.threaded
 def test_closing_ends_the_retries_and_every_thread(store, alter, monkeypatch):
     monkeypatch.setattr(_remote_retry, "FIRST_PAUSE_SECONDS", 1000)
     store.pipe_file("/a", framed(records(20_000)))
