@@ -70,16 +70,20 @@ class _PlacedError(RecordIOError):
 class CorruptRecordError(_PlacedError):
     """A checksum, frame or compressed stream is bad, or the file is of another kind.
 
+    It is also raised for a file that changes while it is read, and for a doubled shard. The message
+    names common files that are mistaken for record files, such as a Git LFS pointer, an error page,
+    an archive or a Parquet file. Like the other errors, it can be pickled.
+
     Attributes:
         path: The file.
-        record: How many intact records precede the damage in that file.
-        offset: Where the damaged record starts. In a compressed file, in inflated bytes.
+        record: How many intact records precede the damage in that file, if that is known.
+        offset: Where the damaged record starts. In a compressed file, it counts inflated bytes.
         reason: The message without the location.
     """
 
 
 class TruncatedFileError(CorruptRecordError):
-    """The file ends inside a record or a compressed stream."""
+    """The file ends inside a record or a compressed stream, or earlier than its index says."""
 
 
 class ParseError(_PlacedError, ValueError):
@@ -157,8 +161,14 @@ class SkippedDataWarning(UserWarning):
 class Skipped(NamedTuple):
     """One range of a file that `on_corrupt="skip"` left out.
 
-    In a compressed file `offset` and `size` count inflated bytes, and `size` is None where the
-    rest of the stream does not inflate.
+    In a plain TFRecord file, the records and these ranges together account for every byte. In a
+    compressed file, `offset` and `size` count inflated bytes.
+
+    Attributes:
+        path: The file.
+        offset: Where the range starts.
+        size: Its length in bytes, or None where the rest of a stream does not inflate.
+        reason: What is wrong there.
     """
 
     path: str

@@ -57,7 +57,11 @@ def _as_array(values: Any) -> Any:
 class RaggedArray:
     """Rows of differing lengths: row `i` is `values[row_splits[i]:row_splits[i + 1]]`.
 
-    `values` is an array, or another `RaggedArray` where rows nest.
+    `len` counts the rows, and a loop gives them one by one. Both arguments are also attributes.
+
+    Args:
+        values: All rows' values in one array, or in another `RaggedArray` where rows nest.
+        row_splits: Where each row starts in `values`, and then where the last one ends.
 
     Raises:
         ValueError: `row_splits` does not rise from 0 to `len(values)`.
@@ -144,10 +148,13 @@ class RaggedArray:
         return [items[start:stop] for start, stop in itertools.pairwise(self.row_splits.tolist())]
 
     def to_dense(self, fill: Any = None, shape: Sequence[int | None] | None = None) -> Array:
-        """Pad the rows with `fill` into one numpy array. The default is 0 or an empty string.
+        """Pad the rows into one numpy array.
 
-        `shape` has one size for each axis, the first included. An axis is padded or cut to its
-        size, and None or -1 makes it just large enough.
+        Args:
+            fill: The value that pads, by default 0 or an empty string. One that an integer or bool
+                dtype cannot hold is a `ValueError`.
+            shape: One size for each axis, the first included. An axis is padded or cut to its size,
+                and None or -1 makes it just large enough.
         """
         values = np.asarray(_as_array(self.flat_values))
         levels = [np.asarray(splits).astype(np.int64) for splits in self.nested_row_splits]
@@ -183,7 +190,15 @@ class RaggedArray:
 
 
 class SparseArray:
-    """Values at coordinates: `values[i]` lies at `indices[i]` in an array of `dense_shape`."""
+    """Values at coordinates: `values[i]` lies at `indices[i]` in an array of `dense_shape`.
+
+    All three arguments are also attributes.
+
+    Args:
+        indices: An integer array with one row of coordinates for each value.
+        values: A 1-d array.
+        dense_shape: The size of each dimension.
+    """
 
     __slots__ = ("dense_shape", "indices", "values")
     indices: Any

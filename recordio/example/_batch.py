@@ -42,11 +42,17 @@ class _DefaultPad:
 
 
 class Batch(dict[str, Any]):
-    """One array for each feature, with the records along the first axis.
+    """A dict with one array for each feature, which has the records along its first axis.
 
-    `batch[rows]`, for a mask, numbers or a slice, is a `Batch` of those rows.
+    A loader never reuses or changes a batch's arrays. `batch[rows]`, for a mask, a list of numbers
+    or a slice, is a `Batch` of those rows.
 
-    An attribute that no longer describes the arrays raises `RuntimeError` until it is set again.
+    If you change the number of rows or steps yourself, set the attributes to match. One that no
+    longer describes the arrays raises `RuntimeError` until it is set again.
+
+    Args:
+        items: What `dict` takes. Another `Batch` passes on its attributes.
+        **arrays: Further items.
 
     Attributes:
         pad: How many rows at the end are filler. Only `last_batch="pad"` adds any.

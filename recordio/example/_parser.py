@@ -150,7 +150,13 @@ def _one_record(serialized: Any) -> Block:
 
 
 class Parser:
-    """`parse_example` with its schema compiled once. It is thread-safe and picklable.
+    """`parse_example` with its specs compiled once. It is thread-safe and picklable.
+
+    The `parse_*` functions remember the specs that they compiled last, but convert TensorFlow's own
+    specs at every call. A parser converts them once.
+
+    Args:
+        features: A dict of specs, or a `Schema`.
 
     Raises:
         SchemaError: `features` is empty, or its specs cannot be used together.
@@ -231,15 +237,24 @@ class WaryParser(Parser):
 
 
 def parse_example(serialized: Any, features: SpecMapping) -> Arrays:
-    """Parse a sequence of serialized Examples into one result for each feature.
+    """Parse serialized Examples into a dict with one result for each feature.
 
-    The records lie along the first axis. As in TensorFlow, one bytes-like object in place of the
-    sequence gives results without that axis. Features outside `features` are skipped, and the
-    results never alias `serialized`. A `Schema` with sequence features reads SequenceExamples
-    into one `Batch` that has `lengths`.
+    The records lie along each result's first axis. The results are writable and C-contiguous, and
+    share no memory with `serialized` or each other.
+
+    Payloads are read by protobuf's rules: fields come in any order, unknown ones are skipped, and
+    the last entry for a key wins. Unknown groups may nest 100 deep.
+
+    Args:
+        serialized: An iterable of bytes-like records. As in TensorFlow, one record in place of it
+            gives results without the first axis. Keep records out of numpy's `S` arrays, which drop
+            trailing NULs.
+        features: A dict of specs. Other features are skipped, and damage inside them may go
+            unnoticed. A `Schema` with sequence features reads SequenceExamples into one `Batch`
+            that has `lengths`.
 
     Raises:
-        ParseError: A record is malformed or does not fit `features`.
+        ParseError: A record is malformed or does not fit `features`. It names the first such one.
         SchemaError: `features` is empty, or its specs cannot be used together.
     """
     block, single = _records(serialized)
@@ -250,6 +265,10 @@ def parse_single_example(serialized: Any, features: SpecMapping) -> Arrays:
     """Parse one serialized Example, as `parse_example` does but with no batch axis.
 
     A scalar is a 0-d array, or plain `bytes` or `str`.
+
+    Args:
+        serialized: One bytes-like record.
+        features: A dict of specs, or a `Schema`.
     """
     return _cached(features, None, single=True, merged=True).merged(_one_record(serialized))
 
@@ -259,10 +278,16 @@ def parse_sequence_example(
     context_features: SpecMapping | None = None,
     sequence_features: SpecMapping | None = None,
 ) -> tuple[Arrays, Arrays, Arrays]:
-    """Parse a sequence of serialized SequenceExamples into `(context, sequences, lengths)`.
+    """Parse serialized SequenceExamples into three dicts, as TensorFlow does.
 
-    `lengths` has the number of steps in each record, for each sequence that is padded.
-    `context_features` may be a `Schema` that holds the sequence features too.
+    Args:
+        serialized: An iterable of bytes-like records, or one alone for results with no batch axis.
+        context_features: The specs of the context, or a `Schema` that holds both parts.
+        sequence_features: The specs of the feature lists, as `Schema` describes them.
+
+    Returns:
+        `(context, sequences, lengths)`. For each sequence that is padded, `lengths` has the number
+            of steps in each record.
 
     Raises:
         ParseError: A record is malformed or does not fit the specs.
@@ -282,6 +307,12 @@ def parse_single_sequence_example(
     context_features: SpecMapping | None = None,
     sequence_features: SpecMapping | None = None,
 ) -> tuple[Arrays, Arrays]:
-    """Parse one serialized SequenceExample into `(context, sequences)`, with no batch axis."""
+    """Parse one serialized SequenceExample into `(context, sequences)`, with no batch axis.
+
+    Args:
+        serialized: One bytes-like record.
+        context_features: As for `parse_sequence_example`.
+        sequence_features: As for `parse_sequence_example`.
+    """
     compiled = _cached(context_features, sequence_features, single=True, merged=False)
     return compiled.apart(_one_record(serialized))[:2]

@@ -23,9 +23,26 @@ def _checked(features: SpecMapping | None, name: str) -> dict[str, Spec]:
 
 
 class Schema(Mapping[str, Spec]):
-    """A mapping of keys to specs, accepted wherever `features` is.
+    """An immutable mapping of keys to specs, accepted wherever `features` is.
 
-    With `sequence_features` it describes SequenceExamples, and `features` is their context.
+    Specs and schemas can be pickled, and their `repr` is the code that rebuilds them. TensorFlow's
+    own specs are accepted too.
+
+    Several specs may read one stored key in these cases: `RaggedFeature`s whose dtypes and split
+    dtypes agree; `VarLenFeature`s and `SparseFeature`s whose dtypes agree; and a `RawFeature`,
+    `TensorFeature`, `ImageFeature` or spec that gives ids, beside any other. Any other sharing is a
+    `SchemaError` when the schema is used.
+
+    Args:
+        features: The specs of an Example's features, or of a SequenceExample's context. A context
+            takes no `FixedLenSequenceFeature` or `SparseFeature`, and there a Feature with no kind
+            does not take a default.
+        sequence_features: The specs of a SequenceExample's feature lists. `FixedLenSequenceFeature`
+            gives padded steps, and `VarLenFeature` and `RaggedFeature` give steps of any size.
+            `RawFeature`, `TensorFeature` and `ImageFeature` decode each step's one bytes value.
+            They give `[B, longest, *shape]` padded with zeros, or a `RaggedArray` of arrays if the
+            shape has a None. A batch holds both parts in one dict, so their keys must differ,
+            except in `parse_sequence_example` and `parse_single_sequence_example`.
     """
 
     __slots__ = ("_features", "_sequence_features")

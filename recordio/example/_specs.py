@@ -64,16 +64,23 @@ class _WithDefault(_Listed):
 
 
 class FixedLenFeature(_WithDefault):
-    """Exactly `prod(shape)` values in every record: a dense array `[B, *shape]`.
+    """Exactly `prod(shape)` values in every record, which give a dense array `[B, *shape]`.
 
-    `default_value` stands in where the key is absent or has no kind. It is reshaped to `shape`,
-    never broadcast. Without it, such a record is an error. One dimension may be -1, and must then
-    come out the same in every record of a batch.
+    An empty list is an error even with a default, unless `shape` holds no values. `OptionalFeature`
+    accepts it.
 
-    In this spec and the others that read lists, `dtype` is an integer type or bool for an int64
-    list, a float type for a float list, or `bytes` or `str` for a bytes list. It may be a numpy
-    dtype, TensorFlow's, or a name such as "int64" or "string", which means `bytes`. `Hashed`
-    and `Vocabulary` give the int64 ids of the values, and of a `default_value`.
+    Args:
+        shape: The shape of one record's values, with at most 30 dimensions and 2^31 - 1 values. One
+            dimension may be -1. It must then come out the same in every record of a batch, except
+            in an Arrow table.
+        dtype: An integer type or bool for an int64 list, a float type for a float list, or `bytes`
+            or `str` for a bytes list. It may be a numpy dtype, TensorFlow's, or a name such as
+            "int64" or "string", which means `bytes`. `Hashed` and `Vocabulary` give int64 ids. A
+            value that does not fit is an error: an integer out of range, a float that overflows
+            float16, or invalid UTF-8 for `str`. So is a list of another kind, even an empty one.
+        default_value: Stands in where the key is absent or its Feature has no kind. Without it,
+            such a record is an error. It is reshaped to `shape` and never broadcast. With `Hashed`
+            or `Vocabulary` it is a value as stored, which is then looked up.
     """
 
     _required = ("shape", "dtype")
@@ -90,18 +97,33 @@ class FixedLenFeature(_WithDefault):
 
 
 class VarLenFeature(_Listed):
-    """Any number of values: a `SparseArray` with the dense shape `[B, longest]`."""
+    """Any number of values, which give a `SparseArray` with the dense shape `[B, longest]`.
+
+    A record that lacks the key has an empty row. As a sequence feature it gives
+    `[B, most steps, longest step]`.
+
+    Args:
+        dtype: As for `FixedLenFeature`.
+    """
 
     _required = ("dtype",)
     _form = "sparse"
 
 
 class FixedLenSequenceFeature(_WithDefault):
-    """Any number of steps of `shape`: a dense array `[B, longest, *shape]`, padded at the end.
+    """Any number of steps of `shape`, which give an array `[B, longest, *shape]` padded at the end.
 
-    `allow_missing` lets the key be absent. For an Example, `parse_example` and `Parser` insist on
-    it, as TensorFlow does. `default_value` is the one padding value, but a sequence feature pads
-    with zeros.
+    As a sequence feature it reads a feature list, and the batch's `lengths` counts each record's
+    steps. As an ordinary feature it cuts one list into steps. A batch that needs over 1 GiB of
+    padding is a `ParseError`.
+
+    Args:
+        shape: The shape of one step.
+        dtype: As for `FixedLenFeature`.
+        allow_missing: Whether a record may lack the key. For an ordinary feature, `Parser` and the
+            `parse_*` functions require True, as TensorFlow does.
+        default_value: The value that pads, by default 0 or an empty string. A sequence feature
+            always pads with those, and takes no `default_value`.
     """
 
     _required = ("shape", "dtype")
@@ -139,11 +161,20 @@ class KeyedPartition(Partition):
 
 
 class RaggedFeature(_Listed):
-    """Any number of values: a `RaggedArray` with one row for each record.
+    """Any number of values, which give a `RaggedArray` with one row for each record.
 
-    The values come from `value_key`, or else from the spec's own key. `partitions`, outermost
-    first, divide each record's values into further levels of rows. They are always checked, so
-    `validate` only decides whether a single record may lack its `RowSplits`.
+    A record that lacks the key has an empty row. As a sequence feature, each record's row holds one
+    row for each step, and the partitions are feature lists that apply to each step.
+
+    Args:
+        dtype: As for `FixedLenFeature`.
+        value_key: The stored key, if it is not the spec's own.
+        partitions: Divide each record's values into further levels of rows, outermost first. Each
+            is one of the classes below, and is always checked against the values. With
+            `[RaggedFeature.RowLengths("n")]`, the values `[1, 2, 3]` and the int64 feature `n` of
+            `[2, 0, 1]` give the rows `[[1, 2], [], [3]]`.
+        row_splits_dtype: "int32", or "int64" for a batch of over 2^31 - 1 values.
+        validate: Makes it an error for a single record to lack its `RowSplits`.
     """
 
     class RowLengths(KeyedPartition):
@@ -159,10 +190,13 @@ class RaggedFeature(_Listed):
         """The feature `key` holds where each row ends."""
 
     class ValueRowIds(KeyedPartition):
-        """The feature `key` holds the row of each value."""
+        """The feature `key` holds the row of each value, so it cannot show empty rows at the end.
+
+        A batch may have at most 2^24 more rows than values.
+        """
 
     class UniformRowLength(Partition):
-        """Every row has `length` values."""
+        """Every row has `length` values. Innermost ones become dimensions of `flat_values`."""
 
         _required = ("length",)
         length: int
@@ -216,10 +250,15 @@ class RaggedFeature(_Listed):
 
 
 class SparseFeature(_Listed):
-    """Values with their indices in other features: a `SparseArray` of shape `[B, *size]`.
+    """Values whose indices are in other features, which give a `SparseArray` `[B, *size]`.
 
-    `index_key` and `size` are one key and one size, or one of each for every dimension. Entries
-    are sorted by index within each record, unless `already_sorted`.
+    Args:
+        index_key: The int64 feature with the indices, or a list of one for each dimension.
+        value_key: The feature with the values.
+        dtype: As for `FixedLenFeature`.
+        size: The size of the dimension, or a list of one for each.
+        already_sorted: Leaves each record's entries in their stored order. Otherwise they are
+            sorted by index, and those with equal indices keep their order.
     """
 
     _required = ("index_key", "value_key", "dtype", "size")
@@ -259,9 +298,13 @@ class SparseFeature(_Listed):
 
 
 class OptionalFeature(_Listed):
-    """`prod(shape)` values or none: a `numpy.ma` array `[B, *shape]`.
+    """Either `prod(shape)` values or none, which give a `numpy.ma` array `[B, *shape]`.
 
-    A record is masked where the key is absent, has no kind or is empty.
+    A record is masked where the key is absent, has no kind or holds an empty list.
+
+    Args:
+        shape: The shape of one record's values.
+        dtype: As for `FixedLenFeature`.
     """
 
     _required = ("shape", "dtype")

@@ -16,7 +16,9 @@ class MSRStatus(enum.IntEnum):
 
 
 SUCCESS = MSRStatus.SUCCESS
+"""What the methods of `FileWriter` return, as in MindSpore 1. It equals 0."""
 FAILED = MSRStatus.FAILED
+"""Never returned, since a failure raises an error. It equals 1."""
 
 
 class MindRecordException(RecordIOError):
@@ -112,58 +114,57 @@ class EncryptedFileError(CorruptRecordError, MRMOpenError):
     """The file was written with `set_enc_key`."""
 
 
-# Nothing here raises the rest. Programs written for MindSpore import and catch them.
 class DbConnectionError(MindRecordException):
-    pass
+    """Never raised. It exists for programs that import it from MindSpore."""
 
 
 class MRMCloseError(MindRecordException):
-    pass
+    """Never raised. It exists for programs that import it from MindSpore."""
 
 
 class MRMDefineBlobError(MindRecordException):
-    pass
+    """Never raised. It exists for programs that import it from MindSpore."""
 
 
 class MRMFetchCandidateFieldsError(MindRecordException):
-    pass
+    """Never raised. It exists for programs that import it from MindSpore."""
 
 
 class MRMFinishError(MindRecordException):
-    pass
+    """Never raised. It exists for programs that import it from MindSpore."""
 
 
 class MRMIndexGeneratorError(MindRecordException):
-    pass
+    """Never raised. It exists for programs that import it from MindSpore."""
 
 
 class MRMInitSegmentError(MindRecordException):
-    pass
+    """Never raised. It exists for programs that import it from MindSpore."""
 
 
 class MRMLaunchError(MindRecordException):
-    pass
+    """Never raised. It exists for programs that import it from MindSpore."""
 
 
 class MRMSetHeaderError(MindRecordException):
-    pass
+    """Never raised. It exists for programs that import it from MindSpore."""
 
 
 class MRMUnsupportedSchemaError(MindRecordException):
-    pass
+    """Never raised. It exists for programs that import it from MindSpore."""
 
 
 class MRMValidateDataError(MindRecordException):
-    pass
+    """Never raised. It exists for programs that import it from MindSpore."""
 
 
 class ParamMissError(MindRecordException):
-    pass
+    """Never raised. It exists for programs that import it from MindSpore."""
 
 
 class PathNotExistsError(MindRecordException):
-    pass
+    """Never raised. It exists for programs that import it from MindSpore."""
 
 
 class UnknownError(MindRecordException):
-    pass
+    """Never raised. It exists for programs that import it from MindSpore."""

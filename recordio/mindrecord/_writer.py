@@ -44,10 +44,30 @@ _PAGE_JSON, _GROUP_JSON = 256, 40
 
 
 class FileWriter:
-    """Writes a MindRecord dataset of `shard_num` data files, each with its SQLite index.
+    """Writes a set of MindRecord files, each with the SQLite index that MindSpore needs.
 
     Nothing appears before `commit`. As a context manager it commits if the block ends well, and
     discards the rows if not. A call that is refused writes nothing, and the writer stays usable.
+
+    It differs from the class of MindSpore 2.10 in these ways:
+
+    - A value of another type is converted if it fits. A row that lacks a field or does not fit is
+      an error, where MindSpore drops it, or stores a scalar beyond int32 or float32.
+    - Rows that do not divide evenly go to the shards that have fewest, so the output repeats.
+    - An empty array or bytes value is stored as it is, and `"shape": []` means a 0-d array.
+    - A bad index field, a late page size or a full header is refused by the call that causes it.
+    - `parallel_writer` starts no processes, and keeps the header and page sizes.
+    - Older files stay until `commit`. New files take their mode from the umask or from the file
+      that they replace, where MindSpore gives 0600.
+    - As in MindSpore 1.3, `add_schema` returns 0 and the other methods return `SUCCESS`.
+    - There is no `set_enc_key`.
+
+    Args:
+        file_name: A local path. With several shards, their numbers are added to it.
+        shard_num: The number of data files, from 1 to 1,000.
+        overwrite: Replaces the set that was written under this name, and unlike MindSpore deletes
+            its surplus shards. Shards of `parallel_writer` do not name their set, so if some of
+            them would stay, the writer raises `FileExistsError`.
     """
 
     def __init__(self, file_name: FileName, shard_num: int = 1, overwrite: bool = False) -> None:
@@ -73,12 +93,19 @@ class FileWriter:
 
     @classmethod
     def open_for_append(cls, file_name: FileName) -> FileWriter:
-        """Continue the dataset that the shard `file_name` belongs to, with its schema and sizes.
+        """Continue an existing set, with its schema, index fields and sizes.
+
+        Committing without new rows writes missing or damaged indexes afresh, and makes renamed
+        files readable for MindSpore again. If the set is replaced meanwhile, the writer raises
+        `OSError` and leaves the new files alone.
+
+        Args:
+            file_name: Any shard of the set.
 
         Raises:
             FileNotFoundError: A shard is missing.
             CorruptRecordError: A shard is damaged.
-            MRMOpenForAppendError: Another writer is appending to it.
+            MRMOpenForAppendError: Another writer is appending to it, and the file system has locks.
         """
         writer = cls("unused")
         writer._name = path_of(file_name)
@@ -89,7 +116,15 @@ class FileWriter:
         return writer
 
     def add_schema(self, content: Mapping[str, Any], desc: str | None = None) -> int:
-        """Set the fields, such as `{"mask": {"type": "int32", "shape": [-1]}}`, and return 0."""
+        """Set the fields, and return 0.
+
+        Args:
+            content: Maps each name, of ASCII letters, digits and `_`, to a dict such as
+                `{"type": "int32", "shape": [-1]}`. The types are "int32", "int64", "float32",
+                "float64", "string" and "bytes". A number with a shape is an array of at most 30
+                dimensions and 2^31 - 1 values, and one of its sizes may be -1.
+            desc: A description to store with the schema.
+        """
         if self._layout is not None:
             raise MRMAddSchemaError(f"{self._name!r} already has a schema, and can have only one")
         if not isinstance(desc, (str, type(None))):
@@ -100,7 +135,16 @@ class FileWriter:
         return 0
 
     def add_index(self, index_fields: Sequence[str]) -> MSRStatus:
-        """Choose scalar fields that `MindPage` can look up. Without this call, all are chosen."""
+        """Choose the fields that `MindPage` can look up, before the first row is written.
+
+        Without this call, all scalar fields that the index can hold are chosen. That leaves out a
+        field with NaN or infinity, which MindSpore would read from an index as 0. If you choose
+        such a field, or append such a value, you get a warning.
+
+        Args:
+            index_fields: The names of at most 996 scalar fields. A name cannot start with a digit,
+                be `inc`, or differ from another only in letter case.
+        """
         is_list = isinstance(index_fields, (list, tuple)) and index_fields
         if not is_list or not all(isinstance(name, str) for name in index_fields):
             raise ParamTypeError(f"expected a list of field names, found {index_fields!r}")
@@ -122,14 +166,24 @@ class FileWriter:
         return SUCCESS
 
     def set_header_size(self, header_size: int) -> MSRStatus:
-        """Set the room for each header: 16 KiB to 128 MiB. A page takes about 180 bytes of it."""
+        """Set the room for each file's header, before the first row is written.
+
+        Args:
+            header_size: A multiple of 4 from 16 KiB to 128 MiB, in place of 16 MiB. Each page of
+                the file takes about 180 bytes of it.
+        """
         self._header_size = self._checked_size(
             header_size, "header", 1 << 14, MAX_HEADER_SIZE, MRMInvalidHeaderSizeError
         )
         return SUCCESS
 
     def set_page_size(self, page_size: int) -> MSRStatus:
-        """Set the size of a page, which limits that of a row: 32 KiB to 256 MiB."""
+        """Set the size of a page, before the first row is written.
+
+        Args:
+            page_size: A multiple of 4 from 32 KiB to 256 MiB, in place of 32 MiB. A row's scalars
+                must fit in one page, and so must its arrays and bytes, with 8 more bytes for each.
+        """
         self._page_size = self._checked_size(
             page_size, "page", 1 << 15, MAX_PAGE_SIZE, MRMInvalidPageSizeError
         )
@@ -153,12 +207,19 @@ class FileWriter:
     ) -> MSRStatus:
         """Write a list of rows, cut into one consecutive slice for each shard.
 
-        Numbers are converted to their field's type, and keys outside the schema are ignored. With
-        `parallel_writer`, whole calls go to the shards in turn, and each shard is a dataset of its
-        own.
+        An integer field takes any integer or bool in its range. A float field takes a float that
+        does not overflow, or an integer that it holds exactly. An array field takes an array or
+        nested lists of such numbers. A "string" field takes `str`, and a "bytes" field takes a
+        bytes-like object, or a PIL image, which becomes a PNG.
+
+        Args:
+            raw_data: One dict for each row. Keys outside the schema are ignored.
+            parallel_writer: Gives whole calls to the shards in turn. Each shard is then a set of
+                its own, so read them as a list.
 
         Raises:
-            SchemaError: A row lacks a field, or a value does not fit. No row is written.
+            SchemaError: A row lacks a field, or a value does not fit. No row is written. The error
+                is also an `MRMWriteDatasetError`.
             MRMWriteDatasetError: There is no row, one exceeds a page, or the header is full.
         """
         if not isinstance(raw_data, (list, tuple)):
@@ -174,8 +235,10 @@ class FileWriter:
     def write_batch(self, columns: Mapping[str, Any]) -> MSRStatus:
         """Write rows that are given as one column for each field, such as a `Loader`'s batch.
 
-        A column is an array `[N, ...]`, a list of `N` rows, or a `RaggedArray`. Numbers are
-        converted to their field's type. An Arrow table or record batch may stand for the dict.
+        Args:
+            columns: A dict of columns, or an Arrow table or record batch. A column is an array
+                `[N, ...]`, a list of `N` rows, or a `RaggedArray`. Values are converted as in
+                `write_raw_data`.
 
         Raises:
             SchemaError: A column is missing or unknown, or a value does not fit its field.
@@ -193,7 +256,12 @@ class FileWriter:
         return SUCCESS
 
     def commit(self) -> MSRStatus:
-        """Write the headers and indexes, and make the rows visible. It ends the writer."""
+        """Write the headers and indexes, make the rows visible, and end the writer.
+
+        If a new set's commit fails, the older files are put back, where the file system has hard
+        links. If the process dies during it, they remain as hidden `.old` files. An append waits
+        until its rows are on the disk, and a new set does not.
+        """
         with self._lock:
             if self._closed:
                 raise MRMCommitError(f"the writer of {self._name!r} is already closed")

@@ -98,12 +98,16 @@ def _number(item: Any) -> float:
 
 
 def pack(header: Iterable[Any], s: bytes | bytearray | memoryview) -> bytes:
-    """Put an `IRHeader`, or a tuple of its four fields, in front of the content `s`.
+    """Make a record from a header and its content.
 
-    A label that is not a number is flattened into a vector, and `flag` becomes its size.
+    Args:
+        header: An `IRHeader`, or a tuple of its four fields. A label that is an array or list is
+            flattened, and `flag` becomes its size. None is a `TypeError`, where MXNet stores NaN.
+        s: The content.
 
     Raises:
         SchemaError: float32 would overflow, or round an integer or a float from 2^24 to 2^53.
+            Labels that are `np.float32` already always pass, so use those for InsightFace's ranges.
         struct.error: An id is not an integer from 0 to 2**64 - 1.
     """
     _, label, first_id, second_id = header
@@ -125,12 +129,13 @@ def pack(header: Iterable[Any], s: bytes | bytearray | memoryview) -> bytes:
 
 
 def unpack(s: bytes | bytearray | memoryview) -> tuple[IRHeader, bytes]:
-    """Split a record into its header and its content.
+    """Split the record `s` into its header and its content.
 
     The label is a float, or a read-only float32 array if `flag` is above 0.
 
     Raises:
-        ParseError: The record is too short for its header and labels.
+        ParseError: The record is too short for its header and labels. For programs written for
+            MXNet, the error is also a `struct.error` and a `ValueError`.
     """
     record = s if type(s) is bytes else as_payload(s)
     if len(record) < IR_HEADER_SIZE:

@@ -29,17 +29,38 @@ class TFRecordReader:
     """Iterates the payloads of TFRecord files as `bytes`, with both CRCs checked.
 
     Each `for` loop starts at the first record. Once `next(reader)` was called, the reader has one
-    position, as a file does, which loops and further calls share.
+    position, as a file does, which loops and further calls share. It is a context manager.
+
+    `paths`, here and in every other reader, is one of these or a list of them:
+
+    - A file or a URL. A name that exists, such as `run[1]`, is never taken for a glob.
+    - A folder, or a glob, in which `**` goes into subfolders. The files are read in sorted order.
+    - `name@64.gz`, which stands for the shards `name-00000-of-00064.gz` and so on.
+    - A binary file object, which is read from its current position and left open.
+    - A pipe or device, which is read once. A record of 8 bytes may wait for the bytes after it.
+
+    Folders and globs leave out hidden files, indexes, checksums, `_SUCCESS`, Spark's `_temporary`,
+    the files that Databricks' logs show to be unfinished or overwritten, and notes such as
+    `README.md` or `stats.json`. A file with a note's name is still read if it starts like a record
+    file. Any other unknown file, or a subfolder, is an error that suggests a glob.
+
+    When skipping, records that are nested in a damaged record's payload can pass for records of the
+    file in three cases: both halves of the outer header are damaged, the file is cut exactly where
+    a nested record ends, or the payload has over 64 MiB.
 
     Args:
-        paths: A file, glob, folder, URL, binary file object or pipe, or a list of them.
-        compression: "auto" to detect it from each file's content, None, "gzip" or "zlib".
-        on_corrupt: "raise", or "skip" to go on at the next good record, warn, and list each loss
-            in `skipped`.
+        paths: What to read, as described above.
+        compression: "auto" detects it from each file's content. "gzip", "zlib", or None or "" for
+            plain files, in any letter case, refuse a file that is otherwise. A gzip file may have
+            several members. Hadoop's Snappy and LZ4 framing is not read.
+        on_corrupt: "raise", or "skip" to go on at the next good record, warn, and list each loss in
+            `skipped`.
         max_record_size: A longer record counts as damage, and nothing is allocated for it.
 
     Raises:
-        CorruptRecordError: While iterating, once the records before the damage were delivered.
+        FileNotFoundError: There is nothing to read, or a folder or glob lacks a shard.
+        CorruptRecordError: A file is damaged. It is raised while iterating, once the records before
+            the damage were delivered.
     """
 
     def __init__(
@@ -126,5 +147,10 @@ def _read(
 
 
 def tf_record_iterator(path: Paths, compression: str | None = "auto") -> Iterator[bytes]:
-    """Iterate the payloads of a TFRecord file. TensorFlow 1's name for `TFRecordReader`."""
+    """Iterate the payloads of a TFRecord file, under TensorFlow 1's name for that.
+
+    Args:
+        path: What to read, as for `TFRecordReader`.
+        compression: As for `TFRecordReader`.
+    """
     return iter(TFRecordReader(path, compression))

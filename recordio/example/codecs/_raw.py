@@ -76,12 +76,17 @@ class RawCodec(Codec):
 def decode_raw(
     values: Any, dtype: Any, little_endian: bool = True, fixed_length: int | None = None
 ) -> Array:
-    """Read bytes as numbers of `dtype`, as `tf.io.decode_raw` does.
+    """Read bytes as numbers, as `tf.io.decode_raw` does.
 
-    `values` is one bytes-like object, or an array or nested lists of equally long ones. The result
-    is a new array in native byte order, with the shape of `values` and one more axis. A big-endian
-    `dtype` has the same effect as `little_endian=False`. With `fixed_length`, values of any length
-    are first cut, or padded with zeros, to that many bytes.
+    Args:
+        values: One bytes-like object, or an array or nested lists of equally long ones.
+        dtype: The type of the numbers. A big-endian one has the effect of `little_endian=False`.
+        little_endian: The byte order in `values`.
+        fixed_length: First cuts each value to this many bytes, or pads it with zeros, so that the
+            values may differ in length.
+
+    Returns:
+        A new array in native byte order, with the shape of `values` and one more axis.
 
     Raises:
         ParseError: The values differ in length, or do not hold a whole number of items. Its

@@ -10,10 +10,14 @@ from recordio.example.wire._walk import feature_values
 
 
 def decode_example(serialized: Any) -> dict[str, Array]:
-    """Decode every feature of one serialized Example into a 1-d array.
+    """Decode and check every feature of one serialized Example, without specs.
 
-    The arrays are int64, float32, or object arrays of `bytes`. A Feature with no kind gives an
-    empty object array. A SequenceExample gives its context.
+    Args:
+        serialized: One bytes-like record. Of a SequenceExample, the context is decoded.
+
+    Returns:
+        A dict of 1-d arrays, which are int64, float32, or object arrays of `bytes`. A Feature with
+            no kind gives an empty object array.
 
     Raises:
         ParseError: The payload is not valid protobuf.

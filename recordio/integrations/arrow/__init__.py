@@ -29,19 +29,27 @@ __all__ = ["read_table", "to_record_batch"]
 def to_record_batch(
     batch: Mapping[str, Any], features: Mapping[str, Any] | type[bytes] | None = None
 ) -> pa.RecordBatch:
-    """Convert a batch, or any dict of columns. Numbers share their memory with it.
+    """Convert a batch, or any dict of columns, to a `pyarrow.RecordBatch`.
 
-    Further axes become fixed-size lists, ragged rows lists, masked values nulls and nested dicts
-    structs. Sequence features are cut to `batch.lengths`.
+    Numbers and int32 row splits share their memory with the batch. Further axes become fixed-size
+    lists, ragged rows lists, masked values nulls and nested dicts structs. `bytes` becomes
+    `binary`, `str` becomes `string`, and a complex number a struct of `real` and `imag`. A
+    `VarLenFeature` gives a list, and a `SparseFeature` a struct of the lists `indices` and
+    `values`. Sequence features are cut to `batch.lengths`.
+
+    A batch holds less than the files do, so some results differ from those of `read_table`. A
+    missing list is empty and not null, an Example's `FixedLenSequenceFeature` keeps its padding,
+    and a `VarLenFeature` loses the empty steps at a record's end. Filler rows are kept.
 
     Args:
         batch: Arrays with one row for each record.
         features: The specs that the batch was read by, such as `loader.features`. They choose the
             columns, and fix the types where the arrays cannot, as for a column that has no values
-            in this batch.
+            in this batch. Leave it out for a TFDS batch, whose `features` are no specs.
 
     Raises:
-        SchemaError: A column cannot be converted, or has another number of rows.
+        SchemaError: A column cannot be converted or has another number of rows. Offsets have 32
+            bits, so with `features` it is also raised for 2 GiB of bytes or 2^31 values in lists.
     """
     if not isinstance(batch, Mapping):
         raise TypeError(f"batch must be a dict of arrays, found {type(batch).__name__}")
@@ -58,13 +66,15 @@ def read_table(
     compression: str | None = "auto",
     on_corrupt: str = "raise",
 ) -> pa.Table:
-    """Read files of any format into one table in memory, in file order.
+    """Read files of any format into one `pyarrow.Table` in memory, in file order.
 
-    Every column is nullable. A feature that a record lacks is a null, unless its spec has a
-    default, and a list that is there but empty stays an empty list.
+    The types are those of `to_record_batch`, and every column is nullable. A feature that a record
+    lacks is a null, unless its spec has a default. An empty list stays one if the spec's length
+    varies. With a fixed shape it is a null, or an error if the spec has a default. The table has a
+    chunk for about every 4 MiB of records, so a column may be of any size.
 
     Args:
-        paths: A file, glob, folder or binary file object, or a list of them.
+        paths: As for `Loader`.
         features: As for `Loader`. What has to be inferred is inferred from all the records.
         compression: "auto" to detect it from each file's content, None, "gzip" or "zlib".
         on_corrupt: "raise", or "skip" to warn and leave out damaged records.

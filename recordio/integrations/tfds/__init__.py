@@ -34,15 +34,31 @@ def load(
 ) -> Dataset:
     """Open a split as a `Dataset` of nested dicts, which `Loader` takes in place of paths.
 
-    A sequence, such as an episode's steps, is a dict of `[T, ...]` arrays, and of `RaggedArray`s
-    in a batch. The data set's `features` is a nested dict of `FeatureInfo`, with the class names.
+    The data set's `features` is a nested dict of `FeatureInfo`, which describes what is stored and
+    has the class names. A shard with more or fewer records than the folder lists is damaged.
+
+    A sequence, such as an episode's steps, is a dict of `[T, ...]` arrays, and of `RaggedArray`s in
+    a batch. Its elements are an object array if their shapes differ within the batch. An optional
+    tensor is a masked array, whose `filled()` gives what TFDS gives. If its shape varies, a missing
+    one is empty, or None if it is encoded. Audio with `lazy_decode` is `bytes`.
+
+    An unencoded float64 has only float32's precision, since TFDS stores it so, and an unencoded
+    bfloat16 is given as float32. A zlib tensor may inflate to 1 GiB, and features may nest 64 deep.
 
     Args:
-        folder: The path or URL of the folder with dataset_info.json and features.json.
-        split: Such as "train", "train[:80%]", "train[10:20]", "train+test" or "all".
+        folder: The path or URL of the folder with dataset_info.json and features.json. A local path
+            may be up to two levels above it, if it holds only one such folder.
+        split: Such as `train`, `train[:80%]`, `train[10:20]`, `train[2shard]`, `train+test` or
+            `all`. Percentages are rounded to the nearest record, as in TFDS. When skipping, a bound
+            inside a damaged shard counts its intact records.
         features: The "/"-joined paths to decode, each of a leaf or of all below it. None for all.
-        decode: False leaves images and video frames as bytes, for `recordio.decode_image`. A dict
-            gives single paths False, or a spec such as `ImageFeature` for each of their elements.
+        decode: False leaves images and video frames as bytes, for `recordio.decode_image`. A dict,
+            which may be nested, chooses for single paths. There, False leaves the images, frames or
+            encoded tensor at or below a path as bytes, and a longer path overrides it. A spec
+            describes one element of the path; in a sequence it is a `FixedLenFeature`,
+            `RawFeature`, `TensorFeature` or `ImageFeature`, and a record's frames share their crop.
+            A spec with `value_key` adds a further view of a feature under a new path. A path that
+            an `ImageFeature` follows needs one too, and must be among `features`.
         on_corrupt: "raise", or "skip" to leave out what is damaged, warn, and list it in `skipped`.
 
     Raises:

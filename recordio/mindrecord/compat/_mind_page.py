@@ -23,9 +23,14 @@ from recordio.mindrecord.compat._lookup import Lookup
 class MindPage:
     """Looks rows up by an index field. Each value of `category_field` is one category.
 
+    Each row that the `.db` points to is checked against the data file, and a missing `.db` is built
+    in memory. A row that a damaged index has moved out of its category goes unnoticed here, but
+    `recordio verify` finds it.
+
     Args:
-        file_name: Any shard, which opens its whole set, or a list of exactly the files to read.
-        num_consumer: Checked, and otherwise unused.
+        file_name: The local path of any shard, which opens its whole set, or a list of exactly the
+            files to read.
+        num_consumer: Any positive number. It has no effect.
 
     Raises:
         FileNotFoundError: A shard is missing.
@@ -83,7 +88,7 @@ class MindPage:
         return json.dumps(info, ensure_ascii=False, separators=(",", ":"))
 
     def read_at_page_by_id(self, category_id: int, page: int, num_row: int) -> list[dict[str, Any]]:
-        """Like `read_at_page_by_name`, with an id from `read_category_info`."""
+        """Like `read_at_page_by_name`, with the category's id from `read_category_info`."""
         number = integer_in(category_id, "category_id", 0)
         field = self._chosen_field()
         if number >= len(self._names):
@@ -95,7 +100,12 @@ class MindPage:
     def read_at_page_by_name(
         self, category_name: str, page: int, num_row: int
     ) -> list[dict[str, Any]]:
-        """Cut a category's rows into pages of `num_row`, and give one. They count from 0.
+        """Cut a category's rows into pages, and return one page as a list of dicts.
+
+        Args:
+            category_name: The field's value as text. A float's has 15 digits.
+            page: Which page, counted from 0.
+            num_row: The number of rows in a page.
 
         Raises:
             MRMFetchDataError: There is no such category or page.

@@ -39,16 +39,26 @@ def _blocks(
 
 
 class FileReader:
-    """Gives each row of a MindRecord dataset as a dict. `recordio.Loader` gives batches.
+    """Makes one pass over a MindRecord set, and gives each row as a dict.
+
+    It differs from the class of MindSpore 2.10 in these ways:
+
+    - A float is always the stored float. MindSpore gives an `int`, often a wrong one, for a float
+      that is very large or nearly whole.
+    - It needs no `.db`, and reads renamed files as long as the shards keep their numbers.
+    - The files of a list may differ in their page sizes and index fields.
+    - A damaged file raises `CorruptRecordError` or `ParseError`, and never aborts the process.
+    - Encrypted files are refused, and a hash at a file's end is not checked.
 
     Args:
-        file_name: Any shard, which opens its whole set, or a list of exactly the files to read.
-        num_consumer: Checked, and otherwise unused.
+        file_name: The local path of any shard, which opens its whole set, or a list of exactly the
+            files to read.
+        num_consumer: Any positive number. It has no effect.
         columns: The fields to read. None or an empty list means all.
         operator: Reserved by MindSpore. It must be None.
 
     Raises:
-        FileNotFoundError: A shard is missing.
+        FileNotFoundError: A shard is missing. The error is also an `MRMOpenError`.
         CorruptRecordError: A header is damaged, or a file is encrypted or of another kind.
     """
 
@@ -86,7 +96,7 @@ class FileReader:
         Values are `int`, `float`, `str`, `bytes` and numpy arrays.
 
         Raises:
-            CorruptRecordError: A file is cut short or damaged.
+            CorruptRecordError: A file is cut short or damaged, or was replaced after opening.
             ParseError: A row is at odds with the file's schema.
         """
         return self._rows

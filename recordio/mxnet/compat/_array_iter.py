@@ -78,15 +78,33 @@ def _named(arrays: Any, default_name: str) -> list[tuple[str, Any]]:
 
 
 class NDArrayIter(WholeBatchIter):
-    """Batches from an array, a list of arrays or a dict of them, as MXNet's gives.
+    """Gives the same batches from arrays as MXNet's class does.
 
-    `last_batch_handle` decides about the rows that do not fill a batch. "pad" fills up from the
-    start of the epoch, and `pad` counts the filler at the end. "discard" leaves them out.
-    "roll_over" puts them first in the next epoch, and `pad` counts those real rows at the front.
+    Numpy arrays are read a batch at a time, so a memory map may exceed memory. Anything else, such
+    as an HDF5 data set or a sparse MXNet array, is first read whole into a dense array.
 
-    Shuffling draws from numpy's global generator. Batches have `dtype`; None keeps each array's.
-    A batch raises `SchemaError` if a value would overflow, an integer would change, or float32
-    would round a float from 2^24 to 2^53, such as an id.
+    Unlike MXNet's, it keeps rolled-over rows through a second `reset`, its `iter_next` always
+    agrees with `next`, and arrays of unequal length are a `ValueError`.
+
+    Args:
+        data: An array, a list of arrays, or a dict of them, which is sorted by name.
+        label: The same for the labels.
+        batch_size: The number of rows in a batch.
+        shuffle: Shuffles each epoch, with numpy's global generator.
+        last_batch_handle: What becomes of the rows that do not fill a batch. "pad" fills up from
+            the start of the epoch, and `pad` counts the filler at the end. "discard" leaves them
+            out. "roll_over" puts them first in the next epoch, once this one has reported its end.
+            `pad` then counts those real rows at the front, so do not trim them.
+        data_name: The input's name, if `data` is no dict.
+        label_name: The label's name, if `label` is no dict.
+        layout: Rows lie along the axis of its `N`. MXNet always counts along the first.
+        dtype: The type that numpy arrays are converted to, or None to keep each array's own. A
+            batch raises `SchemaError` if a value would overflow, an integer would change, or
+            float32 would round a float from 2^24 to 2^53. To have those rounded, pass a float32
+            array.
+
+    Attributes:
+        num_data: The number of rows.
     """
 
     def __init__(
@@ -141,6 +159,7 @@ class NDArrayIter(WholeBatchIter):
 
     @functools.cached_property
     def label(self) -> list[tuple[str, Any]]:
+        """The name and the whole array of each label, in its own dtype."""
         return [(item.name, item.array.view(BatchArray)) for item in self._label]
 
     def reset(self) -> None:

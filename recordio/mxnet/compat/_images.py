@@ -70,12 +70,19 @@ def pack_img(header: Iterable[Any], img: Any, quality: int = 95, img_fmt: str = 
 def unpack_img(s: bytes | bytearray | memoryview, iscolor: int = -1) -> tuple[IRHeader, Array]:
     """`unpack` a record, and decode its content to grey `[H, W]`, BGR or BGRA.
 
-    `iscolor` is -1 to keep the channels and depth, 0 for 8-bit grey or 1 for 8-bit BGR. OpenCV's
-    flags for any depth (2), any colour (4) and ignoring the orientation (128) may be added to 0 or
-    1. Except with -1 and 128, the image is turned as its Exif data says.
+    It reads JPEG, PNG, BMP, TIFF and WebP, of which only PNG may have 16 bits. Both image functions
+    need the `image` extra, and use Pillow where MXNet uses OpenCV. So encoded bytes may differ from
+    MXNet's, and the pixels of a CMYK image by up to 2.
+
+    Args:
+        s: The record.
+        iscolor: -1 keeps the channels and depth, 0 gives 8-bit grey, and 1 gives 8-bit BGR.
+            OpenCV's flags for any depth (2), any colour (4) and ignoring the orientation (128) may
+            be added to 0 or 1. Except with -1 and 128, the image is turned as its Exif data says.
 
     Raises:
-        ParseError: The content is not a whole image, or has over 2**27 pixels.
+        ParseError: The content is not a whole image, or has over 2^27 pixels. For a damaged image,
+            MXNet may give None or part of it instead.
     """
     flags = operator.index(iscolor)
     if flags != _UNCHANGED and flags & ~(_COLOR | _ANY_DEPTH | _ANY_COLOR | _IGNORE_ORIENTATION):

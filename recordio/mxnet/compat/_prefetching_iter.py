@@ -94,9 +94,13 @@ def _inputs_of(iters: list[Any], attribute: str, renames: _Renames | None) -> li
 class PrefetchingIter(WholeBatchIter):
     """Reads one batch ahead of each iterator on a thread, and joins their batches side by side.
 
-    `rename_data` and `rename_label` hold one `{old name: new name}` for each iterator. An
-    iterator's error is raised by `next`, and again until `reset`. Reading starts at an epoch's
-    first `next`, so a `reset` before that discards nothing.
+    An iterator's error is raised by `next`, and again until `reset`, where MXNet's class blocks for
+    ever. Reading starts at an epoch's first `next`, so a `reset` before that discards nothing.
+
+    Args:
+        iters: An iterator, or a list of them.
+        rename_data: One `{old name: new name}` for each iterator's inputs.
+        rename_label: The same for their labels.
     """
 
     def __init__(

@@ -20,7 +20,14 @@ class _NameAndShape(NamedTuple):
 
 
 class DataDesc(_NameAndShape):
-    """An input's `(name, shape)`. `dtype` and `layout` are attributes that equality ignores."""
+    """An input's `(name, shape)`, with two more attributes that equality ignores.
+
+    Args:
+        name: The input's name.
+        shape: The shape of a whole batch.
+        dtype: The type of its values.
+        layout: One letter for each axis, with `N` for the batch axis.
+    """
 
     dtype: Any = np.float32
     layout: str | None = "NCHW"
@@ -90,10 +97,19 @@ def _wrap_all(name: str, arrays: Sequence[Any] | None) -> list[Any] | None:
 
 
 class DataBatch:
-    """Lists of input and label arrays.
+    """One batch of an iterator. Every argument is also an attribute.
 
-    Numpy arrays are wrapped, without a copy, so that `Module.fit` takes them. Other arrays are
-    kept as they are.
+    Numpy arrays are wrapped, without a copy, in a subclass that adds `asnumpy`, `copyto` and
+    `as_in_context`, so that `Module.fit` takes them. Other arrays are kept as they are.
+
+    Args:
+        data: A list of input arrays.
+        label: A list of label arrays.
+        pad: The number of filler rows at the end.
+        index: The rows' ids.
+        bucket_key: The batch's bucket, for MXNet's `BucketingModule`.
+        provide_data: The `DataDesc`s of `data`, where they differ from batch to batch.
+        provide_label: The same for `label`.
     """
 
     data: Any
@@ -131,8 +147,20 @@ class DataBatch:
 class DataIter:
     """The base of data iterators. A loop does not rewind it; `reset` starts the next epoch.
 
-    A subclass defines `reset`, and either `next` or else `iter_next` and the getters. It gives
-    `provide_data` and `provide_label` as attributes or as properties.
+    A subclass defines `reset`, and either `next` or else `iter_next`, `getdata` and `getlabel`.
+    With neither, it raises `NotImplementedError`, where MXNet's is empty.
+
+    The four iterators of this module are also context managers, whose `close` stops their threads
+    and closes the loader or iterators inside them. After `iter_next`, they have the batch
+    in `current_batch`.
+
+    Args:
+        batch_size: The number of rows in a batch.
+
+    Attributes:
+        provide_data: A `DataDesc` for each array in a batch's `data`. A subclass sets it, or
+            defines it as a property.
+        provide_label: The same for a batch's `label`.
     """
 
     batch_size: int = 0

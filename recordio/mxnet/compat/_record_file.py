@@ -54,11 +54,29 @@ class _PipeReader:
 class MXRecordIO:
     """Reads or writes the records of a .rec file in order.
 
-    A reader may be shared by threads, used after a fork, and pickled. A writer's file appears at
-    `close` or `flush`.
+    It is a context manager, and a loop over a reader gives the remaining records. A reader may be
+    shared by threads, used after a fork, and pickled; the copy goes on from the same place.
+
+    It differs from the class of MXNet 1.9.1 in these ways:
+
+    - A writer's file appears at `close` or `flush`, and an older file stays until then. A writer
+      that is dropped without `close` warns, and names the command that keeps its records.
+    - Damaged framing raises `CorruptRecordError`, and a missing file `OSError`. That includes what
+      MXNet accepts silently: a file that ends between the parts of a record, parts out of order,
+      padding that is not zero, and a length that is too short or swallows other records. Stray
+      bytes after a record are reported at that record, since a short length looks the same.
+    - A record from a live pipe is given only once the next header or the end has arrived.
+    - Reading a writer or writing a reader raises `io.UnsupportedOperation`, and pickling an open
+      writer raises `TypeError`.
+    - The attributes `handle`, `pid` and `fidx` do not exist.
+
+    MXNet cuts a payload into parts wherever it contains the magic number. A payload that another
+    writer left uncut is read too, unless it ends in whole records. SageMaker's split records are
+    refused, unless every continued part has a multiple of 4 bytes. They then look exactly like
+    MXNet's, and are joined with the magic number between the parts.
 
     Args:
-        uri: A path, a URL, or a binary file object, which is left open.
+        uri: A path, a URL, a pipe, or a binary file object, which is left open.
         flag: "r" to read or "w" to write.
     """
 
@@ -145,7 +163,11 @@ class MXRecordIO:
                 raise loss.error
 
     def write(self, buf: bytes | bytearray | memoryview) -> None:
-        """Add a record of fewer than 2**29 bytes."""
+        """Add the bytes-like object `buf` as a record.
+
+        Raises:
+            SchemaError: It has 2^29 bytes or more. The writer stays usable.
+        """
         session = self._session or self._refuse("w")
         payload = buf if type(buf) is bytes else as_payload(buf)
         with session.lock:
@@ -211,8 +233,13 @@ class MXRecordIO:
 class MXIndexedRecordIO(MXRecordIO):
     """Reads or writes a .rec file by key, with the positions in a .idx file.
 
+    The .idx is held in memory. It is UTF-8 in any locale, its blank lines are passed over, and a
+    line may have 65,536 characters. A line that cannot be read raises a `CorruptRecordError` that
+    is also a `ValueError`. The reader cannot tell that a position leads to another record than the
+    key's, or that the .idx has lost whole lines; `recordio verify` finds lost lines.
+
     Args:
-        idx_path: The path of the .idx.
+        idx_path: The path or URL of the .idx.
         uri: The .rec, as for `MXRecordIO`.
         flag: "r" to read or "w" to write.
         key_type: Makes a key from its text in the .idx, and from what `write_idx` is given.
@@ -262,12 +289,18 @@ class MXIndexedRecordIO(MXRecordIO):
 
         Raises:
             KeyError: There is no such key.
-            CorruptRecordError: No whole record starts where the index says.
+            CorruptRecordError: No whole record starts where the index says. For a position past the
+                end of the file, MXNet returns None instead.
         """
         return self._positional().read_at(self.idx[idx])
 
     def write_idx(self, idx: Any, buf: bytes | bytearray | memoryview) -> None:
-        """Add a record under the key `idx`."""
+        """Add the bytes-like object `buf` as a record, under the key `idx`.
+
+        Raises:
+            SchemaError: The record is too long, or the key could not be read back, since it is
+                empty, starts with a space, or holds a tab or line break.
+        """
         session = self._session or self._refuse("w")
         key = self.key_type(idx)
         text = key_text(key)

@@ -43,8 +43,17 @@ def _dense(batch: Any, key: str) -> Array:
 class RecordIter(WholeBatchIter):
     """Presents a `Loader` as a `DataIter`. Order, padding and workers are the loader's.
 
-    `data` and `label` are a key, a list of keys, or `{input name: key}`. A bare key is also the
-    input's name. Arrays keep their dtypes. Closing the iterator closes the loader.
+    Arrays keep their dtypes and must be dense, so pad ragged features in the loader's `transform`
+    and give optional ones a default. A batch's `pad` is 0 unless the loader has `last_batch="pad"`.
+    After `next` has raised an error, it raises `RuntimeError` until `reset`.
+
+    For a checkpoint, use `loader.state_dict()`. `Module.fit` takes the next batch before its batch
+    callback, and `PrefetchingIter` reads one more, so those batches count as consumed.
+
+    Args:
+        loader: The loader, which is also an attribute. Closing the iterator closes it.
+        data: A key, a list of keys, or `{input name: key}`. A bare key is also the input's name.
+        label: The same for the labels.
     """
 
     def __init__(self, loader: Any, data: _Keys, label: _Keys | None = None) -> None:
@@ -75,6 +84,7 @@ class RecordIter(WholeBatchIter):
         self._epoch = self._failure = self.current_batch = None
 
     def close(self) -> None:
+        """End this epoch, and close the loader."""
         self.reset()
         close_if_possible(self.loader)
 

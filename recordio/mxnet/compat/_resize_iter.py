@@ -15,9 +15,16 @@ from recordio.mxnet.compat._protocol import (
 
 
 class ResizeIter(WholeBatchIter):
-    """Exactly `size` batches an epoch, resetting `data_iter` whenever it ends.
+    """Gives epochs of exactly `size` batches, and resets `data_iter` whenever it ends.
 
-    With `reset_internal=False`, each epoch goes on where the last one stopped.
+    Where MXNet's ends early at an empty epoch, this tries the next ones, and raises `ValueError`
+    after `batch_size` more.
+
+    Args:
+        data_iter: The iterator to read.
+        size: The number of batches in an epoch.
+        reset_internal: Whether `reset` resets `data_iter` too. If not, each epoch goes on where the
+            last one stopped.
     """
 
     def __init__(self, data_iter: Any, size: int, reset_internal: bool = True) -> None:
@@ -38,6 +45,7 @@ class ResizeIter(WholeBatchIter):
             self.data_iter.reset()
 
     def close(self) -> None:
+        """Close `data_iter`, if it can be closed."""
         close_if_possible(self.data_iter)
 
     def _advance(self) -> Any:
