@@ -17,7 +17,7 @@ from recordio.example._packed import PackedStrings
 from recordio.example._specs import FixedLenFeature, KeyedPartition, RaggedFeature, SparseFeature
 from recordio.example.codecs._raw import normalised
 from recordio.example.parse._column_plan import Parts
-from recordio.example.parse._partitions import PartitionError, as_int32, divide
+from recordio.example.parse._partitions import PartitionError, divide, ragged_of
 
 _SHOWN_VALUES = 8
 _Parts = TypeVar("_Parts")
@@ -224,11 +224,6 @@ def _sorting_order(coordinates: list[Array], shape: tuple[int, ...]) -> Array | 
     return np.argsort(flat, kind="stable") if (flat[1:] < flat[:-1]).any() else None
 
 
-def plain_ragged(column: int, parts: Parts) -> RaggedArray:
-    """What `Ragged` gives in the commonest case, with less time under the GIL."""
-    return RaggedArray._unchecked(parts[column][0], parts[column][1].copy())
-
-
 class Ragged:
     """Builds a RaggedFeature's levels from the innermost outwards.
 
@@ -244,7 +239,7 @@ class Ragged:
         self._key = key
         self._single = single
         self._needs_splits = single and spec.validate
-        self._narrow = spec.row_splits_dtype == np.int32
+        self._rows = functools.partial(ragged_of, spec.row_splits_dtype == np.int32, key)
 
     def finish(self, parts: Parts) -> Any:
         records, steps = parts[self._source.column][1:3]
@@ -265,17 +260,6 @@ class Ragged:
         if steps is not None:
             values, groups = self._rows(values, groups), records
         return values if self._single else self._rows(values, groups)
-
-    def _rows(self, values: Any, splits: Array) -> RaggedArray:
-        # Either way the splits are copied, since other results may use the same ones.
-        own = as_int32(splits) if self._narrow else splits.copy()
-        if own is None:
-            raise ParseError(
-                f"a batch has {splits[-1]} values, too many for int32 splits;"
-                " use row_splits_dtype='int64'",
-                key=self._key,
-            )
-        return RaggedArray._unchecked(values, own)
 
     def _divide_evenly(self, values: Any, groups: Array, length: int) -> tuple[Any, Array]:
         if (uneven := groups % length != 0).any():

@@ -6,10 +6,14 @@ level below. Every array here is a C-contiguous int64 vector.
 
 cimport numpy as cnp
 from libc.stdint cimport INT32_MAX, int32_t, int64_t
+from libc.string cimport memcpy
 
 from recordio.example.wire._memory cimport new_array
 
 import numpy as np
+
+from recordio.errors import ParseError
+from recordio.example._arrays import RaggedArray
 
 cnp.import_array()
 
@@ -157,14 +161,29 @@ def divide(str scheme, cnp.ndarray item_splits, cnp.ndarray values, cnp.ndarray 
     return row_splits, group_splits
 
 
-def as_int32(cnp.ndarray splits not None):
-    """Narrow row splits, or give None if they do not fit. Unlike numpy, this keeps the GIL."""
+cpdef object ragged_of(bint narrow, str key, values, cnp.ndarray splits):
+    """The splits are copied, since other results may use them. `narrow` makes them int32."""
     cdef const int64_t* wide = data_of(splits)
     cdef cnp.npy_intp i, size = cnp.PyArray_SIZE(splits)
-    if size and wide[size - 1] > INT32_MAX:
-        return None
-    cdef cnp.ndarray result = new_array(INT32, 1, &size)
-    cdef int32_t* narrow = <int32_t*>cnp.PyArray_DATA(result)
-    for i in range(size):
-        narrow[i] = <int32_t>wide[i]
-    return result
+    if narrow and size and wide[size - 1] > INT32_MAX:
+        raise ParseError(
+            f"a batch has {wide[size - 1]} values, too many for int32 splits;"
+            " use row_splits_dtype='int64'",
+            key=key,
+        )
+    cdef cnp.ndarray own = new_array(INT32 if narrow else INT64, 1, &size)
+    cdef void* target = cnp.PyArray_DATA(own)
+    if narrow:  # numpy would let go of the GIL for this.
+        for i in range(size):
+            (<int32_t*>target)[i] = <int32_t>wide[i]
+    else:
+        memcpy(target, wide, size * sizeof(int64_t))
+    rows = RaggedArray.__new__(RaggedArray)
+    rows.values, rows.row_splits = values, own
+    return rows
+
+
+def flat_ragged(bint narrow, str key, Py_ssize_t column, list parts not None):
+    """The result for a column with one level of rows, which is the commonest case."""
+    values, splits = parts[column][:2]
+    return ragged_of(narrow, key, values, <cnp.ndarray?>splits)

@@ -18,6 +18,7 @@ from recordio.example._specs import FixedLenFeature, KeyedPartition, RaggedFeatu
 from recordio.example.parse import _finish
 from recordio.example.parse._column_plan import ColumnPlan, Form, Result, Stored
 from recordio.example.parse._column_set import ColumnSet
+from recordio.example.parse._partitions import flat_ragged
 
 Mode: TypeAlias = Literal["arrays", "nulls", "packed"]
 """What results look like. "nulls" is for tables: a record that lacks a feature is masked, or marked
@@ -159,8 +160,8 @@ class Plan:
         }
         source = self._columns.source(column)
         is_flat = not (spec.partitions or in_lists or self._single)
-        if is_flat and not source.shared and spec.row_splits_dtype == INT64:
-            return column, partial(_finish.plain_ragged, column)
+        if is_flat and not source.shared:
+            return column, partial(flat_ragged, spec.row_splits_dtype != INT64, name, column)
         return column, _finish.Ragged(source, levels, spec, name, self._single).finish
 
     def _encoded(self, name: str, spec: EncodedSpec, in_lists: bool) -> _Reading:
