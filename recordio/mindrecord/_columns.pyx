@@ -185,6 +185,7 @@ cdef class ColumnDecoder:
         cdef StringMaker strings = StringMaker()
         cdef Py_ssize_t batch, i, first = 0
         cdef list built = [], columns
+        strings.values_have_lead = True  # A row starts with a length of eight bytes.
         for batch in range(batches):
             columns = []
             for i in range(self.count):

@@ -24,6 +24,8 @@ cnp.import_array()
 cdef enum:
     # A uint32 flag, a float32 label, and two uint64 ids. `flag` more labels follow.
     IR_SIZE = 24
+    # For fewer records, getting the GIL back takes longer than reading their headers.
+    WORTH_RELEASING = 1024
 
 cdef cnp.dtype FLOAT32 = np.dtype(np.float32)
 cdef cnp.dtype INT64 = np.dtype(np.int64)
@@ -58,8 +60,11 @@ cdef class Fields:
         cdef int64_t* splits = <int64_t*>cnp.PyArray_DATA(self.splits)
         cdef uint64_t* ids = <uint64_t*>cnp.PyArray_DATA(self.id)
         cdef uint64_t* ids2 = <uint64_t*>cnp.PyArray_DATA(self.id2)
-        with nogil:
+        if block.count < WORTH_RELEASING:
             self.read_headers(block, splits, ids, ids2)
+        else:
+            with nogil:
+                self.read_headers(block, splits, ids, ids2)
         self.label = vector(FLOAT32, splits[self.data.count])
         cdef float* labels = <float*>cnp.PyArray_DATA(self.label)
         cdef const uint8_t* at

@@ -11,6 +11,7 @@ import numpy as np
 
 from recordio._runtime._lazy import lazy
 from recordio.containers._scan import Loaded
+from recordio.containers.framing._reading import load_together
 from recordio.example._decoding import FEW_THREADS, Decoder, Features
 from recordio.example._dtypes import Array
 from recordio.example.wire._block import Block
@@ -87,8 +88,7 @@ class BlockFeed(Feed):
     def _load(self, rows: Rows) -> Loaded:
         if isinstance(rows, np.ndarray):
             return self.source.fetch(rows)
-        load_with = len(rows) > 1 and getattr(rows[0], "load_with", None)
-        if load_with and (whole := load_with(list(rows[1:]))) is not None:
+        if len(rows) > 1 and (whole := load_together(rows)) is not None:
             return whole, ()
         blocks: list[Block] = []
         damage: list[tuple[int, Damage]] = []

@@ -26,23 +26,6 @@ cdef size_t with_frame(size_t size) noexcept nogil:
 cdef class Unchecked(Deferred):
     """Records from a lazy `Scanner`, which has checked only their headers."""
 
-    def load_with(self, list later not None):
-        """One block of this run and the later ones, if all are in memory and sound. Else None.
-
-        It lets go of the GIL once, where `load` would for each of them.
-        """
-        cdef list blocks = []
-        for run in (self, *later):
-            if type(run) is not Unchecked or (<Unchecked>run).input is not None:
-                return None
-            blocks.append((<Unchecked>run).block)
-        cdef Block block = Block.join(blocks)
-        cdef Py_ssize_t i = 0
-        with nogil:
-            while i < block.count and is_intact(block.records[i].data, block.records[i].size):
-                i += 1
-        return block if i == block.count else None
-
     def load(self):
         """Return the block, and `(row, Damage)` for each row that must not be used."""
         cdef Block block = self.with_room(with_checksum)

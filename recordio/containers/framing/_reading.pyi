@@ -1,3 +1,4 @@
+from collections.abc import Iterable
 from typing import TypeVar
 
 from recordio.example.wire._block import Block
@@ -11,3 +12,5 @@ class Deferred:
     @property
     def nbytes(self) -> int: ...
     def cut(self: _Self, start: int, stop: int) -> _Self: ...
+
+def load_together(runs: Iterable[object]) -> Block | None: ...

@@ -58,6 +58,29 @@ cdef class Deferred:
         return block
 
 
+def load_together(runs):
+    """One block of several `Deferred` runs, if they are sound and need one file at most. Else None.
+
+    It lets go of the GIL once, where loading each would for each of them.
+    """
+    cdef FileInput input = None
+    cdef Deferred run = None
+    cdef list blocks = []
+    for each in runs:
+        if not isinstance(each, Deferred) or run is not None and type(each) is not type(run):
+            return None
+        run = each
+        if run.input is not None:
+            if input is not None and input is not run.input:
+                return None
+            input = run.input
+        blocks.append(run.block)
+    if run is None:
+        return None
+    block, damage = type(run)(Block.join(blocks), input, run.name).load()
+    return None if damage else block
+
+
 cdef class Frames:
     """A block whose records do not point at their payloads yet, and where each is to be read."""
 
