@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 Features: TypeAlias = "Mapping[str, Any] | Sequence[str] | type[bytes] | None"
 """What a user may ask for: specs, some keys, whole payloads, or everything."""
 FEW_THREADS = 8
-"""As many as are of use where each row or value needs the GIL."""
+"""As many as are of use where a tenth or more of the work is serial, as for all but images."""
 _GUESSED_FRAMES = 64
 
 
@@ -72,14 +72,9 @@ class Decoder(NamedTuple):
     @property
     def useful_threads(self) -> int:
         """About how many threads it keeps busy before they wait for the GIL."""
-        if not isinstance(self.features, Schema):
-            return FEW_THREADS
-        if images := self._images:
-            # Each thread holds batches, and only a known size shows how many of those fit.
-            return FEW_THREADS if any(None in shape for shape, _ in images) else 8 * FEW_THREADS
-        specs = self.features.values()
-        makes_objects = any(not isinstance(spec._result_type, np.dtype) for spec in specs)
-        return FEW_THREADS if makes_objects or self.runs_python else 2 * FEW_THREADS
+        shapes = [shape for shape, _ in self._images]
+        # Each thread holds batches, and only a known size shows how many of those fit.
+        return 8 * FEW_THREADS if shapes and None not in itertools.chain(*shapes) else FEW_THREADS
 
     @property
     def runs_python(self) -> bool:

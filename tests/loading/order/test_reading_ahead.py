@@ -15,6 +15,7 @@ from recordio._runtime._threads import Threads
 from recordio.example.codecs._image import ImageCodec
 from recordio.loading import _cursor
 from recordio.loading.workers import _running
+from recordio.sources._feed import RecordFeed
 from recordio.tfrecord import _stream
 from tests.support.framing import frame, framed, header
 from tests.support.numbered import ID, example, flat, ids, write_numbered
@@ -141,9 +142,8 @@ def test_each_max_record_size_has_an_index_and_states_of_its_own(tmp_path):
 @pytest.mark.parametrize(
     ("spec", "options", "threads"),
     [
-        (rio.FixedLenFeature((), "int64"), {}, 16),
-        (rio.FixedLenFeature((), rio.Hashed(9)), {}, 16),
-        (rio.FixedLenFeature((), "int64"), {"transform": dict}, 8),
+        (rio.FixedLenFeature((), "int64"), {}, 8),
+        (rio.ImageFeature((32, 32, 3)), {"transform": dict}, 8),
         (rio.FixedLenFeature((), bytes), {}, 8),
         (rio.ImageFeature((32, 32, 3)), {}, 64),
         (rio.ImageFeature((224, 224, 3)), {}, 27),
@@ -167,6 +167,7 @@ def test_the_default_threads_follow_the_job(tmp_path, monkeypatch, spec, options
 @pytest.mark.parametrize(("size", "ahead"), [(10, 32), (20_000, 16)])
 def test_long_records_keep_fewer_default_threads_busy(tmp_path, monkeypatch, options, size, ahead):
     monkeypatch.setattr(_running, "usable_cores", lambda: 200)
+    monkeypatch.setattr(RecordFeed, "useful_threads", 16)
     monkeypatch.setattr(_running, "_MOST_BYTES_AHEAD", 1 << 18)
     (path := tmp_path / "data").write_bytes(framed(example(n, size) for n in range(60)))
     started, start = [], Threads.start
