@@ -41,7 +41,9 @@ class ImageCheck:
             images[key] += has_image_signature(data)
             if key not in self._image_keys and _opens(data):
                 self._image_keys.add(key)
-        self._shares = {key: images[key] / count for key, count in values.items() if count}
+        sampled = [key for key, count in values.items() if count]
+        self._image_keys.update(key for key in sampled if 2 * images[key] >= values[key])
+        self._plain_keys = {key for key in sampled if not images[key]}
 
     def _sample(self) -> Iterator[tuple[str, str, bytes]]:
         with contextlib.suppress(CorruptRecordError, OSError):  # The pass reports them.
@@ -57,10 +59,9 @@ class ImageCheck:
                 yield key, place, data
 
     def _is_image(self, key: str, data: bytes) -> bool:
-        share = self._shares.get(key)
-        if key in self._image_keys or (share is not None and share >= 0.5):
+        if key in self._image_keys:
             return True
-        return _opens(data) if share == 0 else has_image_signature(data)
+        return _opens(data) if key in self._plain_keys else has_image_signature(data)
 
     def check(self, block: Block, unsound: Collection[int]) -> tuple[int, dict[int, Damage]]:
         """Count the images that decode, and give each row's first one that does not."""

@@ -44,17 +44,14 @@ class Streams:
         self._settings = settings
         self._skips = skips
         self._buffer_bytes = buffer_bytes
+        self._room = _room_ahead(source, settings.shuffle)
         if settings.shuffle:  # It is for training, so more epochs will follow.
             keep_in_cache(source.locations)
 
     def everything(self, epoch: int, on_damage: OnDamage, lazy: bool) -> Iterator[Records]:
         """A whole epoch for a single rank. It needs no index, and matches `share`."""
         lazy = lazy and not self._settings.shuffle
-        is_read_ahead = self._settings.shuffle or self._source.is_compressed
-        stream = self._stream if is_read_ahead else self._source.stream
-        parts = (
-            stream(part, self._skips, lazy) for part in self._source.in_turn(self._parts(epoch))
-        )
+        parts = (self._stream(part, lazy) for part in self._source.in_turn(self._parts(epoch)))
         if not self._settings.shuffle:
             return scan(itertools.chain.from_iterable(self._ahead(parts)), on_damage)
         ready = self._ahead(map(_for_mixing, part) for part in parts)
@@ -96,16 +93,12 @@ class Streams:
         rounds = Rounds(np.unique(np.concatenate(edges)), settings.shuffle_buffer, entropy)
         return rounds.rows(read, start, self._buffer_bytes)
 
-    def _stream(self, part: int, skips: bool, lazy: bool) -> Iterator[Item]:
+    def _stream(self, part: int, lazy: bool) -> Iterator[Item]:
         """Opens nothing until it is read, so that an error comes in its place."""
-        yield from self._source.stream(part, skips, lazy)
+        yield from self._source.stream(part, self._skips, lazy)
 
     def _ahead(self, parts: Iterable[Iterator[ItemT]]) -> Iterable[Iterator[ItemT]]:
-        if self._source.is_live:  # A later pipe may only be written once the earlier were read.
-            return parts
-        if self._settings.shuffle:
-            return read_ahead(parts, _ROOM_IN_SHUFFLE)
-        return read_ahead(parts, _ROOM_IN_ORDER) if self._source.is_compressed else parts
+        return read_ahead(parts, self._room) if self._room else parts
 
     def _first_needed(self, pieces: list[_Piece], epoch: int, drawn: int) -> list[int]:
         """Replay the order without reading, to see where in each part the undrawn records start."""
@@ -142,6 +135,15 @@ class Streams:
         assert settings.shuffle_buffer is not None
         size, seed = settings.shuffle_buffer, settings.seed
         return Mixer(parts, size, seed, epoch, settings.rank, self._buffer_bytes)
+
+
+def _room_ahead(source: RecordSource, shuffles: bool) -> int:
+    """How many bytes of each later part may be read before its turn."""
+    if source.is_live:  # A later pipe may only be written once the earlier were read.
+        return 0
+    if shuffles:
+        return _ROOM_IN_SHUFFLE
+    return _ROOM_IN_ORDER if source.is_compressed else 0
 
 
 def _for_mixing(item: Item) -> Item:
