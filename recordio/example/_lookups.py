@@ -61,9 +61,14 @@ class Lookup(Frozen):
 
 
 class Hashed(Lookup):
-    """A dtype that gives the int64 ids of `tf.strings.to_hash_bucket_fast`, below `buckets`.
+    """A dtype that gives the int64 ids of `tf.strings.to_hash_bucket_fast`.
 
-    An integer is hashed as its decimal text, as by Keras's `Hashing`.
+    They are also those of Keras's `Hashing` without `salt` or `mask_value`: FarmHash's
+    Fingerprint64 modulo `buckets`. A stored integer is hashed as its decimal text, and a spec's
+    `default_value` is hashed too. Padding is 0, which is also an id. A writer refuses this dtype.
+
+    Args:
+        buckets: The number of ids, from 1 to `2**63 - 1`.
     """
 
     _required: ClassVar[tuple[str, ...]] = ("buckets",)
@@ -77,9 +82,16 @@ class Hashed(Lookup):
 class Vocabulary(Lookup):
     """A dtype that gives the int64 ids of Keras's `StringLookup`: `words[i]` has `oov + i`.
 
-    Other words are hashed to the ids below `oov`, and with `oov=0` they are a `ParseError`. As in
-    Keras, `words` may start with `oov` times "[UNK]", which then stand for those ids. A stored
-    integer is looked up as its decimal text.
+    Words match byte for byte, with `str` as UTF-8. A stored integer is looked up as its decimal
+    text, and a spec's `default_value` is looked up too. Padding is 0, which is also an id. The
+    table takes 80 bytes for each word beside the words, and threads share it. A writer refuses this
+    dtype.
+
+    Args:
+        words: Distinct `str` or `bytes` values in a fixed order. A list from Keras's
+            `get_vocabulary()` works as it is: its `oov` leading "[UNK]" stand for the unknown ids.
+        oov: The number of ids for unknown words, which get their id under `Hashed(oov)`. With 0, an
+            unknown word is a `ParseError` that names it.
 
     Raises:
         SchemaError: `words` is empty or has no order, or a word is repeated or is no string.

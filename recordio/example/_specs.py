@@ -320,8 +320,15 @@ class OptionalFeature(_Listed):
 class RawFeature(EncodedSpec):
     """One bytes value of raw memory in C order, as `array.tobytes()` gives.
 
-    The memory is little-endian unless `dtype` says otherwise. The batch is `[B, *shape]`. One
-    dimension may be None, and it is then a 1-d object array that holds an array for each record.
+    The batch is `[B, *shape]`. As a sequence feature it decodes each step, and gives `[B, longest,
+    *shape]`, padded with zeros.
+
+    Args:
+        shape: One dimension may be None. The batch is then a 1-d object array that holds an array
+            for each record, or as a sequence feature a `RaggedArray` of such arrays.
+        dtype: That of the memory, which is little-endian unless it says otherwise. Writing may
+            round floats to it, but refuses to overflow or to round an integer.
+        value_key: The stored key, if it is not the spec's own. Several specs may read one key.
     """
 
     dtype: np.dtype[Any]
@@ -340,7 +347,13 @@ class RawFeature(EncodedSpec):
 class TensorFeature(EncodedSpec):
     """One bytes value from `serialize_tensor`. Its dtype and shape must match.
 
-    The batch is `[B, *shape]`, or with a dimension of None a 1-d object array of arrays.
+    The batch is `[B, *shape]`. As a sequence feature it decodes each step, as `RawFeature` does.
+
+    Args:
+        shape: Any dimension may be None. The batch is then a 1-d object array of arrays.
+        dtype: Any that `serialize_tensor` takes, but bfloat16. Writing converts to it as for a
+            `RawFeature`. For a numeric dtype, bytes are taken as a serialized tensor and checked.
+        value_key: The stored key, if it is not the spec's own. Several specs may read one key.
     """
 
     def __init__(self, shape: ShapeLike, dtype: Any, value_key: str | None = None) -> None:
@@ -355,19 +368,33 @@ class TensorFeature(EncodedSpec):
 class ImageFeature(EncodedSpec):
     """One PNG, JPEG, BMP, GIF or WebP file, decoded to `[height, width, channels]`.
 
-    The last dimension chooses grey (1), RGB (3) or RGBA (4); None keeps the image's own channels.
-    The batch is `[B, *shape]`, or with a dimension of None a 1-d object array of images. It needs
-    the `image` extra.
+    It needs the `image` extra, and `decode_image` describes the pixels and the limits. The batch is
+    `[B, *shape]`. As a sequence feature it decodes each step, and the frames of a record share one
+    random crop.
+
+    Resizing is antialiased, like Pillow's `BILINEAR`, and does not weight colours by alpha. A JPEG
+    is decoded only as far down as its crop reaches, and at a reduced size if the crop is at least
+    five times the shape. Grey and colour JPEGs, and most PNGs that are not interlaced, are decoded
+    without the GIL. Other files take a slower path through Pillow.
+
+    When writing, an image file's bytes are checked and stored unchanged, and an array of the spec's
+    dtype becomes a PNG. A `fit` does not change what is stored.
 
     Args:
+        shape: The last dimension chooses grey (1), RGB (3) or RGBA (4), and None keeps the image's
+            own channels. If any dimension is None, the batch is a 1-d object array of images.
         dtype: The pixels are uint8. A 16-bit PNG is an error without a `dtype`: uint16 keeps its
             values, and uint8 scales them down.
         fit: How an image of any size gets the shape: "stretch", a `CenterCrop`, or in a `Loader` a
             `RandomResizedCrop`. Without it, an image of another size is an error.
         value_key: The stored key, if it is not the spec's own. Several specs may read one key.
-        labels: It is a segmentation mask. A palette PNG gives its class numbers, and a fit takes
-            the nearest pixel.
+        labels: It is a segmentation mask, whose numbers are never scaled. A palette gives its
+            indices, and a fit takes the nearest pixel. A mask in colour that has no palette needs 3
+            or 4 channels.
         follows: The key of the `ImageFeature` whose crop and flip it takes, in place of a `fit`.
+            That feature must be read too. If the two are stored at different sizes, they keep the
+            same share of their height and width. To follow a `CenterCrop`, the shapes need the same
+            aspect ratio.
     """
 
     _required = ("shape",)

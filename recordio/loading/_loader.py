@@ -21,40 +21,72 @@ from recordio.storage._damage import DamageLog
 class Loader:
     """Iterates batches of numpy arrays, which threads read, check and parse ahead of the caller.
 
-    Each `for` loop is one epoch. The order depends on the data, the epoch and the arguments from
-    `batch_size` to `world_size`, and never on threads, processes or timing.
+    Each `for` loop is one epoch, and batches run across file boundaries. The order depends on the
+    data, the epoch and the arguments from `batch_size` to `world_size`. It never depends on
+    threads, processes or timing, and later releases keep it.
+
+    A loader has one pass at a time. If `iter()`, `load_state_dict` or `close` ends a pass early,
+    its loop raises `LoaderStateError`. Leaving a loop, Ctrl-C and exit stop the workers, but a
+    thread that is inside your `transform` for more than a second is left to finish that call.
+
+    In place of files, it takes any object with `__len__` and a `__getitem__` that gives a dict. The
+    rows are stacked key by key, nested dicts too. Strings, other objects, and arrays whose shapes
+    differ within a batch become object arrays. One thread calls such a source unless you pass
+    `threads` or `processes`, and its exceptions are never skipped.
+
+    On Linux, data sets of up to 256 MiB in all are mapped into memory, which makes a shuffle of
+    short records faster. The variable `RECORDIO_MAP_SIZE` sets that limit in bytes. Mapped pages
+    are the page cache's own, but `top` and some job schedulers count them for every process.
 
     Args:
-        paths: A file, glob, folder, binary file object or pipe, or a list of them; a `Dataset`;
-            a `Mix`; or any object with `__len__` and a `__getitem__` that gives a dict.
-        features: A dict of specs or a `Schema`; a list of keys; None for everything; or `bytes`
-            for whole payloads, under the key "record".
+        paths: A file, glob, folder, URL, binary file object or pipe, or a list of them; a
+            `Dataset`; a `Mix`; or a source of your own.
+        features: A dict of specs or a `Schema`; a list of keys, whose specs are inferred; None for
+            all keys; or `bytes` for whole payloads, under the key "record". With a `Dataset`, None
+            keeps its specs. A source of your own takes only keys or None.
         batch_size: The rows in each of this rank's batches.
         shuffle: Whether each epoch is another permutation of all records.
-        seed: Fixes the shuffle and `batch.rng`. All ranks must give the same.
-        shuffle_buffer: Stream the files through a buffer of this many records, in place of
-            reading by position. Compressed files and pipes always do.
-        last_batch: What becomes of the rows that do not fill the last step: "keep", "drop",
-            "pad" or "roll_over".
-        bucket: The key by whose `lengths` each run of 32 steps is sorted, so that the rows of a
-            step need little padding.
-        rank: Which of the `world_size` loaders this is. They divide the records, and all yield
-            the same number of batches.
-        threads: By default one for each core, up to 8, or one for a source of your own. With 0
-            the caller's thread does the work.
-        prefetch: How many batches may be made ahead, but at least one for each worker unless it
-            is 0. By default about 2 MB of records for each worker.
-        transform: A function from a batch to what the loader yields. The workers run it.
-        processes: Use this many worker processes in place of threads.
+        seed: Fixes the shuffle, random crops and `batch.rng`. It is from 0 to `2**64 - 1`, and all
+            ranks must give the same.
+        shuffle_buffer: Stream the files through a buffer of this many records, in place of reading
+            by position. Gzip files, zlib files and pipes always stream. They then use 10,000 with a
+            warning, and raise `ValueError` if those take over 2 GiB. A rank that streams reads one
+            consecutive range of the epoch's files.
+        last_batch: What becomes of the rows that do not fill the last step. "keep" puts them into
+            short batches in the last step or two, which are empty only if a rank has fewer records
+            than steps. "drop" leaves them out. "pad" fills up from the start of the rank's order,
+            and `batch.pad` counts that filler. "roll_over" opens the next epoch with them, so that
+            `len` varies.
+        bucket: A key, by whose `Dataset.lengths` each run of 32 steps is sorted over all ranks, so
+            that the rows of a step need little padding. The run's steps are then shuffled, and a
+            last step that is not full stays unsorted. The lengths are measured when the loader is
+            made, and take 8 bytes for each row. Streaming and sources of your own are refused.
+        rank: Which of the `world_size` loaders this is, from 0.
+        world_size: How many loaders divide the records. All yield the same number of batches.
+        threads: By default one for each usable core, up to 64 for images of a fixed shape, 16 for
+            numbers and ids, and 8 for anything else or with a `transform`. Past 8, threads are
+            added only while the waiting batches stay under 2 GiB. With 0, the caller's thread does
+            the work.
+        prefetch: How many batches may be made ahead, but at least one for each worker unless it is
+            0. By default each worker has two batches, or a few MB of small ones.
+        transform: A function from a `Batch` to what the loader yields, which the workers run. A
+            dict that it returns becomes a `Batch`, and None is an error. If it drops, adds or
+            reorders rows, or cuts steps, it must set `batch.pad` and `batch.lengths` to match.
+        processes: Decode and transform in this many processes, in place of threads. They use
+            multiprocessing's start method, return arrays through shared memory, and seed `random`,
+            numpy and torch for each batch. Each `for` loop starts its own.
         compression: "auto" to detect it from each file's content, None, "gzip" or "zlib".
         on_corrupt: "raise", or "skip" to leave out damaged frames, malformed payloads and
-            undecodable images, warn, and list them in `skipped`.
+            undecodable images, warn, and list them in `skipped`. A malformed payload makes its
+            batch shorter, or even empty, unless `last_batch` is "pad". A record that does not fit
+            `features` always raises.
         max_record_size: A longer record of a TFRecord file counts as damage, and nothing is
-            allocated for it.
+            allocated for it. Lower it for compressed files that you do not trust.
 
     Raises:
         CorruptRecordError: While iterating, for a damaged file.
         ParseError: While iterating, for a record that is malformed or does not fit `features`.
+        WorkerError: While iterating, if a worker process dies.
     """
 
     def __init__(
@@ -112,7 +144,10 @@ class Loader:
         return True
 
     def __len__(self) -> int:
-        """The number of batches in the whole of the running epoch, or else of the next one."""
+        """The number of batches in the whole of the running epoch, or else of the next one.
+
+        It needs the index, and `list(loader)` calls it. On a pipe it raises `TypeError`.
+        """
         return self._cursor.steps()
 
     def __iter__(self) -> Iterator[Any]:
@@ -135,21 +170,41 @@ class Loader:
     def set_epoch(self, epoch: int) -> None:
         """Make the next `iter()` this epoch. A state that was loaded for it stays in force.
 
+        If that state was taken after the epoch's last batch, the pass is empty.
+
         Raises:
             LoaderStateError: A state was just loaded, and is from a later epoch.
         """
         self._cursor.set_epoch(checked_int(epoch, "epoch", 0))
 
     def state_dict(self) -> dict[str, Any]:
-        """Describe what the caller has consumed. It survives JSON, and is the same on each rank."""
+        """Describe what the caller has consumed. It survives JSON, and is the same on each rank.
+
+        It knows files by their order, their sizes and four samples of 4 KiB from each, never by
+        path or time. It knows a view by its arguments and chosen rows, a `map` only by its
+        function's name, and a source of your own only by its length. For a `Mix`,
+        `state["sources"][name]["count"]` is the number of rows that a source has given.
+        """
         return self._cursor.state_at(self._cursor.position)
 
     def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> None:
         """Make the next `iter()` give the batches that were still to come when it was saved.
 
-        With another `batch_size` or `world_size`, the epoch goes on from the first row that was
-        not consumed. A loader that streams refuses that. Unless `strict`, a `Mix` may have other
-        weights, names or `rows`: known names go on from their counts, and new ones start at 0.
+        Uncompressed files resume at once. A streamed shuffle reads only the files that it still
+        needs.
+
+        With another `batch_size` or `world_size`, the epoch goes on from the first row that was not
+        consumed, and `len` counts the steps before and after the change. If their product stays, so
+        do the global batches, apart from the last two under "keep" and the filler of "pad". Random
+        crops stay with their rows, but `batch.rng` does not. With `bucket`, the run that was begun
+        keeps its order. A loader that streams refuses the change, unless it reads a `Mix`.
+
+        Args:
+            state: What `state_dict` gave, on any rank.
+            strict: If false, a `Mix` may have other weights, names or `rows`. Known names go on
+                from their counts, and new ones start at 0. A name that is left out loses its count,
+                so give it the weight 0 to keep that. Other data under a known name is still
+                refused. With `bucket`, the rows of up to 31 steps come again.
 
         Raises:
             LoaderStateError: The state is from other data or order settings, or is malformed.

@@ -31,20 +31,24 @@ _ROWS_AT_ONCE = 256
 class Dataset:
     """The records of one or more files, numbered in file order.
 
-    `ds[i]` is a dict of one record's values. `ds[[i, j]]` and `ds[a:b]` are a `Batch`. The index
-    is built on first use and cached. A data set pickles, and works in forks and on many threads.
+    `ds[i]` is a dict of one record's values. `ds[[i, j]]`, `ds[a:b]` and `ds[mask]` are a `Batch`.
+    The index is built on first use and cached. A data set pickles, and works in forks and on many
+    threads. All data sets and loaders together keep at most a quarter of the process's limit of
+    open files, and open further files for each read.
 
     `select`, `split`, `filter`, `map`, `pack` and `windows` give views: data sets with an exact
-    length, which read the same files and hold no records.
+    length, which read the same files and hold no records. A pipe has no views. Gzip and zlib files
+    allow those that keep file order. `pack` and `windows` cannot follow each other or themselves. A
+    view skips damage if any of its data sets does.
 
     Args:
-        paths: A file, glob, folder or binary file object, or a list of them.
-        features: A dict of specs or a `Schema`; a list of keys; None for everything; or `bytes`
-            for whole payloads, under the key "record".
-        compression: "auto" to detect it. Compressed files can be counted and iterated, but not
-            indexed.
-        on_corrupt: "raise", or "skip" to leave out what is damaged, warn, and list it in
-            `skipped`. A malformed payload keeps its number: batches lack it, and `ds[i]` raises.
+        paths: A file, glob, folder, URL or binary file object, or a list of them.
+        features: A dict of specs or a `Schema`; a list of keys, whose specs are inferred; None for
+            all keys; or `bytes` for whole payloads, under the key "record".
+        compression: "auto" to detect it, None, "gzip" or "zlib". Gzip and zlib files can be counted
+            and iterated, but indexing them raises `NotSeekableError`.
+        on_corrupt: "raise", or "skip" to leave out what is damaged, warn, and list it in `skipped`.
+            A malformed payload keeps its number: batches lack it, and `ds[i]` raises.
         max_record_size: A longer record of a TFRecord file counts as damage, and nothing is
             allocated for it.
     """
@@ -154,6 +158,8 @@ class Dataset:
     def select(self, rows: slice | Sequence[int] | Array) -> Dataset:
         """A view of some rows: a slice, positions in any order, or a mask of every row.
 
+        Positions may repeat. The view keeps 8 bytes for each chosen row, and none for a slice.
+
         Raises:
             NotSeekableError: A file is compressed, and the rows do not rise.
         """
@@ -165,8 +171,10 @@ class Dataset:
     def split(self, *fractions: float, seed: int = 0) -> tuple[Dataset, ...]:
         """Deal the rows at random into views of these fractions, which must sum to 1.
 
-        Each keeps the order of its rows. The parts depend only on the number of rows, the
-        fractions and the seed, and are the same in every release.
+        Each part keeps the order of its rows, and its size is within one row of its fraction. The
+        choice is spread evenly: in a split of two, every 32 consecutive rows give each part its
+        share. The parts depend only on the number of rows, the fractions and the seed, and are the
+        same in every release. They take no memory.
         """
         from recordio.sources.views._selection import split
 
@@ -176,8 +184,10 @@ class Dataset:
         """Read every row now, and `select` those that `predicate` chooses.
 
         Args:
-            predicate: Takes a batch, and gives a bool for each of its rows.
-            keys: The features that it needs, as keys or specs. No others are parsed.
+            predicate: Takes a batch of any size, and gives a bool for each of its rows. It runs on
+                the caller's thread.
+            keys: The features that it needs, as keys or specs, which need not be among the data
+                set's own. No others are parsed, so name them if the data set has images.
         """
         from recordio.sources.views._reading import rows_where
 
@@ -186,7 +196,10 @@ class Dataset:
     def map(self, function: Callable[[Batch], Mapping[str, Any]]) -> Dataset:
         """A view whose batches pass through `function`, in a loader's workers.
 
-        It must give as many rows as it takes.
+        It must give a dict with as many rows as it takes, and runs again at each reading. Its
+        `batch.rng` changes with the epoch. Unlike a loader's `transform`, it belongs to one data
+        set, so it can make sources agree before they are joined, or tokenize before `pack`. A
+        lambda does not pickle, which matters where processes are spawned.
         """
         from recordio.sources.views._mapped import Mapped
 
@@ -195,7 +208,10 @@ class Dataset:
     def lengths(self, key: str) -> Array:
         """Each row's count of values or steps under `key`, or the size of its one bytes value.
 
-        It takes one pass, and is then cached like the index. A row that was skipped has 0.
+        The result is an int64 array, with 0 for a row that was skipped. It takes one pass that
+        decodes no image, and is then cached like the index, unless it comes from `map`, `pack` or
+        `windows`. To measure a dense value from `map`, the function is called for each row alone,
+        so a `RaggedArray` is faster.
         """
         from recordio.sources.views._lengths import lengths_of
 
@@ -206,14 +222,24 @@ class Dataset:
     ) -> Dataset:
         """A view that joins the rows, as documents, into rows of `length` values.
 
-        Every feature must be 1-d and ragged. A key `k` gives `k`, `k_segment_ids`, which count
-        from 1 in each row, and `k_positions`, which count from 0 in each segment. Padding is 0.
+        Every feature must be 1-d and ragged: a `RaggedFeature`, a `VarLenFeature`, a
+        `RawFeature([None], ...)`, or a list of arrays from a `map` that always gives the same
+        lengths. The first two are fastest, as int32 or int64. Empty documents are left out.
+
+        A key `k` gives `k`, `k_segment_ids`, which count from 1 in each row, and `k_positions`,
+        which count from 0 in each segment. Those two are int32, and padding is 0 in all three.
+
+        It reads every row now, unless the `lengths` are cached. It keeps up to 16 bytes for each
+        document, and 8 more for each key.
 
         Args:
-            length: Without `split`, it may be a dict by key.
-            split: Whether a document may go on in the next row. If not, one that is too long is
-                an error.
-            seed: Fixes the order of the documents. None keeps them in order.
+            length: The values in a row. Without `split`, it may be a dict by key.
+            split: Whether a document may go on in the next row, as a new segment. Only the last row
+                is then padded, and all keys must be equally long in each document. If false, a
+                document that is too long is an error. Padding is then usually under 1%, and a few
+                percent where no document is short.
+            seed: Fixes the order of the documents, in later releases too. None keeps them in order,
+                which gzip and zlib files require.
         """
         from recordio.sources.views._packing import packed
 
@@ -222,9 +248,16 @@ class Dataset:
     def windows(self, offsets: Mapping[str, Iterable[int]]) -> Dataset:
         """A view with a row for each step of each record.
 
-        `offsets` maps a sequence's key, or a folder of keys, to the steps that it gives, counted
-        from the row's own. Those beyond the record repeat its edge, and `<key>_mask` is false
-        there. Other sequences give the row's own step, and all else is repeated.
+        A sequence in `offsets` gives `[B, len(offsets), ...]`. Steps beyond the record repeat its
+        edge, and `<key>_mask`, of shape `[B, len(offsets)]`, is false there. Other sequences give
+        the row's own step, and all else is repeated. Only the frames in a window are decoded.
+
+        It reads every row now, unless the `lengths` are cached, and keeps 16 bytes for each record.
+
+        Args:
+            offsets: For a sequence's key, the steps that it gives, counted from the row's own. The
+                key may also be a folder of keys, such as "steps/observation", which share one mask,
+                or a ragged feature of a plain record.
         """
         from recordio.sources.views._windows import Windows
 
@@ -302,8 +335,10 @@ class Dataset:
 def concat(datasets: Iterable[Dataset]) -> Dataset:
     """A view of the rows of several data sets, one after another. Their formats may differ.
 
+    Pad ragged values in the loader's `transform` and not in `map`, so that the shapes agree.
+
     Raises:
-        SchemaError: Their batches disagree in keys, dtypes or shapes.
+        SchemaError: Their batches disagree in keys, dtypes or shapes, apart from padded steps.
     """
     from recordio.sources.views._concat import Concat
 

@@ -31,13 +31,23 @@ _LARGEST_FACTOR = 3
 
 
 class Mix:
-    """Data sets that take turns, for a `Loader` in place of its paths.
+    """Data sets that take turns in fixed shares, for a `Loader` in place of its paths.
 
-    It is one endless sequence, every start of which has the right shares to within a few rows. A
-    source gives all its rows before it repeats one. `batch.source` numbers each row's source.
+    A mix is one endless sequence, and an epoch is its next `rows` rows. At any point, each of up to
+    four sources is within one row of its share, and half a row more for each doubling of their
+    number. The turns repeat, so a rank with very small batches may always get the same sources,
+    while a step as a whole has the right shares. `batch.source` numbers each row's source.
+
+    A source gives all its rows before it repeats one. With `shuffle=True`, each such round has a
+    new order, from the seed and the source's name.
+
+    A gzip or zlib source streams through a `shuffle_buffer` of its own. Every rank and `DataLoader`
+    worker inflates all of it, and each epoch opens it again. So for many ranks or short epochs,
+    decompress it with `recordio convert`.
 
     Args:
-        sources: For each name, a `Dataset` and its weight, which counts rows.
+        sources: For each name, a `Dataset` and its weight, which counts rows. A weight of 0 pauses
+            a source, and any other must be at least a billionth of the sum.
         rows: The rows in an epoch. By default as many as the sources have together.
 
     Raises:

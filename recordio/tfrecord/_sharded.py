@@ -196,7 +196,8 @@ class ShardedWriter(Writer):
 
     Args:
         prefix: A path or URL up to the shard's number, such as "data/train". Its folder is created.
-        shards: Deal the records in turn to this many files.
+        shards: Deal the records in turn to this many files, at most 99,999. Each compressed one
+            takes about 300 KiB of memory while it is filled.
         max_bytes: Keep the records in order, and start a new file before one would exceed this
             size, counted before compression. A larger record gets a file of its own.
         suffix: What follows the numbers, such as ".tfrecord.gz".

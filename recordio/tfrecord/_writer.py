@@ -62,10 +62,16 @@ class Writer:
         self._session = Session(self, destination)
 
     def write(self, record: Any) -> None:
-        """Write one record: bytes-like, anything with `SerializeToString`, or a dict of values.
+        """Write one record.
+
+        Args:
+            record: A dict of values, as for `encode_example`, or a row of a structured array; a
+                message with `SerializeToString`; or a bytes-like object. A `str` is a `TypeError`.
+                Messages and bytes are not checked against `features`.
 
         Raises:
-            SchemaError: A value of the dict cannot be written. The writer stays usable.
+            SchemaError: A value cannot be written, or without `features` its kind differs from that
+                in an earlier record, as 0.5 after 1. The writer stays usable.
         """
         session = self._session
         if type(record) is not bytes:
@@ -78,11 +84,25 @@ class Writer:
     def write_batch(self, columns: Any, *, lengths: Mapping[str, Any] | None = None) -> None:
         """Write one record for each row of `columns`, in bounded memory.
 
+        Every row is checked before the first is written, so do not change the columns during the
+        call. Numeric arrays, and `RaggedArray`s of them, are fastest. A loader's batch can be
+        written back by the same specs, but so are the filler rows of `last_batch="pad"`.
+
+        A column may be any of these, and its values are stored as by `encode_example`:
+
+        - An array or tensor `[N, ...]`. It may be masked or memory-mapped.
+        - A list or an object array of N rows.
+        - A `RaggedArray`, or a `SparseArray` whose rows have no gaps. Under a `SparseFeature` they
+          may have gaps. A `SparseArray` does not show empty steps at the end of a row, so those are
+          lost.
+        - A pandas column. A gap in a nullable or categorical column leaves the key out, and so does
+          NaN among strings or lists. Among numbers, NaN is a value.
+        - An Arrow column, in which a null leaves the key out. Cast dates and decimals first.
+        - A dict of columns or an Arrow struct, which gives the keys `outer/inner`.
+
         Args:
             columns: A dict, a DataFrame, a structured array, or an Arrow table or record batch.
-                Each column is an array `[N, ...]`, a list of N rows, a `RaggedArray`, a
-                `SparseArray`, or a dict of further columns.
-            lengths: For padded sequence features, the number of steps in each row. A `Batch`
+            lengths: For each padded sequence feature, the number of steps in each row. A `Batch`
                 brings its own.
 
         Raises:
@@ -95,7 +115,7 @@ class Writer:
         self._session.run(self._destination.flush)
 
     def close(self) -> None:
-        """Finish and publish. Closing again does nothing."""
+        """Finish the output and make it appear. Closing again does nothing."""
         with self._session.lock:
             self._session.close()
             if self._owes_index and not self._destination.hidden_files():
@@ -156,17 +176,27 @@ class TFRecordWriter(Writer):
     """Writes records to a TFRecord file, which appears whole or not at all.
 
     The records go to a hidden file, which replaces `path` at `close` or at the first `flush`.
-    Threads may share a writer.
+    Symlinks are followed, an older file's mode is kept, and its index is removed. A URL is uploaded
+    at `close`, so `flush` and `fsync` have no effect on it.
+
+    Threads may share a writer, and the rows of one batch stay together. A forked child cannot use
+    it. Uncompressed files are byte for byte those that TensorFlow writes for the same payloads.
 
     Args:
-        path: A path, a URL, or a binary file object, which is left open. File objects, devices
-            and pipes are written directly.
-        compression: "gzip", "zlib" or None. "auto" goes by the suffix: ".gz" or ".zz".
-        level: From 0 (stored) to 9 (smallest). The default is 6.
-        features: Specs or a `Schema`, by which dicts and batches are checked and encoded.
-        append: Add to the file in place, after checking all of it.
-        fsync: Make `flush` and `close` wait for the disk.
-        index: Have `close` write `path.rioidx`, so that no reader has to build it.
+        path: A path, a URL, or a binary file object, which is left open. File objects, devices and
+            pipes are written directly. HTTP URLs, chained URLs and those with a query are refused.
+        compression: "gzip", "zlib" or None. "auto" goes by the suffix, ".gz" or ".zz", and does not
+            compress a file object. Compression runs on all cores.
+        level: From 0 (stored) to 9 (smallest). The default is 6, and 1 compresses as 2 does.
+        features: Specs or a `Schema`, by which dicts and batches are checked and encoded, as by
+            `encode_example`.
+        append: Add to a local file in place, after checking all of it. A missing file is created. A
+            damaged file, a zlib file, another `compression` than the file's own, and a file that
+            another writer is appending to are refused.
+        fsync: Make `flush` and `close` wait until the data and the file's name are on the disk.
+        index: Have `close` read a local file once more and write `path.rioidx`, so that no reader
+            has to build it. It is off by default, since TensorFlow's globs would take that file for
+            a shard.
     """
 
     def __init__(

@@ -26,7 +26,11 @@ class CenterCrop(Frozen):
 
 
 class RandomResizedCrop(Frozen):
-    """A random box, distributed as torchvision's. It draws from the seed and epoch of a `Loader`.
+    """A random box, distributed as torchvision's.
+
+    A draw depends on the loader's seed, the epoch, the row's place in the epoch and the spec's key,
+    and leaves `batch.rng` alone. Only a `Loader` or a `RecordDataset` draws, and any other reading
+    raises `SchemaError`.
 
     Args:
         scale: The least and the greatest share of the image's area.

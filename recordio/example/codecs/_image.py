@@ -30,13 +30,29 @@ _GREY_WEIGHTS = np.array([9797, 19234, 3737], np.uint32)
 def decode_image(data: Any, channels: int | None = None, dtype: Any = None) -> Array:
     """Decode a PNG, JPEG, BMP, GIF or WebP file into a new array `[height, width, channels]`.
 
-    `channels` is 1 for grey, 3 for RGB or 4 for RGBA; None or 0 keeps the image's own. The pixels
-    are uint8. A 16-bit PNG needs a `dtype`: uint16 to keep its values, or uint8 to scale them down.
-    Any number of threads may call this at once.
+    Exif orientation, gamma and colour profiles are ignored. An animation gives its first frame, and
+    a GIF is black where it is transparent. Any number of threads may call this at once.
+
+    The pixels are those of `tf.io.decode_image` with `expand_animations=False`, except that
+    TensorFlow uses a less accurate JPEG method, applies a PNG's gamma when it makes grey, gives an
+    almost transparent alpha to an opaque PNG of under 8 bits, and gives the indices of a BMP that
+    has a palette.
+
+    A truncated file is always an error, and so is a PNG with a bad checksum. The other formats have
+    no checksum, so a file that was damaged before it was stored may give wrong pixels. An image may
+    have `2**27` pixels. A JPEG may have 1,000 scans, and if it has over `2**20` pixels, 1,024 of
+    them for each byte of the file.
+
+    Args:
+        data: The file's bytes.
+        channels: 1 for grey, 3 for RGB, which drops any alpha, or 4 for RGBA. None or 0 keeps the
+            image's own, where a palette gives 3, or 4 with transparency, and CMYK and GIF give 3.
+        dtype: The pixels are uint8 by default, and a 16-bit PNG is then an error. "uint8" divides
+            its values by 256. "uint16" keeps them, and scales other images to the full range.
 
     Raises:
-        ParseError: The data is damaged, truncated, of another format or over 2**27 pixels, or it
-            has 16 bits and no `dtype` is given.
+        ParseError: The data is damaged, truncated, of another format or past a limit, or it has 16
+            bits and no `dtype` is given.
     """
     if channels not in (None, 0, 1, 3, 4):
         raise SchemaError(f"channels must be 1, 3, 4 or None, found {channels!r}")

@@ -1,4 +1,8 @@
-"""Finds the libraries behind Pillow and zlib-ng, so that a batch can call them without the GIL."""
+"""Finds the libraries behind Pillow and zlib-ng, so that a batch can call them without the GIL.
+
+Other packages bring a libjpeg-turbo that is as fast. Pillow's adds no dependency, and its C
+functions can be reached, so they can skip rows and columns and need no Python call for each image.
+"""
 
 from __future__ import annotations
 

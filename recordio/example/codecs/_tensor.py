@@ -56,7 +56,9 @@ UNSUPPORTED_TYPES = {
 def serialize_tensor(array: Any) -> bytes:
     """Serialize an array, giving the same bytes as `tf.io.serialize_tensor`.
 
-    Other values are converted as numpy would, so Python floats are float64. `str` becomes UTF-8.
+    It takes bools, integers, floats, complex numbers, strings, and the bfloat16 of `ml_dtypes`, in
+    up to 32 dimensions. Other values are converted as numpy would, so Python floats are float64.
+    `str` becomes UTF-8.
 
     Raises:
         SchemaError: TensorFlow has no such dtype, or the result would reach 2 GiB.
@@ -83,8 +85,14 @@ def serialize_tensor(array: Any) -> bytes:
 def parse_tensor(serialized: Any, dtype: Any = None) -> Array:
     """Parse the bytes of a TensorProto into a new array.
 
-    If `dtype` is given, the tensor must have it; nothing is cast. Strings come as an object
-    array of `bytes`, or of `str` if that is the `dtype`.
+    It also reads the typed lists of `tf.make_tensor_proto`. As in TensorFlow, a list that is
+    shorter than the shape is filled with its last value, here up to 64 MiB. bfloat16 needs
+    `ml_dtypes`.
+
+    Args:
+        serialized: What `serialize_tensor` or TensorFlow wrote.
+        dtype: The dtype that the tensor must have; nothing is cast. Strings come as an object array
+            of `bytes`, or of `str` if that is the `dtype`.
 
     Raises:
         ParseError: The bytes are no tensor, or its dtype differs or has no numpy equivalent.

@@ -234,14 +234,45 @@ def _encoder_for(features: SpecMapping | None) -> Encoder:
 def encode_example(values: Mapping[str, Any], features: SpecMapping | None = None) -> bytes:
     """Encode a dict of Python or numpy values as a serialized Example.
 
-    Integers and bools become int64, floats float32, and `str` UTF-8. A float between 2^24 and
-    2^53, such as an id, is rounded only under a float32 spec. Arrays are flattened in C
-    order. `None`, masked values and `pandas.NA` leave the key out. Nested dicts give keys such as
-    `a/b`, and a PIL image becomes a PNG. With `features`, the values
-    are checked and encoded by those specs, and sequence features make it a SequenceExample.
+    Integers and bools become int64, floats float32, and `str` UTF-8. Arrays and nested lists are
+    flattened in C order. `None`, a fully masked value and `pandas.NA` leave the key out. Nested
+    dicts give keys such as `a/b`, and a list of dicts gives a list for each key. A PIL image
+    becomes a PNG. Keys are sorted, so the same values always give the same bytes.
+
+    Whatever would lose more than float32's precision is refused:
+
+    - An integer beyond int64, or one among floats that float32 would round.
+    - A finite float that would become infinite, such as `1e300`.
+    - A float between `2**24` and `2**53` that float32 would round, such as a timestamp, or an id in
+      a pandas column that a gap has made float64. Store it as an integer or in a `RawFeature`. To
+      have it rounded, pass float32 values or give a float32 spec.
+    - Nested lists of unequal lengths, or a value of which only some items are missing.
+    - Complex numbers, dates, sets, and images that a PNG cannot hold, such as CMYK.
+
+    With `features`, every key needs a spec, and values must fit its dtype. Integers may stand for
+    floats, but not floats for integers. A key may be missing only if its spec could read that.
+
+    | Spec | One record's value |
+    |---|---|
+    | `FixedLenFeature`, `OptionalFeature` | `prod(shape)` values, flat or in that shape |
+    | `VarLenFeature`, `RaggedFeature` | Any number of values |
+    | `RaggedFeature` with partitions | Lists that are nested once more for each partition |
+    | `FixedLenSequenceFeature` | Any number of steps of `shape` |
+    | `SparseFeature` | A `SparseArray` |
+    | `RawFeature`, `TensorFeature` | An array of that shape, or its encoded bytes |
+    | `ImageFeature` | An image file's bytes, or pixels, which become a PNG |
+
+    The keys of partitions are written too, but `ValueRowIds` cannot store a final empty row. If
+    several specs read one stored key, give the value once.
+
+    Args:
+        values: The value for each key. It may be nested 64 levels deep.
+        features: A dict of specs or a `Schema`. Sequence features make the record a
+            SequenceExample, and their values have one item for each step.
 
     Raises:
-        SchemaError: A value cannot be stored without loss, or does not fit its spec.
+        SchemaError: A value cannot be stored without loss or does not fit its spec, or the record
+            would reach 2 GiB.
     """
     if features is None:
         items = _items(values, "values")

@@ -31,16 +31,45 @@ from recordio.loading.workers._worker import Transform
 class RecordDataset(Loader, IterableDataset):  # type: ignore[misc, type-arg, unused-ignore]
     """A `Loader` of tensors. Iterate it alone, or in `DataLoader(dataset, batch_size=None)`.
 
-    The batches and epochs are the same for any `num_workers`. Dense values are tensors on the
-    parser's memory, object arrays are lists, and ragged and sparse arrays hold tensors.
+    Numeric arrays become tensors on the same memory. torch has few operations for uint16, uint32
+    and uint64, so ask for int64 if you compute with them. Object arrays become lists, masked
+    numbers a `MaskedTensor`, and masked strings a list with None. Ragged and sparse arrays hold
+    tensors, and have `to` and `pin_memory`.
+
+    `batch.to(device)` keeps `pad`, `lengths` and `rng`. Code that rebuilds a batch from its items
+    does not, and reading them then raises `RuntimeError`. Accelerate's prepared loaders,
+    `DistributedDataParallel` with `device_ids`, and Lightning's change of precision all do that, so
+    have `transform` store what you need under a key.
+
+    In a `DataLoader` with workers:
+
+    - The batches and epochs are the same for any `num_workers`, unless you pass `in_order=False`.
+      Each pass begins the next epoch, so you need not call `set_epoch`.
+    - Unless you pass `threads`, a worker runs `transform` itself, and seeds `random`, numpy and
+      torch for each batch.
+    - Errors are raised in the parent, and its `skipped` lists the losses. With a `collate_fn`, or
+      inside another data set, torch keeps only an error's type and text.
+    - The first worker alone reads gzip and zlib files. With a `transform`, a `collate_fn` or images
+      that need Python, the workers divide the batches, and each inflates the rank's whole share.
+    - Only one worker can read a pipe.
+    - A data set that wraps this one must start it equally often in every persistent worker, which
+      `ChainDataset` may not do if you leave a pass early.
+
+    On several ranks, `accelerator.prepare` refuses its `DataLoader`, since Accelerate would divide
+    each share again. With `world_size=1`, rank 0 reads everything and Accelerate deals it out,
+    which works only for dense tensors and repeats rows to even out the last step.
 
     The arguments are `Loader`'s, with these differences.
 
     Args:
-        rank: By default from `torch.distributed`, or else from torchrun's variables, as is
-            `world_size`. Pass `world_size=1` to read everything on each rank.
-        threads: By default the cores are divided among the workers and the local ranks.
-        transform: It gets numpy arrays, and the arrays that it returns become tensors.
+        rank: By default from `torch.distributed`, or else from `RANK`. It is looked up when a pass
+            starts, so the process group may be made later. Pass it and `world_size` where ranks
+            share data, as in tensor parallelism.
+        world_size: By default found in the same way. Pass 1 to read everything on each rank.
+        threads: By default the cores are divided among the workers and the local ranks. A rank that
+            Slurm or `taskset` has bound to cores of its own keeps them all.
+        transform: It gets numpy arrays. Those that it returns become tensors, also inside dicts,
+            lists and tuples.
         processes: Not used in a `DataLoader`'s workers, which take their place.
     """
 
@@ -256,7 +285,14 @@ class RecordDataset(Loader, IterableDataset):  # type: ignore[misc, type-arg, un
     def load_state_dict(self, state: Mapping[str, Any], strict: bool = True) -> None:
         """Make the next pass give the batches that were still to come, with or without workers.
 
-        It also takes the whole checkpoint of a `StatefulDataLoader` that had workers.
+        It also takes the whole checkpoint of a `StatefulDataLoader` that had workers. Use that to
+        change `num_workers` or to pass `strict`, which torchdata cannot do. Such a checkpoint loads
+        with another `batch_size` or `world_size` if it was taken at a multiple of
+        `snapshot_every_n_steps`.
+
+        A `StatefulDataLoader`'s checkpoint from inside the loop, after an epoch's last batch,
+        resumes with an empty pass. One from after the loop resumes with the next epoch, and only
+        that lets workers follow a `set_epoch` of a later one.
 
         Raises:
             LoaderStateError: The state is from other data or order settings, or is malformed.

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import torch
 
+from tests.support.manual import blocks
+
 ROOT = Path(__file__).parents[3]
 
 
@@ -29,11 +31,11 @@ def test_the_example_resumes_to_the_weights_of_an_unbroken_run(tmp_path):
 
 def test_the_page_on_frameworks(tmp_path):
     page = (ROOT / "docs" / "frameworks.md").read_text()
-    # test_recipes.py runs those.
-    page = re.sub(r"^## Training frameworks$.*?(?=^## )", "", page, flags=re.DOTALL | re.MULTILINE)
-    blocks = re.findall(r"^```python\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
-    assert blocks
-    run("-c", "\n".join(blocks), cwd=tmp_path)
+    recipes = re.search(r"^## Training frameworks$.*?(?=^## )", page, re.DOTALL | re.MULTILINE)[0]
+    assert len(blocks(recipes)) == 4  # test_recipes.py runs the model and the three recipes.
+    examples = [code for _, code in blocks(page.replace(recipes, ""))]
+    assert examples
+    run("-c", "\n".join(examples), cwd=tmp_path)
 
 
 def test_pretraining_goes_on_with_the_same_batches_on_three_ranks(tmp_path):

@@ -35,12 +35,7 @@ def _block(heading):
 def _run(recipe, folder, crash_after=None):
     """The ids in each of this rank's steps."""
     seen = []
-    scope = {
-        "__name__": __name__,
-        "rio": rio,
-        "features": X | {"tokens": rio.RaggedFeature("int64")},
-    }
-    scope |= {"RecordDataset": RecordDataset, "DataLoader": DataLoader}
+    scope = {"__name__": __name__, "rio": rio, "features": X, "RecordDataset": RecordDataset}
     exec(_block("Training frameworks"), scope)
 
     class Watched(scope["Model"]):
