@@ -8,7 +8,7 @@ use_directory_urls: false # So that the pages also open from a folder, without a
 theme:
   name: material
   font: false # Nothing is fetched from another host.
-  features: [content.code.copy, navigation.footer, navigation.sections, search.highlight, toc.follow]
+  features: [content.code.copy, navigation.footer, navigation.tabs, search.highlight, toc.follow]
   palette:
     - media: "(prefers-color-scheme: light)"
       scheme: default
@@ -16,7 +16,51 @@ theme:
       scheme: slate
 extra_css: [site.css]
 
+nav:
+  - Home: index.md
+  - Guides:
+      - guides/first-steps.md
+      - guides/images.md
+      - guides/language-models.md
+      - guides/tables.md
+      - guides/robots.md
+      - guides/many-gpus.md
+      - guides/buckets.md
+      - guides/preparing-data.md
+      - Migrating: guides/migrating.md
+  - Topics:
+      - loading.md
+      - parsing.md
+      - guarantees.md
+      - cli.md
+      - convert.md
+  - Formats and tools:
+      - frameworks.md
+      - tfds.md
+      - mindrecord.md
+      - mxnet.md
+      - arrow.md
+      - spark.md
+  - Reference:
+      - reference/loading.md
+      - reference/writing.md
+      - reference/specs.md
+      - reference/parsing.md
+      - reference/errors.md
+      - reference/messages.md
+      - reference/integrations.md
+      - reference/mindrecord.md
+      - reference/mxnet.md
+      - reference/commands.md
+  - Project:
+      - project/changelog.md # tools/site/outside_files.py adds it.
+      - benchmarks.md
+      - architecture.md
+      - fuzzing.md
+
 validation:
+  nav:
+    omitted_files: warn
   links:
     absolute_links: warn
     anchors: warn
