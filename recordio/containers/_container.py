@@ -35,6 +35,8 @@ class Container(abc.ABC):
     """The name in a sentence."""
     overhead: ClassVar[int] = 0
     """The bytes that a file spends on a record besides its payload."""
+    payload_at: ClassVar[int | None] = None
+    """How far past a record's position its payload starts, if it lies there plain and whole."""
     index_width: ClassVar[int] = 2
     """How many numbers locate a record: a position and a size for each of its parts."""
     may_be_compressed: ClassVar[bool] = False

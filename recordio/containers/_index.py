@@ -259,6 +259,10 @@ class Index:
         self._known[file] = rebuilt
         return rows
 
+    @property
+    def open_files(self) -> OpenFiles:
+        return self._opened().data
+
     def _opened(self) -> _Open:
         opened = self._open = self._open or _Open(self._locations)
         return opened

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 class TFRecordFiles(Container):
     name, title, overhead, may_be_compressed = "tfrecord", "TFRecord", 16, True
+    payload_at = 12
     streams_from_start = True
     recognises = staticmethod(looks_like_tfrecord)
     fetch = staticmethod(fetch)

@@ -51,7 +51,7 @@ class Concat(View):
         members: Array = self.firsts.searchsorted(numbers, "right") - 1
         return members
 
-    def _apart(self, numbers: Array) -> list[tuple[int, Array]]:
+    def apart(self, numbers: Array) -> list[tuple[int, Array]]:
         """Each member that has some of these rows, with their places among them."""
         members = self.members_of(numbers)
         present = np.flatnonzero(np.bincount(members))
@@ -80,7 +80,7 @@ class Concat(View):
         if not len(numbers):
             return self.join([]), ()
         blocks, damage, order, done = [], [], np.empty(len(numbers), np.int64), 0
-        for member, places in self._apart(numbers):
+        for member, places in self.apart(numbers):
             rows, faults = self.parents[member].load(numbers[places] - self.firsts[member])
             blocks.append(rows)
             damage += [(int(places[row]), fault) for row, fault in faults]
@@ -112,7 +112,7 @@ class Concat(View):
         edges = splits_of(np.array(request.sizes, np.int64))
         pieces: list[list[tuple[int, Batch, Array]]] = [[] for _ in request.sizes]
         is_empty = edges[1:] == edges[:-1]
-        for turn, (member, places) in enumerate(self._apart(request.numbers)):
+        for turn, (member, places) in enumerate(self.apart(request.numbers)):
             cuts = places.searchsorted(edges)
             sizes = np.diff(cuts)
             due = np.flatnonzero((sizes > 0) | (is_empty & (turn == 0)))

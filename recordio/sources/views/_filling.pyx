@@ -2,16 +2,12 @@
 
 cimport numpy as cnp
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
-from libc.string cimport memcmp, memcpy, memset
+from libc.string cimport memcpy, memset
 
-from recordio.example.wire._bits cimport load64
 from recordio.example.wire._block cimport Block, Record
-from recordio.example.wire._lists cimport (
-    INT64_LIST, NO_KIND, Entry, Reading, Sink, add_chunk, next_message, read_entry,
-)
-from recordio.example.wire._wire cimport (
-    FIELD_1, FIELD_2, FIELD_3, OK, Cursor, Field, Status, read_field, size_of,
-)
+from recordio.example.wire._lists cimport INT64_LIST, NO_KIND, Reading, Sink, add_chunk
+from recordio.example.wire._wire cimport OK, Cursor
+from recordio.sources.views._value_lists cimport Cut, find_values, skip
 
 import numpy as np
 
@@ -21,13 +17,6 @@ cnp.import_array()
 cdef enum:
     # Varints are decoded quickest where this many more may be overwritten.
     SLACK = 64
-
-
-cdef struct Cut:
-    # A row of the table from `row_spans`.
-    int64_t skipped
-    int64_t size
-    int64_t whole
 
 
 cdef class Documents:
@@ -142,7 +131,7 @@ cdef class Encoded(Documents):
         cdef const Record* record = &self.block.records[document]
         cdef const uint8_t* end = record.data + record.size
         cdef Cursor packed
-        if not find_varints(Cursor(record.data, end), self.name, &packed):
+        if not find_values(Cursor(record.data, end), self.name, INT64_LIST, &packed):
             return -1
         if cut != NULL and not trim(&packed, cut):
             return -1
@@ -163,33 +152,6 @@ cdef inline bint is_sound(const Cut* cut, int64_t room) noexcept nogil:
     return cut == NULL or (0 <= cut.size <= room and 0 <= cut.skipped <= cut.whole - cut.size)
 
 
-cdef inline bint enter(Cursor* message, unsigned tag) noexcept nogil:
-    """If a message is just one field with `tag`, move to its content."""
-    cdef Field field
-    if message.at == message.end or read_field(message, &field) != OK:
-        return False
-    cdef bint is_sole = field.tag == tag and message.at == message.end
-    message[0] = field.body
-    return is_sole
-
-
-cdef inline bint find_varints(Cursor record, Cursor key, Cursor* packed) noexcept nogil:
-    cdef Status status = OK
-    cdef Cursor body
-    cdef Entry entry
-    packed[0] = Cursor(NULL, NULL)
-    if not enter(&record, FIELD_1):
-        return False
-    while next_message(&record, FIELD_1, &body, &status):
-        if read_entry(body, &entry) != OK:
-            return False
-        if size_of(entry.key) == size_of(key) and not memcmp(entry.key.at, key.at, size_of(key)):
-            packed[0] = entry.fields
-    if status != OK or not (enter(packed, FIELD_2) and enter(packed, FIELD_3)):
-        return False
-    return packed.at == packed.end or enter(packed, FIELD_1)
-
-
 cdef inline bint trim(Cursor* packed, const Cut* cut) noexcept nogil:
     """Leave the varints of a segment. False if there are not as many around it as expected."""
     cdef Cursor rest = packed[0]
@@ -203,34 +165,6 @@ cdef inline bint trim(Cursor* packed, const Cut* cut) noexcept nogil:
         return False
     packed.end = rest.at
     return skip(&rest, after) and rest.at == rest.end
-
-
-cdef bint skip(Cursor* rest, int64_t count) noexcept nogil:
-    """Move past `count` varints, if there are as many."""
-    cdef const uint8_t* at = rest.at
-    cdef int64_t found = 0
-    while rest.end - at >= 128 and (found := ends_in(at, 128)) < count:
-        at, count = at + 128, count - found
-    while rest.end - at >= 8 and (found := ends_in_word(at)) < count:
-        at, count = at + 8, count - found
-    while count and at < rest.end:
-        count -= at[0] < 0x80
-        at += 1
-    rest.at = at
-    return count == 0
-
-
-cdef inline uint8_t ends_in(const uint8_t* at, uint8_t size) noexcept nogil:
-    cdef uint8_t ends = 0  # A sum of bytes is vectorised best.
-    cdef int i
-    for i in range(size):
-        ends += at[i] < 0x80
-    return ends
-
-
-cdef inline int64_t ends_in_word(const uint8_t* at) noexcept nogil:
-    cdef uint64_t ones = 0x0101010101010101
-    return (~load64(at) >> 7 & ones) * ones >> 56
 
 
 cdef inline bint narrow(int32_t* target, const int64_t* source, size_t count) noexcept nogil:

@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
-import os
-import zlib
 from typing import Any
 
 import numpy as np
 
-from recordio._runtime._digest import hex_digest
 from recordio._runtime._lazy import lazy
 from recordio.errors import SchemaError
 from recordio.example._arrays import RaggedArray, SparseArray
@@ -20,12 +16,11 @@ from recordio.example._dtypes import Array
 from recordio.example._spec_arguments import feature_key
 from recordio.example._undecoded import Column, Columns
 from recordio.sources.views._concat import Concat
+from recordio.sources.views._kept import keep, kept
 from recordio.sources.views._reading import watched_batches
 from recordio.sources.views._selection import Selection
 from recordio.sources.views._view import Request, View
-from recordio.storage._cache import cache_folder, make_cache_folder, mark_used, note_growth
 from recordio.storage._damage import DamageLog
-from recordio.storage._listing import INDEX_SUFFIX
 
 _FORMAT = "lengths 2"
 
@@ -47,7 +42,7 @@ def measured(view: View, key: str, log: DamageLog) -> Array:
         lengths[batch.index] = batch["length"]
     if lengths.min(initial=0) >= 0:  # Otherwise the next reader would not hear of the losses.
         view.known_lengths[key] = lengths
-        _store(view, key, lengths)
+        keep(_name(view, key), lengths)
     return lengths
 
 
@@ -60,43 +55,13 @@ def _at_hand(view: View, key: str) -> Array | None:
         found = [each for member in view.parents if (each := _at_hand(member, key)) is not None]
         if len(found) == len(view.parents):
             return np.concatenate(found)
-    if (lengths := _load(view, key)) is not None:
+    if (lengths := kept(_name(view, key), view.count())) is not None:
         view.known_lengths[key] = lengths
     return lengths
 
 
-def _cache_path(view: View, key: str) -> str | None:
-    if (version := view.version(key)) is None:
-        return None
-    name = hex_digest(f"{_FORMAT} {key!r} {version}".encode(errors="backslashreplace"), 40)
-    return os.path.join(cache_folder(), name + INDEX_SUFFIX)
-
-
-def _load(view: View, key: str) -> Array | None:
-    """The file has the lengths as little-endian int64, and then their CRC-32 as another."""
-    if (path := _cache_path(view, key)) is not None:
-        with contextlib.suppress(OSError):
-            words = np.fromfile(path, "<i8")
-            if len(words) == view.count() + 1 and zlib.crc32(words[:-1].data) == words[-1]:
-                mark_used(path)
-                return words[:-1].astype(np.int64, copy=False)
-    return None
-
-
-def _store(view: View, key: str, lengths: Array) -> None:
-    from recordio.storage.publish import AtomicFile
-
-    if (path := _cache_path(view, key)) is None:
-        return
-    data = lengths.astype("<i8", copy=False).data
-    with contextlib.suppress(OSError):  # A cache only saves work.
-        make_cache_folder()
-        with AtomicFile(path) as file:
-            file.is_index, file.guarded = True, False  # Another writer's would be the same.
-            with open(file.fileno(), "wb", closefd=False) as output:
-                output.write(data)
-                output.write(zlib.crc32(data).to_bytes(8, "little"))
-        note_growth(data.nbytes, lambda: [path])
+def _name(view: View, key: str) -> str | None:
+    return (version := view.version(key)) and f"{_FORMAT} {key!r} {version}"
 
 
 class _Measured(View):

@@ -112,32 +112,6 @@ def shuffle(int64_t[::1] numbers, uint64_t seed):
             numbers[i], numbers[other] = numbers[other], numbers[i]
 
 
-def first_fit(const int64_t[:, ::1] sizes, const int64_t[::1] room):
-    """For each document in turn, the first row with room for its size under every key."""
-    cdef Py_ssize_t count = sizes.shape[0], keys = room.shape[0], i, key, row = 0, rows = 0
-    if sizes.shape[1] != keys:
-        raise ValueError(f"expected {keys} sizes for each document, found {sizes.shape[1]}")
-    result = np.empty(count, np.int64)
-    cdef int64_t[::1] chosen = result
-    cdef int64_t[:, ::1] used = np.zeros((count, keys), np.int64)
-    with nogil:
-        for i in range(count):
-            for key in range(keys):  # Rows that were too full for the same sizes still are.
-                if i and sizes[i, key] < sizes[i - 1, key]:
-                    row = 0
-            key = 0
-            while row < rows and key < keys:
-                if used[row, key] + sizes[i, key] > room[key]:
-                    row, key = row + 1, 0
-                else:
-                    key += 1
-            rows = max(rows, row + 1)
-            chosen[i] = row
-            for key in range(keys):
-                used[row, key] += sizes[i, key]
-    return result
-
-
 def equal_runs(const int64_t[:] numbers):
     """Where each run of equal numbers starts, and which run each number is in."""
     firsts, runs = np.empty(numbers.shape[0], np.int64), np.empty(numbers.shape[0], np.int64)

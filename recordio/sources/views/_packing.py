@@ -3,64 +3,35 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 import numpy as np
 
 from recordio._runtime._arguments import checked_int
-from recordio._runtime._cancel import check_cancelled
 from recordio._runtime._digest import hex_digest
 from recordio._runtime._lazy import lazy
 from recordio.errors import ParseError, SchemaError
-from recordio.example._arrays import RaggedArray, SparseArray, _filled
+from recordio.example._arrays import RaggedArray, _filled
 from recordio.example._batch import Batch
-from recordio.example._batch_rows import Path, key_of, leaves, splits_of
+from recordio.example._batch_rows import Path, key_of
 from recordio.example._decoding import Features
 from recordio.example._dtypes import Array
-from recordio.example._parser import Parser
-from recordio.example._specs import RaggedFeature, VarLenFeature
 from recordio.sources.views._bundle import Bundle, Held
+from recordio.sources.views._excerpts import Excerpts, has_long_documents, stored_keys
 from recordio.sources.views._filling import Decoded, Encoded
-from recordio.sources.views._lengths import measured, row_lengths
-from recordio.sources.views._merging import batch_of, described
-from recordio.sources.views._numbering import first_fit, row_spans, shuffle
-from recordio.sources.views._reading import every_batch
+from recordio.sources.views._layout import Layout, Segments, fitted, joined
+from recordio.sources.views._lengths import measured
+from recordio.sources.views._merging import batch_of
+from recordio.sources.views._numbering import row_spans, shuffle
+from recordio.sources.views._ragged import SUFFIXES, model_of, ragged_values
 from recordio.sources.views._regrouped import Regrouped
-from recordio.sources.views._view import Request, View
+from recordio.sources.views._stretches import EXCERPT
+from recordio.sources.views._view import Fetched, Request, View
 from recordio.storage._damage import DamageLog
 
-# Whole documents are fitted in groups, which grow until they fill their rows well, or are so
-# large in both documents and rows that more would not help.
-_FIRST_GROUP = 1024
-_GOOD_FILL = 0.99
-_LARGE_GROUP, _MANY_ROWS = 16_384, 256
 # Each segment counts all its document's values. Past so many for each byte that was read, the rows
 # share long documents, which are better parsed once.
 _MOST_RECOUNTS = 4
-_SUFFIXES = ("", "_segment_ids", "_positions")
-
-
-class _Layout(NamedTuple):
-    """Where the documents go.
-
-    Attributes:
-        order: The documents that have values, as they follow each other.
-        bounds: With splitting, where each starts in the joined stream. Without, where each row
-            starts in `order`. The end comes last.
-        groups: The first row of each run whose documents may have changed places.
-    """
-
-    order: Array
-    bounds: Array
-    groups: Array | None = None
-
-
-class _Segments(NamedTuple):
-    """What some rows hold, as `row_spans` gives it. `places` are in the layout's `order`."""
-
-    places: Array
-    splits: Array
-    cuts: Array | None
 
 
 def packed(parent: View, length: Any, split: Any, seed: Any, log: DamageLog) -> Packed:
@@ -80,7 +51,7 @@ class Packed(Regrouped):
     ) -> None:
         super().__init__(parent, "", "pack")
         self.parts, self._splits, self._is_shuffled = 1, split, seed is not None
-        self._model = _model_of(parent, log)
+        self._model = model_of(parent, log)
         self._room = _room_of(length, list(self._model), split)
         sizes = {key_of(path): measured(parent, key_of(path), log) for path in self._model}
         if (is_lost := np.any([each < 0 for each in sizes.values()], axis=0)).any():
@@ -92,8 +63,14 @@ class Packed(Regrouped):
         # Other specs, or another function, may give the same records other lengths.
         digest = hex_digest(self._layout.bounds.astype("<i8", copy=False).data, 32)
         self.arguments = f"pack {sorted(self._room.items())} {split} {seed} {digest}"
+        self._keys = stored_keys(parent, self._model)
+        self._excerpts: Excerpts | None = None
+        if split and self._keys and has_long_documents(self._layout.bounds, self._length):
+            version = parent.version(next(iter(sizes)))
+            version = version and f"{self.arguments} {version}"
+            self._excerpts = Excerpts(parent, self._keys, self._layout, self._length, version)
 
-    def _stream(self, order: Array, sizes: Mapping[str, Array]) -> _Layout:
+    def _stream(self, order: Array, sizes: Mapping[str, Array]) -> Layout:
         (first, expected), *others = sizes.items()
         for key, found in others:
             if (differs := found != expected).any():
@@ -103,12 +80,9 @@ class Packed(Regrouped):
                     " be cut at the same places; pass split=False, or leave one out of the features"
                 )
                 raise ParseError(reason, *self.parent.origin(at)[:2], key)
-        bounds = np.zeros(len(order) + 1, np.int64)
-        expected.take(order, out=bounds[1:], mode="clip")
-        return _Layout(order, bounds.cumsum(out=bounds))
+        return joined(order, expected)
 
-    def _fitted(self, order: Array, sizes: Mapping[str, Array]) -> _Layout:
-        """First-fit decreasing, a group at a time."""
+    def _fitted(self, order: Array, sizes: Mapping[str, Array]) -> Layout:
         for key, found in sizes.items():
             if (is_long := found > self._room[key]).any():
                 at = int(is_long.argmax())
@@ -117,28 +91,7 @@ class Packed(Regrouped):
                     f" split=True, or first select(lengths({key!r}) <= {self._room[key]})"
                 )
                 raise ParseError(reason, *self.parent.origin(at)[:2], key)
-        room = np.array([self._room[key] for key in sizes])
-        counts, start, size = [np.empty(0, np.int64)], 0, _FIRST_GROUP
-        while start < len(order):
-            check_cancelled()
-            is_last = start + 2 * size > len(order)  # A few that were left over would fit badly.
-            group = order[start:] if is_last else order[start : start + size]
-            table = np.stack([each[group] for each in sizes.values()], axis=1)
-            longest_first = np.lexsort([*-table.T, -(table / room).max(axis=1)])
-            rows = np.empty(len(group), np.int64)
-            rows[longest_first] = first_fit(table[longest_first], room)
-            used = int(rows.max()) + 1
-            is_large = size >= _LARGE_GROUP and used >= _MANY_ROWS
-            if not (is_last or is_large or (table.sum(axis=0) / room).max() >= _GOOD_FILL * used):
-                size *= 2
-                continue
-            # Rows go by their first documents, so that their order says nothing of lengths.
-            leaders = np.unique(rows, return_index=True)[1]
-            group[:] = group[np.argsort(leaders[rows], kind="stable")]
-            counts.append(np.bincount(rows)[leaders.argsort()])
-            start += len(group)
-        groups = splits_of(np.array([len(each) for each in counts[1:]], np.int64))
-        return _Layout(order, splits_of(np.concatenate(counts)), groups)
+        return fitted(order, list(sizes.values()), np.array([self._room[key] for key in sizes]))
 
     @lazy
     def _length(self) -> int:
@@ -153,16 +106,18 @@ class Packed(Regrouped):
         return np.arange(self.count())
 
     def mean_size(self) -> int:
-        return self.parent.mean_size() * (len(self._layout.order) // max(self.count(), 1) + 1)
+        # A row reads one document more than its share, unless it reads excerpts.
+        more = self._excerpts.whole_share if self._excerpts else 1
+        return int(self.parent.mean_size() * (len(self._layout.order) / (self.count() or 1) + more))
 
     @lazy
     def row_bytes(self) -> int:
         """Less than it takes, since a task must be large enough to be worth its Python."""
         return 4 * sum(self._room.values())
 
-    def _segments(self, numbers: Array) -> _Segments:
+    def _segments(self, numbers: Array) -> Segments:
         length = self._length if self._splits else 0
-        return _Segments(*row_spans(self._layout.bounds, numbers, length))
+        return Segments(*row_spans(self._layout.bounds, numbers, length))
 
     def needs(self, numbers: Array) -> RaggedArray:
         places, splits, _ = self._segments(numbers)
@@ -173,10 +128,23 @@ class Packed(Regrouped):
             number = groups[groups.searchsorted(number, "right") - 1]
         return int(self.needs(np.array([number])).values[0])
 
+    def load(self, numbers: Array) -> Fetched:
+        if not (self._excerpts and self._excerpts.are_noted and len(numbers)):
+            return super().load(numbers)
+        bundle, missed = self._excerpts.read(numbers)
+        if not len(missed):
+            return bundle, ()
+        whole, faults = super().load(numbers[missed])
+        picks = np.arange(len(numbers))
+        picks[missed] = len(numbers) + np.arange(len(missed))
+        damage = [(int(missed[row]), fault) for row, fault in faults]
+        return Bundle.join([bundle, whole]).take(picks), damage
+
     def runs(self, part: int, start: int, stop: int, salvage: bool) -> Iterator[Held]:
         if self._is_shuffled:
             return self.fetched_runs(start, stop)
-        return super().runs(part, start, stop, salvage)
+        runs = super().runs(part, start, stop, salvage)
+        return self._excerpts.cut_from(runs, start) if self._excerpts else runs
 
     def origin(self, number: int) -> tuple[str, int, int]:
         return self.parent.origin(int(self.needs(np.array([number])).values[0]))
@@ -186,56 +154,46 @@ class Packed(Regrouped):
             bounds = request.bounds()
             return [self.decode(request.part(np.arange(a, b), [b - a]))[0] for a, b in bounds]
         segments, bundle = self._segments(request.numbers), cast(Bundle, request.rows)
+        if self._excerpts and (cuts := segments.cuts) is not None:  # An excerpt is all segment.
+            is_whole = bundle.records.origins()[0].take(bundle.needs.values) != EXCERPT
+            cuts[:, 0] *= is_whole
+            cuts[:, 2] = np.where(is_whole, cuts[:, 2], cuts[:, 1])
         filled = self._from_records(bundle, segments) or self._from_batch(bundle, segments)
         arrays = {
             (*path[:-1], path[-1] + suffix): array
             for path, three in zip(self._model, filled, strict=True)
-            for suffix, array in zip(_SUFFIXES, three, strict=True)
+            for suffix, array in zip(SUFFIXES, three, strict=True)
         }
         return [
             batch_of({path: array[start:stop] for path, array in arrays.items()})
             for start, stop in request.bounds()
         ]
 
-    @lazy
-    def _stored_keys(self) -> list[bytes] | None:
-        """Where each feature lies in an Example, if all are integers that are read as they are."""
-        decoder = self.parent.plain
-        parser = getattr(decoder and decoder.decode, "__self__", None)
-        if not isinstance(parser, Parser) or parser.features.sequence_features:
-            return None
-        specs = {key_of(path): parser.features[key_of(path)] for path in self._model}
-        for spec in specs.values():
-            if type(spec) not in (RaggedFeature, VarLenFeature) or spec._lookup is not None:
-                return None
-        if any(each.values.dtype not in (np.int64, np.int32) for each in self._model.values()):
-            return None
-        return [(spec._value_key or key).encode() for key, spec in specs.items()]
-
-    def _from_records(self, bundle: Bundle, segments: _Segments) -> list[list[Array]] | None:
+    def _from_records(self, bundle: Bundle, segments: Segments) -> list[list[Array]] | None:
         """Decodes straight into the rows. Whatever is unusual or wrong is left to the parser."""
-        if self._stored_keys is None:
+        if not (self._keys and all(key.is_direct for key in self._keys)):
             return None
         cuts = segments.cuts
         if cuts is not None and cuts[:, 2].sum() > _MOST_RECOUNTS * bundle.records.nbytes:
             return None
         filled = []
-        for (path, model), key in zip(self._model.items(), self._stored_keys, strict=True):
+        for (path, model), key in zip(self._model.items(), self._keys, strict=True):
             length = self._room[key_of(path)]
-            documents = Encoded(bundle.records, key, model.values.dtype, length)
+            documents = Encoded(bundle.records, key.name, model.values.dtype, length)
             rows = documents.rows(bundle.needs.values, cuts, segments.splits, length)
             if isinstance(rows, int):
                 return None
             filled.append(rows)
         return filled
 
-    def _from_batch(self, bundle: Bundle, segments: _Segments) -> list[list[Array]]:
-        firsts, picks = self.distinct(numbers := self._layout.order.take(segments.places))
+    def _from_batch(self, bundle: Bundle, segments: Segments) -> list[list[Array]]:
+        numbers = self._layout.order.take(segments.places)
+        firsts, picks = self.distinct(bundle.needs.values if self._excerpts else numbers)
         numbers, records = numbers[firsts], bundle.records.take(bundle.needs.values[firsts])
         values = self._model
         if len(numbers):
             (documents,) = self.parent.read(Request(records, numbers, [len(numbers)]))
-            values = _ragged_values(documents)
+            values = ragged_values(documents)
         filled = []
         for path in self._model:
             rows = _rows(values[path], picks, segments, self._room[key := key_of(path)])
@@ -261,53 +219,6 @@ class Packed(Regrouped):
         return None
 
 
-def _model_of(parent: View, log: DamageLog) -> dict[Path, RaggedArray]:
-    """Each feature's values for no document."""
-    empty = parent.sample(0)
-    is_clear = empty is not None and all(isinstance(v, RaggedArray) for _, v in leaves(empty))
-    batch = empty if is_clear else next(every_batch(parent, log, singly=True), empty)
-    if not batch:
-        raise ValueError("pack() needs a row to tell what the features are, and there is none")
-    model = {path: ragged[:0] for path, ragged in _ragged_values(batch).items()}
-    for path in model:
-        for suffix in _SUFFIXES[1:]:
-            if (*path[:-1], path[-1] + suffix) in model:
-                reason = f"pack() makes this key for {key_of(path)!r}; leave it out of the features"
-                raise SchemaError(reason, key_of(path) + suffix)
-    return {path: RaggedArray(r.values.copy(), r.row_splits) for path, r in model.items()}
-
-
-def _ragged_values(batch: Batch) -> dict[Path, RaggedArray]:
-    found = {}
-    for path, value in leaves(batch):
-        ragged = value
-        if isinstance(value, SparseArray) and len(value.dense_shape) == 2:
-            counts = row_lengths(value)
-            if np.array_equal(value.indices[:, 1], _positions(counts)):
-                ragged = RaggedArray._unchecked(value.values, splits_of(counts))
-        elif _is_list_of_vectors(value):
-            flat = np.concatenate(list(value)) if len(value) else np.empty(0, np.int64)
-            ragged = RaggedArray._unchecked(flat, splits_of(row_lengths(value)))
-        if not isinstance(ragged, RaggedArray) or getattr(ragged.values, "ndim", 0) != 1:
-            raise SchemaError(
-                f"pack() needs every feature to be 1-d and ragged, but this one is"
-                f" {described(value)}; read it with RaggedFeature, or leave it out of the features",
-                key_of(path),
-            )
-        found[path] = ragged
-    return found
-
-
-def _is_list_of_vectors(value: Any) -> bool:
-    is_list = isinstance(value, list) or (type(value) is np.ndarray and value.dtype == object)
-    return is_list and all(isinstance(row, np.ndarray) and row.ndim == 1 for row in value)
-
-
-def _positions(counts: Array) -> Array:
-    splits = splits_of(counts)
-    return np.asarray(np.arange(splits[-1]) - splits[:-1].repeat(counts))
-
-
 def _room_of(length: Any, paths: Sequence[Path], split: bool) -> dict[str, int]:
     keys = list(map(key_of, paths))
     if not isinstance(length, Mapping):
@@ -320,7 +231,7 @@ def _room_of(length: Any, paths: Sequence[Path], split: bool) -> dict[str, int]:
     return room
 
 
-def _rows(ragged: RaggedArray, picks: Array, segments: _Segments, length: int) -> list[Array] | int:
+def _rows(ragged: RaggedArray, picks: Array, segments: Segments, length: int) -> list[Array] | int:
     values, bounds = ragged.values, ragged.row_splits.astype(np.int64, copy=False)
     documents = Decoded(np.arange(len(values)) if values.dtype.hasobject else values, bounds)
     filled = documents.rows(picks, segments.cuts, segments.splits, length)

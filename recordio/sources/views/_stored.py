@@ -19,6 +19,7 @@ from recordio.sources._feed import BlockFeed, RecordFeed
 from recordio.sources.views._bundle import Held
 from recordio.sources.views._view import Fetched, Request, View
 from recordio.storage._damage import Damage
+from recordio.storage._files import OpenFiles
 from recordio.storage._location import Location
 
 
@@ -38,6 +39,14 @@ class Stored(View):
     def runs(self, part: int, start: int, stop: int, salvage: bool) -> Iterator[Held]:
         first = int(self.starts[part])
         return self._files.stream_range(part, start - first, stop - first, salvage)
+
+    @property
+    def payload_at(self) -> int | None:
+        return self._files.files.container.payload_at
+
+    @property
+    def open_files(self) -> OpenFiles:
+        return self._files.files.index.open_files
 
     @lazy
     def plain(self) -> Decoder:

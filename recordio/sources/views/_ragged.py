@@ -1,0 +1,67 @@
+"""The features of documents, each as a ragged array."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from recordio.errors import SchemaError
+from recordio.example._arrays import RaggedArray, SparseArray
+from recordio.example._batch import Batch
+from recordio.example._batch_rows import Path, key_of, leaves, splits_of
+from recordio.example._dtypes import Array
+from recordio.sources.views._lengths import row_lengths
+from recordio.sources.views._merging import described
+from recordio.sources.views._reading import every_batch
+from recordio.sources.views._view import View
+from recordio.storage._damage import DamageLog
+
+SUFFIXES = ("", "_segment_ids", "_positions")
+
+
+def model_of(parent: View, log: DamageLog) -> dict[Path, RaggedArray]:
+    """Each feature's values for no document."""
+    empty = parent.sample(0)
+    is_clear = empty is not None and all(isinstance(v, RaggedArray) for _, v in leaves(empty))
+    batch = empty if is_clear else next(every_batch(parent, log, singly=True), empty)
+    if not batch:
+        raise ValueError("pack() needs a row to tell what the features are, and there is none")
+    model = {path: ragged[:0] for path, ragged in ragged_values(batch).items()}
+    for path in model:
+        for suffix in SUFFIXES[1:]:
+            if (*path[:-1], path[-1] + suffix) in model:
+                reason = f"pack() makes this key for {key_of(path)!r}; leave it out of the features"
+                raise SchemaError(reason, key_of(path) + suffix)
+    return {path: RaggedArray(r.values.copy(), r.row_splits) for path, r in model.items()}
+
+
+def ragged_values(batch: Batch) -> dict[Path, RaggedArray]:
+    found = {}
+    for path, value in leaves(batch):
+        ragged = value
+        if isinstance(value, SparseArray) and len(value.dense_shape) == 2:
+            counts = row_lengths(value)
+            if np.array_equal(value.indices[:, 1], positions_in(counts)):
+                ragged = RaggedArray._unchecked(value.values, splits_of(counts))
+        elif _is_list_of_vectors(value):
+            flat = np.concatenate(list(value)) if len(value) else np.empty(0, np.int64)
+            ragged = RaggedArray._unchecked(flat, splits_of(row_lengths(value)))
+        if not isinstance(ragged, RaggedArray) or getattr(ragged.values, "ndim", 0) != 1:
+            raise SchemaError(
+                f"pack() needs every feature to be 1-d and ragged, but this one is"
+                f" {described(value)}; read it with RaggedFeature, or leave it out of the features",
+                key_of(path),
+            )
+        found[path] = ragged
+    return found
+
+
+def _is_list_of_vectors(value: Any) -> bool:
+    is_list = isinstance(value, list) or (type(value) is np.ndarray and value.dtype == object)
+    return is_list and all(isinstance(row, np.ndarray) and row.ndim == 1 for row in value)
+
+
+def positions_in(counts: Array) -> Array:
+    splits = splits_of(counts)
+    return np.asarray(np.arange(splits[-1]) - splits[:-1].repeat(counts))

@@ -1,0 +1,13 @@
+from collections.abc import Sequence
+
+from recordio.example._dtypes import Array
+from recordio.example.wire._block import Block
+from recordio.storage._files import OpenFiles
+
+EXCERPT: int
+
+class Stretches:
+    def __init__(self, keys: Sequence[tuple[bytes, int, int, bool]]) -> None: ...
+    def find(self, records: Block, documents: Array, cuts: Array) -> Array: ...
+    def copy(self, records: Block, table: Array) -> Block: ...
+    def read(self, files: OpenFiles, numbers: Array, table: Array) -> tuple[Block, Array]: ...
