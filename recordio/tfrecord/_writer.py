@@ -86,7 +86,7 @@ class Writer:
 
         Every row is checked before the first is written, so do not change the columns during the
         call. Numeric arrays, and `RaggedArray`s of them, are fastest. A loader's batch can be
-        written back by the same specs, but so are the filler rows of `last_batch="pad"`.
+        written back by the same specs. Its filler rows, if it has any, are written too.
 
         A column may be any of these, and its values are stored as by `encode_example`:
 

@@ -52,9 +52,10 @@ def _describe_message(kind):
     definition = re.search(rf"^message {kind.name} {{(.*}}$|(?s:.*?)^}})", text, re.MULTILINE)[0]
     summary = f"The protobuf message that TensorFlow calls `tf.train.{kind.name}`."
     kind.docstring = griffe.Docstring(f"{summary}\n\n```protobuf\n{definition}\n```", parent=kind)
-    for name in list(kind.members):
-        if name != "__init__":
-            kind.del_member(name)
+    for name in {*kind.members} - {"__init__"}:
+        kind.del_member(name)
+    for field in list(kind.parameters)[1:]:
+        field.kind = griffe.ParameterKind.keyword_only  # The stubs do not say so.
 
 
 def _name_bases(kind):

@@ -49,8 +49,9 @@ class RecordDataset(Loader, IterableDataset):  # type: ignore[misc, type-arg, un
       torch for each batch.
     - Errors are raised in the parent, and its `skipped` lists the losses. With a `collate_fn`, or
       inside another data set, torch keeps only an error's type and text.
-    - The first worker alone reads gzip and zlib files. With a `transform`, a `collate_fn` or images
-      that need Python, the workers divide the batches, and each inflates the rank's whole share.
+    - The first worker alone reads gzip and zlib files. The workers divide the batches instead, and
+      each inflates the rank's whole share, if there is a `transform`, a `collate_fn`, an image of
+      an open shape, or an image and your own `threads` or `processes`.
     - Only one worker can read a pipe.
     - A data set that wraps this one must start it equally often in every persistent worker, which
       `ChainDataset` may not do if you leave a pass early.
