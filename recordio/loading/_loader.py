@@ -63,10 +63,9 @@ class Loader:
             made, and take 8 bytes for each row. Streaming and sources of your own are refused.
         rank: Which of the `world_size` loaders this is, from 0.
         world_size: How many loaders divide the records. All yield the same number of batches.
-        threads: By default one for each usable core, up to 64 for images of a fixed shape, 16 for
-            numbers and ids, and 8 for anything else or with a `transform`. Past 8, threads are
-            added only while the waiting batches stay under 2 GiB. With 0, the caller's thread does
-            the work.
+        threads: By default one for each usable core, up to 8. Images of a fixed shape without a
+            `transform` get up to 64, while the waiting batches stay under 2 GiB. With 0, the
+            caller's thread does the work.
         prefetch: How many batches may be made ahead, but at least one for each worker unless it is
             0. By default each worker has two batches, or a few MB of small ones.
         transform: A function from a `Batch` to what the loader yields, which the workers run. A
