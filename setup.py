@@ -34,6 +34,8 @@ DIRECTIVES = {
     "wraparound": False,
     "cdivision": True,
     "auto_pickle": False,
+    # A promise for every module: docs/architecture.md says what guards the state that is shared.
+    "freethreading_compatible": True,
     # No native function is public, so none needs a signature and a code object.
     "binding": False,
     "optimize.unpack_method_calls": False,

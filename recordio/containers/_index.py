@@ -214,7 +214,7 @@ class Index:
 
     def _rows(self) -> Rows:
         opened = self._open or self._opened()
-        if opened.rows is None:
+        if (rows := opened.rows) is None:
             rows = Rows(self.starts, self._container.index_width)
             if self._resident_rows is not None:
                 rows.load(self._resident_rows)
@@ -222,7 +222,7 @@ class Index:
                 stores = OpenFiles(map(self._pinned_store, range(len(self.files))))
                 rows.page_from(stores, len(MAGIC), PACKED_BYTES, PACKED_AFTER_ROWS)
             opened.rows = rows
-        return opened.rows
+        return rows
 
     def _pinned_store(self, file: int) -> SeekableLocation:
         known = self._known[file]

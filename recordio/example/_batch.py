@@ -122,9 +122,9 @@ class Batch(dict[str, Any]):
     @property
     def index(self) -> Array:
         """Each row's position in its `Dataset`. Filler has that of the row that it repeats."""
-        if isinstance(self._index, range):
-            self._index = np.arange(self._index.start, self._index.stop)
-        return self._for_rows("index", self._index, "uncounted")
+        if isinstance(index := self._index, range):
+            index = self._index = np.arange(index.start, index.stop)
+        return self._for_rows("index", index, "uncounted")
 
     @index.setter
     def index(self, positions: Array) -> None:

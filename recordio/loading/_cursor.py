@@ -11,6 +11,7 @@ from collections.abc import Callable, Generator, Mapping
 from typing import Any
 
 from recordio._runtime._arguments import checked_int
+from recordio._runtime._sharing import shareable
 from recordio.errors import LoaderStateError
 from recordio.example._dtypes import Array
 from recordio.loading._pass import Pass
@@ -185,7 +186,7 @@ class Cursor:
                     if epochs is None and not current.position.step and not self._fills_up_later():
                         raise ValueError("an epoch has no batch, so an endless repeat would hang")
 
-        return batches()
+        return shareable(batches())
 
     def _fills_up_later(self) -> bool:
         return self.settings.last_batch == "roll_over" and self.feed.source.count() > 0

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+import threading
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,7 +18,7 @@ from recordio.storage._damage import DamageLog
 class Pass:
     """Iterates every `stride`th batch from `position`, which it moves as the caller takes them.
 
-    Dropping it stops the workers.
+    Dropping it stops the workers. Threads that share it get each batch once.
     """
 
     def __init__(self, runner: Runner, position: Position, log: DamageLog, stride: int = 1) -> None:
@@ -31,20 +32,24 @@ class Pass:
         self._batches: list[Any] = []  # Reversed.
         self._current = Outcome([])
         self._interruption: str | None = None
+        self._turn = threading.RLock()
 
     def __iter__(self) -> Iterator[Any]:
         return self
 
     def __next__(self) -> Any:
-        while not self._batches:
-            self._advance()
-        if len(self._batches) > 1 or not self._current.cut_short:
-            # A step that lacks rows is not done: resuming after it would lose them silently.
-            self.position.step += self._stride
-        return self._batches.pop()
+        with self._turn:
+            while not self._batches:
+                self._advance()
+            if not self._current.cut_short or len(self._batches) > 1:
+                # A step that lacks rows is not done: resuming after it would lose them silently.
+                self.position.step += self._stride
+            return self._batches.pop()
 
     def _advance(self) -> None:
         try:
+            if not self.is_open:
+                raise StopIteration
             if self._current.error is not None:
                 raise self._current.error
             outcome = self._ahead.popleft() if self._ahead else next(self._outcomes)
@@ -63,6 +68,10 @@ class Pass:
 
     def upcoming(self) -> list[Any]:
         """The next batch in a list, or an empty list at the end. It stays due, as does an error."""
+        with self._turn:
+            return self._upcoming()
+
+    def _upcoming(self) -> list[Any]:
         if self._batches:
             return self._batches[-1:]
         outcome = self._ahead[-1] if self._ahead else self._current
@@ -87,11 +96,16 @@ class Pass:
         self.close()
 
     def close(self) -> None:
-        self._batches = []
-        self._ahead.clear()
-        self._current = Outcome([])
         self.is_open = False
-        try:
-            self._outcomes.close()
-        except ValueError:  # Another thread is waiting in it.
+        if not self._turn.acquire(blocking=False):  # Another thread is waiting in it.
             self._runner.close()
+            return
+        try:
+            self._batches = []
+            self._ahead.clear()
+            self._current = Outcome([])
+            self._outcomes.close()
+        except ValueError:  # A signal's handler has interrupted this thread's wait.
+            self._runner.close()
+        finally:
+            self._turn.release()

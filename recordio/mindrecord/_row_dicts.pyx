@@ -163,7 +163,7 @@ cdef class RowIterator:
     cdef object path
     cdef Py_ssize_t row
     cdef object failure
-    cdef bint busy
+    cdef bint busy, closed  # Only the thread that set `busy` may touch the rest.
 
     def __cinit__(self, RowMaker maker not None, blocks):
         self.maker = maker
@@ -173,13 +173,16 @@ cdef class RowIterator:
         return self
 
     def __next__(self):
-        if self.failure is not None:
-            raise self.failure.with_traceback(None)
-        if self.busy:
-            raise ValueError("the reader is in use in another thread")
+        with cython.critical_section(self):
+            if self.closed:
+                raise ValueError("the reader is closed")
+            if self.busy:
+                raise ValueError("the reader is in use in another thread")
+            self.busy = True
         cdef Block block
-        self.busy = True
         try:
+            if self.failure is not None:
+                raise self.failure.with_traceback(None)
             block = self.next_block()
             self.row += 1
             return self.maker.row(&block.records[self.row - 1])
@@ -187,7 +190,14 @@ cdef class RowIterator:
             error.path = self.path
             raise
         finally:
-            self.busy = False
+            self.leave()
+
+    cdef void leave(self) noexcept:
+        with cython.critical_section(self):
+            if not self.closed:
+                self.busy = False
+                return
+        self.blocks = self.block = self.failure = None
 
     cdef Block next_block(self):
         while self.block is None or self.row == self.block.count:
@@ -205,5 +215,9 @@ cdef class RowIterator:
         return self.block
 
     def close(self):
-        self.failure = ValueError("the reader is closed")
-        self.blocks = self.block = None
+        with cython.critical_section(self):
+            self.closed = True
+            if self.busy:  # That thread closes the file as it leaves.
+                return
+            self.busy = True
+        self.leave()

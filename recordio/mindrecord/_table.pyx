@@ -3,9 +3,7 @@
 cimport cython
 cimport numpy as cnp
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_GET_SIZE
-from cpython.dict cimport PyDict_GetItemWithError
 from cpython.long cimport PyLong_AsLongLongAndOverflow
-from cpython.object cimport PyObject
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize
 from libc.math cimport INFINITY, fabs
 from libc.stdint cimport INT32_MAX, INT32_MIN, int64_t, uint8_t
@@ -50,7 +48,6 @@ cdef class Table:
         cdef list keys = [sys.intern(each.name) for each in self.slots.fields]
         cdef Py_ssize_t number
         cdef size_t field
-        cdef PyObject* value
         cdef const Slot* slot
         for number in range(len(rows)):
             row = rows[number]
@@ -58,8 +55,9 @@ cdef class Table:
                 raise ParamTypeError(f"row {number}: expected a dict, found {type(row).__name__}")
             for field in range(self.slots.count):
                 slot = &self.slots.slots[field]
-                value = PyDict_GetItemWithError(row, keys[field])
-                if value == NULL or not take(slot, <object>value, &cells[field], self.owners):
+                with cython.critical_section(row):  # Cython's `get` borrows the value at first.
+                    value = (<dict>row).get(keys[field])
+                if not take(slot, value, &cells[field], self.owners):
                     fitted = fit(row, number, self.slots.fields[field])
                     if not take(slot, fitted, &cells[field], self.owners):
                         raise ValueError(f"row {number}: {keys[field]!r} was not made to fit")

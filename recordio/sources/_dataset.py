@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, cast, overload
 
 import numpy as np
 
+from recordio._runtime._sharing import shareable
 from recordio.containers._container import MAX_RECORD_SIZE
 from recordio.errors import NotSeekableError, Skipped
 from recordio.example._batch import Batch
@@ -126,9 +127,9 @@ class Dataset:
     def __iter__(self) -> Iterator[dict[str, Any]]:
         """Every row in order. It needs no index, so compressed files and pipes work."""
         if type(self).__getitem__ is not Dataset.__getitem__:
-            return (self[number] for number in range(len(self)))
+            return shareable(self[number] for number in range(len(self)))
         feed = self._settled()
-        return self._rows(feed) if isinstance(feed, RecordFeed) else self._rows_of_view()
+        return shareable(self._rows(feed) if isinstance(feed, RecordFeed) else self._rows_of_view())
 
     def _rows_of_view(self) -> Iterator[dict[str, Any]]:
         from recordio.sources.views._reading import every_batch

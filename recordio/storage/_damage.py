@@ -35,7 +35,7 @@ class DamageLog:
             raise ValueError(f"on_corrupt must be 'raise' or 'skip', found {on_corrupt!r}")
         self.skips = on_corrupt == "skip"
         self.skipped: list[Skipped] = []
-        self._seen: set[Skipped] = set()
+        self._seen: dict[Skipped, object] = {}
 
     def report(self, damage: Damage) -> None:
         if not self.skips:
@@ -49,9 +49,9 @@ class DamageLog:
         self._seen |= other._seen
 
     def note(self, loss: Skipped) -> None:
-        if loss in self._seen:
+        claim = object()
+        if self._seen.setdefault(loss, claim) is not claim:  # One step, so one thread lists it.
             return
-        self._seen.add(loss)
         self.skipped.append(loss)
         if len(self.skipped) <= _MAX_WARNINGS:
             last = len(self.skipped) == _MAX_WARNINGS

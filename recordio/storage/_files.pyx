@@ -1,5 +1,6 @@
 """Reads by position across many files, with a bounded number of them open."""
 
+cimport cython
 from cpython.bytes cimport PyBytes_AS_STRING
 from libc.errno cimport errno
 from libc.stdint cimport int64_t, uint8_t, uint64_t
@@ -156,7 +157,8 @@ cdef class OpenFiles:
                 self.copies.append(cached)  # It owns the path.
                 local_path, length, seed = cached.path, cached.length, cached.seed
                 self.has_copies = True
-                prepare_seals(PORTABLE)
+                with cython.critical_section(OpenFiles):
+                    prepare_seals(PORTABLE)
             path = NULL if local_path is None else PyBytes_AS_STRING(<bytes?>local_path)
             self.slots[self.count] = Slot(
                 path, stamp.size, stamp.size, stamp.modified_ns, -1, NULL, self.local_size,

@@ -1,5 +1,6 @@
 """Lets several threads read one file ahead of the window that goes through it."""
 
+cimport cython
 from cpython.pythread cimport (
     NOWAIT_LOCK,
     WAIT_LOCK,
@@ -48,8 +49,9 @@ cdef class Pieces:
         self.size = task_bytes(threads) // 2
         self.waiting = collections.deque()
 
+    @cython.critical_section
     def read_one(self, bint is_idle):
-        """A chore. The GIL guards the claim, which must not call Python."""
+        """A chore. Its claim must not call Python, and the read lets other threads in."""
         cdef Piece piece = Piece.__new__(Piece)
         cdef Py_ssize_t got
         if not self.is_wanted or len(self.waiting) >= (self.threads + 4 if is_idle else 2):
@@ -77,7 +79,8 @@ cdef class Pieces:
         cdef int64_t position = self.input.position
         cdef size_t rest = window.available(), at
         cdef Piece piece
-        self.claimed = max(self.claimed, position)
+        with cython.critical_section(self):
+            self.claimed = max(self.claimed, position)
         while self.waiting or self.read_one(True):
             piece = self.waiting[0]
             while not PyThread_acquire_lock(piece.reading, NOWAIT_LOCK):

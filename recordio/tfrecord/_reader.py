@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import itertools
 import weakref
 from collections.abc import Generator, Iterator
 
 from recordio._runtime._arguments import whole_number
+from recordio._runtime._sharing import shareable
 from recordio.containers._container import MAX_RECORD_SIZE
 from recordio.containers._scan import blocks
 from recordio.containers._shard_sets import find_shards
 from recordio.errors import Skipped
-from recordio.example.wire._block import Block
+from recordio.example.wire._block import Block, payloads_in
 from recordio.storage._compression import Compression, compression_named
 from recordio.storage._damage import DamageLog
 from recordio.storage._each_file import in_turn
@@ -63,6 +63,8 @@ class TFRecordReader:
             the damage were delivered.
     """
 
+    _cursor: Iterator[bytes] | None = None
+
     def __init__(
         self,
         paths: Paths,
@@ -79,7 +81,6 @@ class TFRecordReader:
             if location.listed:
                 refuse_foreign(location, self._log.skips)
         self._passes = _Passes()
-        self._cursor: Iterator[bytes] | None = None
         self._is_stepped = False
 
     @property
@@ -88,9 +89,12 @@ class TFRecordReader:
         return self._log.skipped
 
     def __iter__(self) -> Iterator[bytes]:
-        if self._cursor is None or not self._is_stepped:
-            self._cursor = itertools.chain.from_iterable(self._blocks())
-        return self._cursor
+        cursor = payloads_in(self._blocks())
+        if self._is_stepped:  # In one step, so that threads end up with the same.
+            cursor = vars(self).setdefault("_cursor", cursor)
+        else:
+            self._cursor = cursor
+        return cursor
 
     def __next__(self) -> bytes:
         self._is_stepped = True
@@ -98,11 +102,11 @@ class TFRecordReader:
 
     def _blocks(self) -> Iterator[Block]:
         found = _read(self._locations, self._compression, self._log, self._max_record_size)
-        return self._passes.watch(found)
+        return self._passes.watch(shareable(found))
 
     def close(self) -> None:
         """Close the file that is being read. A file object that was given stays open."""
-        self._cursor = None
+        vars(self).pop("_cursor", None)
         self._passes.close()
 
     def __enter__(self) -> TFRecordReader:

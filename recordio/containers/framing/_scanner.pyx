@@ -1,5 +1,6 @@
 """Gathers the records that a format finds in a stream into blocks."""
 
+cimport cython
 from libc.stdint cimport int64_t, uint8_t, uint64_t
 
 from recordio.example.wire._block cimport PADDING, Block, Record
@@ -144,8 +145,9 @@ cdef Block next_block(BlockScanner scanner):
             if record.data != NULL:
                 record.data = block.memory.data + <size_t>record.data
     if scanner.pieces is not None:  # Long records are better hopped over.
-        scanner.pieces.claimed = max(scanner.pieces.claimed, scanner.pieces.input.position)
-        scanner.pieces.is_wanted = scanner.window.position - began < scanner.count * HOP_FROM
+        with cython.critical_section(scanner.pieces):
+            scanner.pieces.claimed = max(scanner.pieces.claimed, scanner.pieces.input.position)
+            scanner.pieces.is_wanted = scanner.window.position - began < scanner.count * HOP_FROM
     block.count = scanner.count
     block.padding = PADDING
     return block

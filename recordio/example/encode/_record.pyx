@@ -125,6 +125,14 @@ cdef class Scratch:
         """Keep each key's kind for later records: all of them, or none."""
         cdef const Entry* entries = <const Entry*>self.entries.data
         cdef size_t i
+        for i in range(count):
+            if entries[i].kind and entries[i].kind != (<Rule>entries[i].rule).seen:
+                with cython.critical_section(Rule):  # As in the `settle` of batches.
+                    return self.settle_new(entries, count)
+        return 0
+
+    cdef int settle_new(self, const Entry* entries, size_t count) except -1:
+        cdef size_t i
         cdef int seen
         for i in range(count):
             seen = (<Rule>entries[i].rule).seen
@@ -174,8 +182,10 @@ cdef class RecordEncoder:
 
     def encode(self, dict values not None):
         # Converting a value may run Python code, and so let another thread in.
-        cdef Scratch scratch = self.spare
-        self.spare = None
+        cdef Scratch scratch
+        with cython.critical_section(self):
+            scratch = self.spare
+            self.spare = None
         if scratch is None:
             scratch = Scratch()
         cdef Py_ssize_t count = 0, required = 0
@@ -196,4 +206,6 @@ cdef class RecordEncoder:
             raise SchemaError(refusal.reason, rule.key) from None
         finally:
             scratch.clear()
-            self.spare = scratch
+            with cython.critical_section(self):
+                if self.spare is None:
+                    self.spare = scratch

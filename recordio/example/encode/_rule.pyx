@@ -211,8 +211,13 @@ def settle(list findings):
     """Keep the kind in each (rule, kind, row) for later records: all of them, or none."""
     cdef Rule rule
     cdef int kind
-    for rule, kind, row in findings:
-        if rule.seen != NO_KIND and rule.seen != kind:
-            raise SchemaError(f"row {row}: {changed_kind(rule.seen, kind).reason}", rule.key)
-    for rule, kind, _ in findings:
-        rule.seen = kind
+    with cython.critical_section(Rule):  # Or two threads could each give a key its own kind.
+        for rule, kind, row in findings:
+            if rule.seen != NO_KIND and rule.seen != kind:
+                place = f"row {row}"
+                break
+        else:
+            for rule, kind, _ in findings:
+                rule.seen = kind
+            return
+    raise SchemaError(f"{place}: {changed_kind(rule.seen, kind).reason}", rule.key)

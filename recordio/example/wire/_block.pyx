@@ -1,11 +1,14 @@
 """Payloads in bulk, with no Python object for each."""
 
+cimport cython
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize, PyBytes_GET_SIZE
 from libc.stdint cimport int64_t, uint8_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memset
 
 from recordio.example.wire._buffer cimport release, resize
+
+import threading
 
 import numpy as np
 
@@ -190,21 +193,56 @@ cdef class Block:
         return _unpack, (self.count, packed)
 
 
+@cython.final
 cdef class Payloads:
-    """Iterates a block. A generator would take longer than the copy of a short payload."""
+    """Iterates a block, and then any `later` ones. Threads that share it get each payload once.
+
+    A generator would take longer than the copy of a short payload.
+    """
 
     cdef Block block
     cdef Py_ssize_t row
+    cdef object later, fetching
 
     def __iter__(self):
         return self
 
     def __next__(self):
-        if self.block is None or self.row == self.block.count:
-            raise StopIteration
-        cdef const Record* record = &self.block.records[self.row]
-        self.row += 1
-        return PyBytes_FromStringAndSize(<const char*>record.data, record.size)
+        cdef Block block
+        cdef Py_ssize_t row
+        while True:
+            with cython.critical_section(self):
+                block, row = self.block, self.row
+                if block is not None and row < block.count:
+                    self.row += 1
+                    break
+            block = None
+            if self.later is None or not self.fetch():
+                raise StopIteration
+        return PyBytes_FromStringAndSize(
+            <const char*>block.records[row].data, block.records[row].size
+        )
+
+    cdef bint fetch(self) except -1:
+        """Go on to the next block, unless another thread just has. False means the end."""
+        cdef Block block
+        with self.fetching:
+            with cython.critical_section(self):
+                block = self.block
+                if block is not None and self.row < block.count:
+                    return True
+                self.block = None
+            block = None  # The next one can have its memory.
+            block = next(self.later, None)
+            with cython.critical_section(self):
+                self.block, self.row = block, 0
+        return block is not None
+
+
+def payloads_in(blocks):
+    cdef Payloads payloads = Payloads.__new__(Payloads)
+    payloads.later, payloads.fetching = iter(blocks), threading.RLock()
+    return payloads
 
 
 def _unpack(Py_ssize_t count, bytes packed not None):

@@ -1,7 +1,8 @@
 """Keeps `bytes` objects of one size that nobody holds any more, for the next batch to fill.
 
 Frames and embeddings come by the thousand, and allocating and freeing them takes longer under the
-GIL than all other work does without it. The GIL guards everything here.
+GIL than all other work does without it. The GIL guards everything here. Free-threaded
+Python has no sole owners to tell, so there nothing is ever kept or written.
 """
 
 from cpython.bytes cimport PyBytes_FromStringAndSize
@@ -78,7 +79,8 @@ cdef void age_spares() noexcept:
     cdef size_t i, k
     for i in range(<size_t>SHELVES):
         shelf = &shelves[i]
-        shelf.age += shelf.size != 0
+        if shelf.size:
+            shelf.age += 1
         if shelf.age > PATIENCE:
             for k in range(shelf.count):
                 Py_XDECREF((<PyObject**>shelf.items.data)[k])

@@ -52,7 +52,10 @@ class Lookup:
             raise self._damaged(repr(str(error)[:200])) from None
 
     def _build(self) -> sqlite3.Connection:
-        database = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
+        # Threads share it, and two of them could be given the same cached statement.
+        database = sqlite3.connect(
+            ":memory:", isolation_level=None, check_same_thread=False, cached_statements=0
+        )
         try:
             fill_index(database, self._file, self._header, "")
         except BaseException:

@@ -1,5 +1,6 @@
 """Reads one record at a time, by position."""
 
+cimport cython
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from libc.stdint cimport int64_t, uint8_t
 
@@ -36,8 +37,8 @@ cdef inline const uint8_t* start_of(bytes data) noexcept:
 cdef class Reader:
     """Reads through `peek(size, offset)`, which gives fewer bytes only at the end of the file.
 
-    Its state changes only under the GIL and its buffers never do, so threads and forked processes
-    can share it without a lock.
+    Its state changes only in short critical sections and its buffers never do, so threads and
+    forked processes can share it.
 
     Attributes:
         position: Where the next record starts.
@@ -64,14 +65,16 @@ cdef class Reader:
         while True:
             offset = self.position
             record = self.record_at(offset, self.number, &end)
-            if self.position == offset:  # Otherwise another thread has taken it.
-                break
-        if record is not None:
-            self.position = end
-            self.number += self.number >= 0
-        elif self.check_end is not None:
-            self.check_end(offset)
-        return record
+            with cython.critical_section(self):
+                if self.position != offset:  # Another thread has taken it.
+                    continue
+                if record is not None:
+                    self.position = end
+                    self.number += self.number >= 0
+                    return record
+            if self.check_end is not None:
+                self.check_end(offset)
+            return None
 
     def read_at(self, int64_t offset):
         """The record at a position that an index gave. `read` goes on after it."""
@@ -83,7 +86,8 @@ cdef class Reader:
             raise TruncatedFileError(
                 "the index points past the end of the file", self.name, None, offset
             )
-        self.position, self.number = end, -1
+        with cython.critical_section(self):
+            self.position, self.number = end, -1
         # The next record is probably of a like size, and one read is enough for it then.
         self.read_after_seek = LEAST_READ + (2 * len(record) if len(record) < LONG_RECORD else 0)
         return record
@@ -93,13 +97,16 @@ cdef class Reader:
             raise CorruptRecordError(
                 "no record can start here; the index is damaged", self.name, None, offset
             )
-        cdef bytes payload, chunk = self.chunk
+        cdef bytes payload, chunk
         cdef size_t wanted, left, skip = 0
         cdef Walk walk = Walk(0, 0, 0, 0, 0)
         cdef Verdict verdict
         cdef bint at_end = False
-        if 0 <= offset - self.chunk_offset <= len(chunk):
-            skip = offset - self.chunk_offset
+        cdef int64_t chunk_offset
+        with cython.critical_section(self):
+            chunk, chunk_offset = self.chunk, self.chunk_offset
+        if 0 <= offset - chunk_offset <= len(chunk):
+            skip = offset - chunk_offset
         else:
             chunk = b""
         while True:
@@ -129,8 +136,9 @@ cdef class Reader:
 
     cdef bytes load(self, size_t size, int64_t offset):
         cdef bytes chunk = self.peek(size, offset)
-        self.chunk = chunk
-        self.chunk_offset = offset
+        with cython.critical_section(self):
+            _spent = self.chunk  # Freeing it here could wait, and that suspends the section.
+            self.chunk, self.chunk_offset = chunk, offset
         return chunk
 
     cdef bytes long_record(self, int64_t offset, const Walk* walk):

@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import errno
+import functools
 import io
+import itertools
+import operator
 import os
+import threading
 import weakref
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn, TypeVar
@@ -35,20 +39,26 @@ class _PipeReader:
         self._items = scan(stream_file(location, location.open()))
         self._records: Iterator[bytes] = iter(())
         self._failure: BaseException | None = None
+        self._fetching = threading.RLock()
 
     def read(self) -> bytes | None:
-        while (record := next(self._records, None)) is None:
-            if self._failure:  # A generator that has raised would now look like the end.
-                raise self._failure
-            try:
-                item = next(self._items, None)
-            except BaseException as error:
-                self._failure = error
-                raise
-            if item is None:
-                return None
-            self._records = iter(item)
+        while (record := next(records := self._records, None)) is None:
+            with self._fetching:
+                if self._records is records and not self._fetch():
+                    return None
         return record
+
+    def _fetch(self) -> bool:
+        if self._failure:  # A generator that has raised would now look like the end.
+            raise self._failure
+        try:
+            item = next(self._items, None)
+        except BaseException as error:
+            self._failure = error
+            raise
+        if item is not None:
+            self._records = iter(item)
+        return item is not None
 
 
 class MXRecordIO:
@@ -205,7 +215,9 @@ class MXRecordIO:
 
     def __iter__(self) -> Iterator[bytes]:
         """The remaining records."""
-        return iter(self.read, None)
+        # `iter(self.read, None)` drops one thread's record if another finds the end meanwhile.
+        reads: Iterator[Any] = itertools.starmap(self.read, itertools.repeat(()))
+        return itertools.takewhile(functools.partial(operator.is_not, None), reads)
 
     def __enter__(self: _FileT) -> _FileT:
         return self

@@ -151,6 +151,12 @@ def test_frames_that_were_dropped_are_filled_again_and_held_ones_are_not():
         record = rio.encode_example({"x": frames})
         return frames, rio.parse_example([record], {"x": rio.FixedLenFeature([1500], bytes)})["x"]
 
+    def outwait_the_spares():
+        words = [rio.encode_example({"x": [b"ab"] * 64})]
+        for _ in range(300):
+            rio.parse_example(words, {"x": rio.RaggedFeature(bytes)})
+
+    outwait_the_spares()  # Those of earlier tests may take up every shelf.
     held = []
     for mark in range(4):
         frames, array = parsed(mark)
@@ -158,10 +164,9 @@ def test_frames_that_were_dropped_are_filled_again_and_held_ones_are_not():
         held += [(array[0, 7], frames[7])]
         before = spare_bytes()
         del array
-        assert spare_bytes() - before > 1400 * 300
+        kept = spare_bytes() - before
+        assert kept == 0 if "t" in sys.abiflags else kept > 1400 * 300  # The GIL guards them.
     assert all(kept == expected for kept, expected in held)
 
-    words = [rio.encode_example({"x": [b"ab"] * 64})]
-    for _ in range(300):
-        rio.parse_example(words, {"x": rio.RaggedFeature(bytes)})
+    outwait_the_spares()
     assert spare_bytes() == 0
