@@ -58,9 +58,13 @@ bench-remote: build $(VENVS)/peer-with_object_store/ready $(VENVS)/litdata/ready
 	@$(VENVS)/peer-with_object_store/bin/python -m benchmarks.remote \
 		--litdata $(VENVS)/litdata/bin/python $(BENCH_ARGS)
 
+# Not part of `make bench`, since it needs a clone that was built with PYTHON=python3.14t.
+bench-free_threading: build
+	@$(DEV)/python -m benchmarks.free_threading
+
 # Not part of `make bench`: `make bench-two_builds BENCH_ARGS=../other-checkout`.
 bench-two_builds: build
 	@$(DEV)/python -m benchmarks.two_builds $(BENCH_ARGS)
 
-.PHONY: bench bench-two_builds $(BENCH_SECTIONS)
+.PHONY: bench bench-free_threading bench-two_builds $(BENCH_SECTIONS)
 bench: $(BENCH_SECTIONS)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from recordio._runtime._lazy import lazy
+from recordio._runtime._sharing import has_gil
 from recordio.containers._scan import Loaded
 from recordio.containers.framing._reading import load_together
 from recordio.example._decoding import FEW_THREADS, Decoder, Features
@@ -46,6 +47,14 @@ class Feed(abc.ABC):
     @property
     def useful_threads(self) -> int:
         return FEW_THREADS
+
+    @property
+    def useful_threads_with_python(self) -> int:
+        """The same, where a user's function takes each batch."""
+        if has_gil():
+            return FEW_THREADS
+        most = 4 * FEW_THREADS  # Each holds results, whose size nothing here foretells.
+        return min(most, self.useful_threads) if self.runs_python else most
 
     @property
     def row_bytes(self) -> int:

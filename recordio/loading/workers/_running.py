@@ -123,10 +123,13 @@ class Runner:
 
     def _default_threads(self, cores: int) -> int:
         feed = self.worker.feed
-        if cores <= FEW_THREADS or self.worker.transform:
-            return min(cores, FEW_THREADS)
+        if cores <= FEW_THREADS:
+            return cores
+        useful = feed.useful_threads_with_python if self.worker.transform else feed.useful_threads
+        if useful <= FEW_THREADS:
+            return useful
         fitting = _MOST_BYTES_AHEAD // (2 * self.worker.settings.batch_size * feed.row_bytes + 1)
-        return min(cores, feed.useful_threads, max(fitting, FEW_THREADS))
+        return min(cores, useful, max(fitting, FEW_THREADS))
 
     def _room(self, plan: Plan, width: int) -> Callable[[], int] | None:
         """The most tasks ahead. The default threads are chosen before the records are seen."""

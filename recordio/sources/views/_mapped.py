@@ -13,7 +13,7 @@ from recordio.errors import SchemaError
 from recordio.example._arrays import RaggedArray
 from recordio.example._batch import Batch, Loan, _shape
 from recordio.example._batch_rows import Path, key_of, leaves
-from recordio.example._decoding import FEW_THREADS, Features
+from recordio.example._decoding import Features
 from recordio.example._dtypes import Array
 from recordio.example._schema import Schema
 from recordio.example._undecoded import Columns
@@ -111,7 +111,7 @@ class Mapped(View):
 
     @lazy
     def useful_threads(self) -> int:
-        return FEW_THREADS
+        return self.parents[0].useful_threads_with_python
 
 
 def _name_of(function: Any) -> str:

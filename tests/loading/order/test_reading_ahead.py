@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import recordio as rio
+from recordio._runtime._sharing import has_gil
 from recordio._runtime._threads import Threads
 from recordio.example.codecs._image import ImageCodec
 from recordio.loading import _cursor
@@ -143,7 +144,8 @@ def test_each_max_record_size_has_an_index_and_states_of_its_own(tmp_path):
     ("spec", "options", "threads"),
     [
         (rio.FixedLenFeature((), "int64"), {}, 8),
-        (rio.ImageFeature((32, 32, 3)), {"transform": dict}, 8),
+        (rio.ImageFeature((32, 32, 3)), {"transform": dict}, 8 if has_gil() else 32),
+        (rio.ImageFeature((None, None, 3)), {"transform": dict}, 8),
         (rio.FixedLenFeature((), bytes), {}, 8),
         (rio.ImageFeature((32, 32, 3)), {}, 64),
         (rio.ImageFeature((224, 224, 3)), {}, 27),
