@@ -5,7 +5,7 @@
 FUZZ_SECONDS ?= 600
 FUZZ_ARGS ?=
 FUZZ_CC ?= clang
-FUZZ_CFLAGS := -gline-tables-only -fsanitize=address,undefined,fuzzer-no-link
+FUZZ_CFLAGS = -O1 -gline-tables-only $(SANITIZE) -fsanitize=fuzzer-no-link
 FUZZ_CFLAGS += -fsanitize-ignorelist=fuzz/ignorelist.txt
 FUZZ_TARGETS := $(patsubst fuzz/%.py,fuzz-%,$(filter-out fuzz/_%,$(wildcard fuzz/*.py)))
 ATHERIS := $(VENVS)/atheris
@@ -18,8 +18,8 @@ $(ATHERIS)/ready: | $(VENVS)/dev/ready
 	touch $@
 
 build-fuzz: build $(ATHERIS)/ready
-	CC='$(FUZZ_CC)' LDSHARED='$(FUZZ_CC) -shared' tests/sanitized/build.sh $(DEV)/python build/fuzz \
-		'$(FUZZ_CFLAGS)'
+	CC='$(FUZZ_CC)' LDSHARED='$(FUZZ_CC) -shared' RECORDIO_CFLAGS='$(FUZZ_CFLAGS)' \
+		tests/builds/build.sh $(DEV)/python build/fuzz
 
 $(FUZZ_TARGETS): fuzz-%: build-fuzz
 	fuzz/run.sh '$(abspath $(DEV))/python' '$(abspath $(ATHERIS))' '$(CURDIR)/build/fuzz' $* \

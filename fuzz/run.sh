@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # usage: run.sh PYTHON ATHERIS FOLDER TARGET [libFuzzer's flags] [inputs]
-# Fuzzes the copy that tests/sanitized/build.sh made with clang. All paths must be absolute.
+# Fuzzes the copy that tests/builds/build.sh made with clang. All paths must be absolute.
 set -euo pipefail
 python=$1 atheris=$2 folder=$3 target=$4
 shift 4

@@ -49,7 +49,7 @@ def listed(result):
 
 
 Fixed, Optional, Padded = rio.FixedLenFeature, rio.OptionalFeature, rio.FixedLenSequenceFeature
-Ragged, SAME = rio.RaggedFeature, object()
+Ragged, SAME = rio.RaggedFeature, ...
 WORDS = rio.Vocabulary(["bc", "a", "2"])
 STEPS = [[[1, 2]], [[3, 4], [5, 6]], [[-7, 2**40]]]
 # The stored labels, a key and its spec, the batch, and the column of a table.

@@ -7,15 +7,10 @@ RECORDIO_CORPUS ?= $(abspath ../shared/corpus)
 .PHONY: peers test-interop
 .PRECIOUS: $(VENVS)/peer-%/ready
 
-$(VENVS)/uv/ready:
-	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/python -m $(PIP_INSTALL) uv==0.13.15
-	touch $@
-
-# uv installs several times as fast as pip. PyTorch is left to pip, which takes the CPU build where
-# its settings offer one: uv ignores them, and would fetch 3 GB of CUDA.
+# PyTorch is left to pip, which takes the CPU build where its settings offer one: uv ignores them,
+# and would fetch 3 GB of CUDA.
 VENV_ARGS = --without-pip
-INSTALL_PEER = $(VENVS)/uv/bin/uv pip install --quiet --system-certs --python $(@D)/bin/python
+INSTALL_PEER = $(UV_INSTALL) --python $(@D)/bin/python
 $(VENVS)/peer-with_torch/ready: INSTALL_PEER = $(@D)/bin/python -m $(PIP_INSTALL)
 $(VENVS)/peer-with_torch/ready: VENV_ARGS =
 

@@ -1,9 +1,14 @@
 # Installs the last commit into clean environments, for example:
-#   make test-install PYTHON=python3.10 INSTALL_ARGS='--numpy 1.26 wheel sdist git'
+#   make test-install INSTALL_ARGS='--extras wheel'
+#   make test-install-3.10 INSTALL_ARGS='--numpy 1.26 wheel sdist git'
 # The wheel takes its extensions from `build` where it can. The other forms compile their own.
 
 INSTALL_ARGS ?= wheel
+INSTALL = tests/packaging/install.py --uv $(VENVS)/uv/bin/uv $(INSTALL_ARGS)
 
 .PHONY: test-install
-test-install: build
-	$(PYTHON) tests/packaging/install.py $(INSTALL_ARGS)
+test-install: build $(VENVS)/uv/ready
+	$(DEV)/python $(INSTALL)
+
+test-install-%: $(VENVS)/python-%/ready $(VENVS)/uv/ready
+	RECORDIO_CFLAGS='$(PYTHONS_CFLAGS)' $(VENVS)/python-$*/bin/python $(INSTALL)

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # usage: run.sh PYTHON FOLDER [pytest's arguments]
-# Runs the unit tests of the copy that build.sh made with gcc. Both paths must be absolute.
+# Runs the unit tests of the copy that tests/builds/build.sh made with gcc. Both paths must be absolute.
 set -euo pipefail
 python=$1 reports=$2/reports
 cd "$2/project"
