@@ -37,6 +37,7 @@ nav:
   - Formats and tools:
       - frameworks.md
       - tfds.md
+      - arrayrecord.md
       - mindrecord.md
       - mxnet.md
       - arrow.md
@@ -49,6 +50,7 @@ nav:
       - reference/errors.md
       - reference/messages.md
       - reference/integrations.md
+      - reference/arrayrecord.md
       - reference/mindrecord.md
       - reference/mxnet.md
       - reference/commands.md

@@ -4,9 +4,9 @@ Write with `TFRecordWriter` or `ShardedWriter`. Read batches with `Loader`, reco
 with `Dataset`, and raw payloads with `TFRecordReader`. Specs such as `FixedLenFeature` say which
 arrays the records become, and `infer_schema` finds them for files that you know nothing about.
 
-`Loader` and `Dataset` also read MindRecord and MXNet .rec files, whose own classes are in
-`recordio.mindrecord` and `recordio.mxnet`. `recordio.integrations` has PyTorch, TFDS, Arrow and
-Spark.
+`Loader` and `Dataset` also read ArrayRecord, MindRecord and MXNet .rec files, whose own classes
+are in `recordio.arrayrecord`, `recordio.mindrecord` and `recordio.mxnet`. `recordio.integrations`
+has PyTorch, TFDS, Arrow and Spark.
 """
 
 import importlib as _importlib
@@ -61,12 +61,12 @@ _NAMES_BY_MODULE = {
         "FloatList",
         "Int64List",
     ),
+    "sources._sharded": ("ShardedWriter",),
     "tfrecord._reader": ("TFRecordReader", "tf_record_iterator"),
-    "tfrecord._sharded": ("ShardedWriter",),
     "tfrecord._writer": ("TFRecordWriter",),
 }
 _HOMES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
-_SUBPACKAGES = ("errors", "integrations", "mindrecord", "mxnet")
+_SUBPACKAGES = ("arrayrecord", "errors", "integrations", "mindrecord", "mxnet")
 
 __all__ = sorted(_HOMES)
 

@@ -53,9 +53,9 @@ from recordio.sources._dataset import Dataset as Dataset
 from recordio.sources._dataset import concat as concat
 from recordio.sources._infer import infer_schema as infer_schema
 from recordio.sources._mix import Mix as Mix
+from recordio.sources._sharded import ShardedWriter as ShardedWriter
 from recordio.tfrecord._reader import TFRecordReader as TFRecordReader
 from recordio.tfrecord._reader import tf_record_iterator as tf_record_iterator
-from recordio.tfrecord._sharded import ShardedWriter as ShardedWriter
 from recordio.tfrecord._writer import TFRecordWriter as TFRecordWriter
 
 __version__: str

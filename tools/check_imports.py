@@ -14,7 +14,7 @@ LAYERS = [
     {"_runtime"},
     {"storage", "example"},
     {"containers"},
-    {"tfrecord", "mindrecord", "mxnet"},
+    {"tfrecord", "mindrecord", "mxnet", "arrayrecord"},
     {"sources"},
     {"loading"},
     {"integrations"},

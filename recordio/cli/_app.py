@@ -147,7 +147,7 @@ def verify(
     paths: Paths,
     frames_only: Annotated[
         bool,
-        typer.Option("--frames-only", help="Accept any payload in a TFRecord or .rec file."),
+        typer.Option("--frames-only", help="Accept any payload, in a format that allows it."),
     ] = False,
     images: Annotated[bool, typer.Option("--images", help="Also decode every image.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
@@ -207,6 +207,7 @@ def repair(
     record whose frame is sound but whose payload is malformed is kept, with a warning.
 
     - A TFRecord is compressed as DST's suffix says, or like SRC if neither name has such a suffix.
+    - An ArrayRecord gets groups of 1, compressed like SRC. SRC needs no footer.
     - A MindRecord set becomes one shard, with its `.db`.
     - A `.rec` gets a `.idx` with the keys of SRC's, or else with new ones as from `index`.
     """
@@ -239,6 +240,7 @@ def index(
       when it is copied with the data.
     - A `.rec` gets the same, and a `.idx`. Its keys are the records' ids if those are unique, and
       otherwise count from 0. An older `.idx` with other keys is kept as `.NAME.idx.old`.
+    - An ArrayRecord gets the same, which only readers that skip damage need.
     - A MindRecord gets the `.db` that MindSpore needs.
     """
     from recordio.cli.commands import _index
@@ -274,7 +276,8 @@ def convert(
         str | None,
         typer.Option(
             metavar="FORMAT",
-            help="tfrecord, mindrecord, rec, jsonl, csv, tsv or parquet. By default DST's suffix.",
+            help="tfrecord, array_record, mindrecord, rec, jsonl, csv, tsv or parquet. By default"
+            " DST's suffix.",
         ),
     ] = None,
     shards: Annotated[
@@ -284,8 +287,8 @@ def convert(
         str | None,
         typer.Option(
             metavar="NAME",
-            help="none, gzip, zlib, or for Parquet snappy or zstd. By default DST's"
-            " suffix decides, and Parquet has snappy.",
+            help="none, gzip, zlib, or for Parquet and ArrayRecord snappy or zstd. By default DST's"
+            " suffix decides, Parquet has snappy, and ArrayRecord zstd.",
         ),
     ] = None,
     shuffle: Annotated[bool, typer.Option("--shuffle", help="Shuffle all records.")] = False,

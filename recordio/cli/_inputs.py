@@ -128,7 +128,7 @@ class Inputs:
     def scan(self, file: int, progress: Progress) -> Iterator[Array]:
         """Yield the places of a file's records, and raise at the first damage."""
         for places in scan(self.format.locate(file, salvage=False)):
-            size = int(places[:, 1::2].sum()) + self.format.overhead * len(places)
+            size = self.format.payload_bytes(places) + self.format.overhead * len(places)
             progress.advance(len(places), size)
             yield places
 

@@ -66,7 +66,7 @@ class BatchWriter(Files):
         """`outlines` are as `stored` gave them."""
         self.outputs: list[Output] = []
         self._paths = iter(self.files(target, shards))
-        self._compression = compression_named(compression)
+        self._compression = compression
         self._outlines = outlines
 
     def next_shard(self) -> None:
@@ -77,7 +77,7 @@ class BatchWriter(Files):
 
     def _start(self, path: str) -> None:
         """Open a shard's `files`, and add them to `outputs`."""
-        self.outputs.append(open_compressed(path, self._compression))
+        self.outputs.append(open_compressed(path, compression_named(self._compression)))
 
     @abc.abstractmethod
     def write(self, table: Table) -> None:

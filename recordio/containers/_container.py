@@ -18,6 +18,7 @@ from recordio.storage._location import Location
 
 if TYPE_CHECKING:
     from recordio.containers._batch_writer import BatchWriter
+    from recordio.containers._destination import Framing
     from recordio.containers._upkeep import Upkeep
 
 MAX_RECORD_SIZE = 2**31
@@ -38,10 +39,14 @@ class Container(abc.ABC):
     payload_at: ClassVar[int | None] = None
     """How far past a record's position its payload starts, if it lies there plain and whole."""
     index_width: ClassVar[int] = 2
-    """How many numbers locate a record: a position and a size for each of its parts."""
+    """How many numbers locate a record: usually a position and a size for each of its parts."""
     may_be_compressed: ClassVar[bool] = False
     streams_from_start: ClassVar[bool] = False
     """Whether `stream` reads what `Location.open` gives, which can then be asked for early."""
+    lists_records: ClassVar[bool] = False
+    """Whether a file has a list of its records, which cannot know of damage among them."""
+    trusts_listing = False
+    """Whether `locate` may go by that list alone. Whoever skips damage must not."""
     max_record_size = MAX_RECORD_SIZE
     """A longer record is damage. Only a format that may be compressed needs another limit."""
 
@@ -102,6 +107,24 @@ class Container(abc.ABC):
         """Like `stream`, but give the records as int64 `[count, index_width]`."""
         for item in self.stream(file, salvage, lazy=False):
             yield item if isinstance(item, Damage) else item.load()[0].extents()
+
+    @staticmethod
+    def payload_bytes(rows: Array) -> int:
+        """Of the records that `locate` gave as these rows."""
+        return int(rows[:, 1::2].sum())
+
+    @staticmethod
+    def claims(name: str) -> bool:
+        """Whether a name tells of this format, for a new file or one whose content does not."""
+        return False
+
+    @staticmethod
+    def framing(name: str, compression: str | None, level: int | None) -> Framing:
+        """How `ShardedWriter` starts a file. Only a format that `claims` names needs it."""
+        raise NotImplementedError
+
+    def close(self) -> None:  # noqa: B027
+        """Let go of what `fetch` keeps. It stays usable."""
 
     def is_positional(self, file: int) -> bool:
         """Whether `fetch` can read this file's records."""

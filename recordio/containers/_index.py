@@ -43,7 +43,10 @@ def subject_of(container: Container, file: int, location: SeekableLocation) -> S
     name, most = container.name, container.max_record_size
     if most != MAX_RECORD_SIZE:  # Other records count as intact.
         name += f" up to {most}"
-    return Subject(location, name, width, stamp, location.fingerprint(stamp.size))
+    if container.trusts_listing:
+        name += " as listed"
+    fingerprint = location.fingerprint(stamp.size)
+    return Subject(location, name, width, stamp, fingerprint, container.payload_bytes)
 
 
 class _Open:
@@ -134,7 +137,9 @@ class Index:
         def scan() -> Iterator[Array | Damage]:
             for item in self._container.locate(file):
                 if not isinstance(item, Damage):
-                    advance(int(item[:, 1::2].sum()) + self._container.overhead * len(item))
+                    advance(
+                        self._container.payload_bytes(item) + self._container.overhead * len(item)
+                    )
                 if not isinstance(item, BrokenPromise):
                     yield item
 

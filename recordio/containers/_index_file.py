@@ -12,7 +12,7 @@ from __future__ import annotations
 import os
 import struct
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -39,6 +39,7 @@ class Subject(NamedTuple):
     """The numbers in a row, or 0 if the file cannot be read by position."""
     stamp: Stamp
     fingerprint: str
+    payload_bytes: Callable[[Array], int]
 
 
 class Shipped(list[Array | Damage]):
@@ -90,7 +91,7 @@ def write_index(
             rows_crc = zlib.crc32(rows, rows_crc)
             output.write(rows)
         records += len(item)
-        payload_bytes += int(item[:, 1::2].sum())
+        payload_bytes += subject.payload_bytes(item)
     summary = {
         "format": subject.format,
         "width": subject.width,

@@ -12,7 +12,7 @@ from recordio.errors import CorruptRecordError, TruncatedFileError
 from recordio.storage._damage import Damage
 from recordio.storage._listing import INDEX_SUFFIX, TEXT_INDEX_SUFFIXES
 from recordio.storage._location import Location, SeekableLocation
-from recordio.storage._side_files import CATALOGUE, SHARD_NUMBER, listed_starts
+from recordio.storage._side_files import CATALOGUE, SHARD_NUMBER, TFDS_FORMATS, listed_starts
 
 Item = TypeVar("Item", bound="Sized | Damage")
 
@@ -49,7 +49,8 @@ def _shard_lengths(info: SeekableLocation) -> dict[tuple[str, int], list[int]]:
         content = json.loads(info.read_at(0, min(info.stamp().size, _MOST_CATALOGUE_BYTES)))
         for split in content["splits"]:
             counts = [int(count) for count in split["shardLengths"]]
-            lengths[f"{content['name']}-{split['name']}.tfrecord-", len(counts)] = counts
+            for format in TFDS_FORMATS:
+                lengths[f"{content['name']}-{split['name']}.{format}-", len(counts)] = counts
     return lengths
 
 

@@ -15,7 +15,6 @@ from recordio.example._decoding import Decoder
 from recordio.example.infer._summary import Survey
 from recordio.example.wire._block import Block
 from recordio.example.wire._walk import has_foreign_fields
-from recordio.storage._compression import Compression
 from recordio.storage._damage import warn_user
 
 _DTYPES = {"bytes_list": object, "float_list": np.float32, "int64_list": np.int64}
@@ -58,10 +57,10 @@ class Upkeep:
             for block in blocks:
                 writer.write_payloads(block)
 
-    def _compression_of_copy(self, target: str) -> Compression:
+    def _compression_of_copy(self, target: str) -> str:
         return "none"
 
-    def compression(self, file: int) -> Compression:
+    def compression(self, file: int) -> str:
         return "none"
 
     def stored(self, file: int, bold: bool = False) -> Iterator[Item]:

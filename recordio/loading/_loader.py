@@ -80,7 +80,8 @@ class Loader:
             batch shorter, or even empty, unless `last_batch` is "pad". A record that does not fit
             `features` always raises.
         max_record_size: A longer record of a TFRecord file counts as damage, and nothing is
-            allocated for it. Lower it for compressed files that you do not trust.
+            allocated for it. In an ArrayRecord file, so does its whole group. Lower it for
+            compressed files that you do not trust.
 
     Raises:
         CorruptRecordError: While iterating, for a damaged file.

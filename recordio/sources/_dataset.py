@@ -51,7 +51,7 @@ class Dataset:
         on_corrupt: "raise", or "skip" to leave out what is damaged, warn, and list it in `skipped`.
             A malformed payload keeps its number: batches lack it, and `ds[i]` raises.
         max_record_size: A longer record of a TFRecord file counts as damage, and nothing is
-            allocated for it.
+            allocated for it. In an ArrayRecord file, so does its whole group.
     """
 
     def __init__(

@@ -33,7 +33,8 @@ def open_files(
 ) -> Files:
     """Resolve `paths`, and refuse now what a folder or glob should not have brought in."""
     chosen, locations = compression_named(compression), find_files(paths)
-    files = Files(locations, chosen, None, checked_int(max_record_size, "max_record_size", 0))
+    most = checked_int(max_record_size, "max_record_size", 0)
+    files = Files(locations, chosen, None, most, trusts_listing=not salvage)
     if not files.is_live and any(each.listed for each in locations):  # A pipe may have no writer.
         check = files.container.check
         for_each_file(lambda at: check(at, salvage) if locations[at].listed else None, locations)
@@ -49,6 +50,7 @@ class Files(FileSource):
         compression: Compression = "auto",
         format: type[Container] | None = None,
         max_record_size: int = MAX_RECORD_SIZE,
+        trusts_listing: bool = False,
     ) -> None:
         self._locations = locations
         self.parts = len(locations)
@@ -56,6 +58,7 @@ class Files(FileSource):
         self._compression = compression
         self._format = format
         self._max_record_size = max_record_size
+        self._trusts_listing = trusts_listing
         self._index: Index | None = None
 
     @property
@@ -70,6 +73,7 @@ class Files(FileSource):
     def container(self) -> Container:
         container = (self._format or format_of(self.locations))(self.locations, self._compression)
         container.limit_records(self._max_record_size)
+        container.trusts_listing = self._trusts_listing and container.lists_records
         return container
 
     @lazy
@@ -128,7 +132,8 @@ class Files(FileSource):
         locations = current_versions(self.locations, asks_stores)
         if locations == self.locations:
             return self
-        return Files(locations, self._compression, self._format, self._max_record_size)
+        settings = self._compression, self._format, self._max_record_size, self._trusts_listing
+        return Files(locations, *settings)
 
     def expect_all(self) -> None:
         for location in self.locations:

@@ -21,6 +21,7 @@ _FORMATS = (
     ("recordio.tfrecord._format", "TFRecordFiles"),
     ("recordio.mindrecord._format", "MindRecordFiles"),
     ("recordio.mxnet._format", "RecFiles"),
+    ("recordio.arrayrecord._format", "ArrayRecordFiles"),
 )
 
 
@@ -81,4 +82,9 @@ def format_of(locations: Sequence[Location]) -> type[Container]:
                 f" {format.name}; {GLOB_HINT}",
                 *(location.name, 0, 0),
             )
-    return found[0] if found else next(formats())
+    return found[0] if found else format_named(locations[0].name)
+
+
+def format_named(name: str) -> type[Container]:
+    """The format that a name tells of, or else the first."""
+    return next((format for format in formats() if format.claims(name)), next(formats()))

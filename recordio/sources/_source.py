@@ -203,6 +203,7 @@ class FileSource(RecordSource):
     def close(self) -> None:
         if self.files.is_indexed:
             self.files.index.close()
+            self.files.container.close()
 
     @abc.abstractmethod
     def current(self, asks_stores: bool = True) -> FileSource: ...

@@ -12,6 +12,8 @@ from recordio.storage._location import Location, SeekableLocation
 
 CATALOGUE = "dataset_info.json"
 """Where TFDS lists the number of records in each shard."""
+TFDS_FORMATS = ("tfrecord", "array_record")
+"""What TFDS calls the formats that can be read, the preferred one first."""
 MARK_SUFFIX = ".committing"
 
 _TELLING = (INDEX_SUFFIX, *TEXT_INDEX_SUFFIXES, CATALOGUE, MARK_SUFFIX)

@@ -2,19 +2,11 @@
 
 from __future__ import annotations
 
-import abc
-import contextlib
-
-from recordio.example.encode._batch import BatchEncoding
-from recordio.storage._compression import Compression
-from recordio.storage.publish import (
-    Files,
-    Output,
-)
+from recordio.containers._destination import BUFFER_SIZE, Framing, OneFile
+from recordio.storage._compression import Compression, compression_named
+from recordio.storage.publish import Deflated, Output, checked_level
 from recordio.tfrecord._frame_writer import OVERHEAD, Frames, FrameWriter
 
-# Large enough to make system calls rare, and small enough to stay in the processor's cache.
-BUFFER_SIZE = 1 << 18
 _SUFFIXES: dict[str, Compression] = {".gz": "gzip", ".zz": "zlib"}
 
 
@@ -22,32 +14,14 @@ def compression_for(name: str, asked: Compression) -> Compression:
     return _SUFFIXES.get(name[-3:].lower(), "none") if asked == "auto" else asked
 
 
-class Destination(Files):
-    """One file or a set of shards. The methods are those of `FrameWriter`."""
-
-    @abc.abstractmethod
-    def offer(self, payload: bytes) -> bool: ...
-    @abc.abstractmethod
-    def add(self, payload: bytes | memoryview) -> None: ...
-    @abc.abstractmethod
-    def add_all(self, frames: Frames) -> None: ...
-
-    def add_batch(self, batch: BatchEncoding) -> None:
-        # Closing stops the encoder's threads if a write fails.
-        with contextlib.closing(batch.finished(Frames, OVERHEAD)) as stream:
-            for frames in stream:
-                self.add_all(frames)
-
-
-class RecordFile(FrameWriter, Destination):
+class RecordFile(FrameWriter, OneFile):
     """Frames on their way to one output."""
+
+    overhead, frames_of = OVERHEAD, Frames
 
     def __init__(self, output: Output, buffer_size: int = BUFFER_SIZE) -> None:
         super().__init__(output.write, buffer_size)
         self.name, self.outputs = output.name, [output]
-
-    def add_all(self, frames: Frames) -> None:
-        self.add_frames(frames, 0, len(frames))
 
     def flush(self) -> None:
         self.drain()
@@ -56,3 +30,13 @@ class RecordFile(FrameWriter, Destination):
     def finish(self) -> None:
         self.drain()
         self.outputs[0].finish()
+
+
+def framing(name: str, compression: str | None, level: int | None) -> Framing:
+    chosen, effort = compression_for(name, compression_named(compression)), checked_level(level)
+
+    def start(output: Output, buffer_size: int) -> RecordFile:
+        wrapped = output if chosen == "none" else Deflated(output, chosen, effort)
+        return RecordFile(wrapped, buffer_size)
+
+    return start

@@ -23,6 +23,7 @@ from recordio.tfrecord._stream import (
 )
 
 if TYPE_CHECKING:
+    from recordio.containers._destination import Framing
     from recordio.tfrecord._batch_writer import TFRecordBatchWriter
     from recordio.tfrecord._upkeep import TFRecordUpkeep
 
@@ -44,6 +45,12 @@ class TFRecordFiles(Container):
         from recordio.tfrecord._batch_writer import TFRecordBatchWriter
 
         return TFRecordBatchWriter
+
+    @staticmethod
+    def framing(name: str, compression: str | None, level: int | None) -> Framing:
+        from recordio.tfrecord._destination import framing
+
+        return framing(name, compression, level)
 
     def upkeep(self) -> TFRecordUpkeep:
         from recordio.tfrecord._upkeep import TFRecordUpkeep

@@ -150,7 +150,6 @@ def zipped():
         (b"PAR1\x15\x04" + bytes(30), "Parquet"),
         (zipped(), "ZIP"),
         (b"\x28\xb5\x2f\xfd\x04\x58" + bytes(30), "zstd"),
-        (bytes.fromhex("83af70d10d884a3f") + bytes(56), "ArrayRecord"),
         (b"name,label\ncat,1\n", "text"),
         (gzip.compress(b"name,label\ncat,1\n"), "text file inside gzip"),
         (gzip.compress(framed(RECORDS, "gzip")), "gzip file inside gzip"),
@@ -323,3 +322,9 @@ def test_closing_lets_go_of_the_file_and_a_cut_pass_does_not_look_complete(tmp_p
     assert open_files() == before
     with pytest.raises(ValueError, match="closed"):
         list(records)
+
+
+def test_the_reader_names_an_arrayrecord_file(tmp_path):
+    rio.arrayrecord.Writer(tmp_path / "data", compression=None).close()
+    with pytest.raises(rio.CorruptRecordError, match="found an ArrayRecord"):
+        list(rio.TFRecordReader(tmp_path / "data"))

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import recordio as rio
-from recordio.tfrecord._destination import BUFFER_SIZE
+from recordio.containers._destination import BUFFER_SIZE
 from tests.support.framing import framed, unframed
 
 INFLATE = {"": bytes, ".gz": gzip.decompress, ".zz": zlib.decompress}

@@ -11,6 +11,7 @@ from recordio.cli.output._terminal import say
 
 def count(paths: Sequence[str]) -> None:
     inputs = open_inputs(paths)
+    inputs.format.trusts_listing = inputs.format.lists_records
     with Progress("Counting", inputs.total_bytes()) as progress:
         total = sum(inputs.each_file(lambda file: sum(map(len, inputs.scan(file, progress)))))
     say(str(total))

@@ -19,7 +19,6 @@ from recordio.example.infer._survey import KEY_LIMITS
 from recordio.example.wire._block import Block
 from recordio.sources._decoders import decoder_of
 from recordio.sources._sift import without
-from recordio.storage._compression import Compression
 from recordio.storage._damage import Damage
 
 _LISTED_LOSSES = 5
@@ -72,7 +71,7 @@ def _shares(sample: int | None, files: int) -> list[int | None]:
 
 def _inspect_file(
     inputs: Inputs, progress: Progress, shares: list[int | None], file: int
-) -> tuple[Facts, list[Damage], Compression | None]:
+) -> tuple[Facts, list[Damage], str | None]:
     total, damage = Facts(), list[Damage]()
     if shares[file] == 0:
         return total, [], None

@@ -15,7 +15,7 @@ from recordio.integrations.tfds._features import FeatureInfo, fields_of, leaves_
 from recordio.storage._listing import Listing
 from recordio.storage._location import SeekableLocation
 from recordio.storage._paths import expand_paths
-from recordio.storage._side_files import CATALOGUE
+from recordio.storage._side_files import CATALOGUE, TFDS_FORMATS
 from recordio.storage.remote._url import has_query, is_url, public_name, without_file_scheme
 
 _DEFAULT_TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
@@ -31,7 +31,7 @@ class Split(NamedTuple):
 
 
 class Folder(NamedTuple):
-    """A TFDS folder. `file_format` is "tfrecord" if it has such shards, and `splits` names them."""
+    """A TFDS folder. `splits` names the shards of `file_format`, which is readable if any is."""
 
     path: str
     name: str
@@ -73,10 +73,10 @@ def open_folder(path: str | os.PathLike[str]) -> Folder:
             " reads shards without them",
             public_name(os.fsdecode(path)),
         )
-    if folder.file_format != "tfrecord":
+    if folder.file_format not in TFDS_FORMATS:
         raise SchemaError(
-            f"expected TFRecord shards in {public_name(folder.path)!r}, found the file format"
-            f" {folder.file_format!r}"
+            f"expected TFRecord or ArrayRecord shards in {public_name(folder.path)!r}, found the"
+            f" file format {folder.file_format!r}"
         )
     return folder
 
@@ -127,7 +127,7 @@ def _with_names(leaf: FeatureInfo, folder: str) -> FeatureInfo:
 
 def _described(path: str, info: dict[str, Any], features: list[FeatureInfo]) -> Folder:
     formats = [info.get("fileformat") or "tfrecord", *info.get("alternativefileformats", [])]
-    file_format = "tfrecord" if "tfrecord" in formats else str(formats[0])
+    file_format = next((each for each in TFDS_FORMATS if each in formats), str(formats[0]))
     splits = {}
     for split in map(fields_of, info.get("splits", [])):
         counts = tuple(int(count) for count in split.get("shardlengths", []))

@@ -325,8 +325,8 @@ def test_a_malformed_description_is_named(copy, name, text):
 
 
 def test_other_file_formats_and_other_folders_are_refused(copy, tmp_path):
-    edit(copy / "dataset_info.json", lambda info: info.update(fileFormat="array_record"))
-    with pytest.raises(rio.SchemaError, match="array_record"):
+    edit(copy / "dataset_info.json", lambda info: info.update(fileFormat="parquet"))
+    with pytest.raises(rio.SchemaError, match="parquet"):
         tfds.load(copy, "train")
     with pytest.raises(FileNotFoundError, match="expected a TFDS folder"):
         tfds.load(tmp_path / "absent", "train")

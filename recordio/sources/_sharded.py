@@ -1,4 +1,4 @@
-"""Writing a set of TFRecord files that are named prefix-00000-of-00008 and so on."""
+"""Writing a set of files that are named prefix-00000-of-00008 and so on."""
 
 from __future__ import annotations
 
@@ -6,24 +6,20 @@ import errno
 import os
 import re
 import sys
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from recordio._runtime._arguments import whole_number
-from recordio.storage._compression import compression_named
+from recordio.containers._destination import BUFFER_SIZE, Destination, Frames, Framing, OneFile
+from recordio.containers._record_writer import RecordWriter, indexable_path
+from recordio.sources._formats import format_named
 from recordio.storage.publish import (
-    Deflated,
     NewFile,
     Output,
-    checked_level,
     identity_at,
     names_beside,
     path_or_url,
 )
 from recordio.storage.remote._url import is_url, public_name
-from recordio.tfrecord._destination import BUFFER_SIZE, Destination, RecordFile, compression_for
-from recordio.tfrecord._frame_writer import OVERHEAD, Frames
-from recordio.tfrecord._writer import Writer, indexable_path
 
 if TYPE_CHECKING:
     from recordio.example._schema import SpecMapping
@@ -38,9 +34,7 @@ _LEAST_BUFFER = 1 << 12
 class _Shards(Destination):
     """The files of a set, which appear together."""
 
-    def __init__(
-        self, prefix: str, suffix: str, wrap: Callable[[Output], Output], fsync: bool
-    ) -> None:
+    def __init__(self, prefix: str, suffix: str, framing: Framing, fsync: bool) -> None:
         self.name = f"{public_name(prefix)}-?????-of-?????{suffix}"
         self.count = 0
         self._prefix = prefix
@@ -48,10 +42,10 @@ class _Shards(Destination):
             prefix if os.path.isabs(prefix) or is_url(prefix) else f"{os.getcwd()}/{prefix}"
         )
         self._suffix = suffix
-        self._wrap = wrap
+        self._framing = framing
         self._fsync = fsync
         self.outputs: list[Output] = []
-        self._open: list[RecordFile] = []
+        self._open: list[OneFile] = []
 
     def _ending(self, shard: int) -> str:
         return f"-{shard:05d}-of-{self.count:05d}{self._suffix}"
@@ -66,8 +60,9 @@ class _Shards(Destination):
             keep_open=keep_open,
             follows=bool(self.outputs),
         )
-        self.outputs.append(self._wrap(file))
-        self._open.append(RecordFile(self.outputs[-1], buffer_size))
+        self._open.append(shard := self._framing(file, buffer_size))
+        self.outputs += shard.outputs
+        self.overhead, self.frames_of = shard.overhead, shard.frames_of
 
     def _refuse_other_sets(self, remedy: str) -> None:
         folder, stem = os.path.split(self._anchor)
@@ -151,19 +146,19 @@ class _BySize(_Shards):
         self._room = self._max_bytes
 
     def offer(self, payload: bytes) -> bool:
-        size = len(payload) + OVERHEAD
+        size = len(payload) + self.overhead
         if taken := size <= self._room and self._open[0].offer(payload):
             self._room -= size
         return taken
 
-    def _file_for(self, size: int) -> RecordFile:
+    def _file_for(self, size: int) -> OneFile:
         if size > self._room and self._room < self._max_bytes:
             self._next()
         self._room = max(0, self._room - size)
         return self._open[0]
 
     def add(self, payload: bytes | memoryview) -> None:
-        self._file_for(len(payload) + OVERHEAD).add(payload)
+        self._file_for(len(payload) + self.overhead).add(payload)
 
     def add_all(self, frames: Frames) -> None:
         start = 0
@@ -188,7 +183,7 @@ def _checked_prefix(prefix: object) -> str:
     return path
 
 
-class ShardedWriter(Writer):
+class ShardedWriter(RecordWriter):
     """Writes records to the files `prefix-00000-of-00008<suffix>`, which all appear at `close`.
 
     Give either `shards` or `max_bytes`. The other options are those of `TFRecordWriter`, but a set
@@ -200,7 +195,9 @@ class ShardedWriter(Writer):
             takes about 300 KiB of memory while it is filled.
         max_bytes: Keep the records in order, and start a new file before one would exceed this
             size, counted before compression. A larger record gets a file of its own.
-        suffix: What follows the numbers, such as ".tfrecord.gz".
+        suffix: What follows the numbers, such as ".tfrecord.gz". If it ends in ".array_record", or
+            without one `prefix` does, the files are ArrayRecord with groups of 1. `compression` is
+            then "zstd" by default, "brotli", "snappy" or None, and `level` is zstd's or brotli's.
 
     Raises:
         FileExistsError: The prefix has shards of another count. With `max_bytes` the count is
@@ -229,12 +226,8 @@ class ShardedWriter(Writer):
         if not isinstance(suffix, str) or os.sep in suffix:
             raise ValueError(f"suffix must be the end of a file name, found {suffix!r}")
         start = _checked_prefix(prefix)
-        chosen = compression_for(suffix or start, compression_named(compression))
-        effort = checked_level(level)
-
-        def wrap(output: Output) -> Output:
-            return output if chosen == "none" else Deflated(output, chosen, effort)
-
+        format = format_named(suffix or start)
+        framing = format.framing(suffix or start, compression, level)
         if shards is not None:
             size = whole_number(shards, "shards", 1, MAX_SHARDS)
         else:
@@ -244,10 +237,10 @@ class ShardedWriter(Writer):
         if not is_url(start):
             os.makedirs(os.path.dirname(start) or ".", exist_ok=True)
         self._shards: _ByCount | _BySize = (_BySize if shards is None else _ByCount)(
-            start, suffix, wrap, fsync
+            start, suffix, framing, fsync
         )
         self._shards.open(size)
-        self._open(self._shards, index)
+        self._open(self._shards, format if index else None)
 
     @property
     def paths(self) -> list[str]:
