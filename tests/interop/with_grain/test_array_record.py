@@ -11,13 +11,14 @@ from array_record.python.array_record_module import ArrayRecordReader, ArrayReco
 
 import recordio as rio
 from recordio.arrayrecord import Writer
+from tests.support.chunks import varint
 from tests.support.command import run
 
 
-def varint(number, spare=0):
-    """`spare` more bytes than it needs."""
-    septets = [number >> at & 0x7F for at in range(0, max(number.bit_length(), 1), 7)] + [0] * spare
-    return bytes(each | 0x80 for each in septets[:-1]) + bytes(septets[-1:])
+def overlong(number, rng):
+    """Now and then a varint has a byte more than it needs."""
+    spelled = varint(number)
+    return spelled[:-1] + bytes([spelled[-1] | 0x80, 0]) if rng.random() < 0.02 else spelled
 
 
 def odd_message(rng, depth=0):
@@ -26,11 +27,11 @@ def odd_message(rng, depth=0):
         tag = rng.choice([1, 2, 3, 15, 16, rng.randrange(1, 300), 2**29 - 1]) << 3
         inner = odd_message(rng, depth + 1) if depth < 3 and rng.random() < 0.6 else b""
         text = inner or rng.randbytes(rng.choice([0, 1, 5, 200]))
-        number = varint(rng.getrandbits(rng.randrange(1, 65)), rng.random() < 0.02)
+        number = overlong(rng.getrandbits(rng.randrange(1, 65)), rng)
         choices = [
             varint(tag) + number,
             varint(tag | 1) + rng.randbytes(8),
-            varint(tag | 2) + varint(len(text), rng.random() < 0.02) + text,
+            varint(tag | 2) + overlong(len(text), rng) + text,
             varint(tag | 3) + inner + varint(tag | 4),
             varint(tag | 5) + rng.randbytes(4),
         ]
