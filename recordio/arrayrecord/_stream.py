@@ -170,7 +170,7 @@ class _Ledger:
                 yield self._fault("the postscript does not lead to the footer", table[0])
             self._has_ended = True
             table, faults, block = table[1:], faults[1:], block.cut(count, len(block))
-        if len(block) and (self._has_ended or self._footer is not None):
+        if (self._has_ended or self._footer is not None) and table[faults == 0, COUNT].any():
             yield self._fault("records follow the footer, which does not list them", table[0])
             self._has_ended, self._footer = False, None
         footer = None

@@ -62,7 +62,7 @@ def test_a_tfds_folder_loads_and_is_held_to_its_catalogue(tmp_path):
     write_records(shard, in_order(shard)[:-1])
     for read in (in_order, by_number):
         with pytest.raises(rio.TruncatedFileError, match="dataset_info"):
-            read(folder)
+            read(str(folder / "pets-train*"))
 
 
 @pytest.mark.parametrize("compression", ["zstd", "brotli"])
