@@ -20,6 +20,7 @@ from recordio.example.codecs._image import ImageCodec
 TOKENS = {"ids": rio.RaggedFeature("int64")}
 LENGTH = 2048
 LENGTHS = (512, 1024, 2048, 4096)
+MEANS = (64, 256, 512, 1024, 2048, 16_384, 262_144)
 PEAK = """
 import sys, tracemalloc, recordio as rio
 dataset, other = (rio.Dataset(sys.argv[1], {"ids": rio.RaggedFeature("int64")}) for _ in "ab")
@@ -69,8 +70,8 @@ def packing(mean: int, folder: Path) -> list[str]:
     batch = 32 * LENGTH  # Tokens, for all alike.
     runs = {"plain": epoch(dataset, max(batch // mean, 1))}
     runs |= {f"{length}": epoch(dataset.pack(length), batch // length) for length in LENGTHS}
-    whole = dataset.select(sizes <= LENGTH).pack(LENGTH, split=False)
     if (kept := int(sizes[sizes <= LENGTH].sum())) >= len(ids) / 2:
+        whole = dataset.select(sizes <= LENGTH).pack(LENGTH, split=False)
         runs["whole"] = epoch(whole, batch // LENGTH)
     seconds = race(runs)
     plain = seconds["plain"]
@@ -143,7 +144,7 @@ def main() -> None:
                 *(f"Rows of {length:,}" for length in LENGTHS),
                 *(f"Whole in {LENGTH:,}", "Fill"),
             ],
-            (packing(mean, folder) for mean in (64, 256, 512, 1024, 2048)),
+            (packing(mean, folder) for mean in MEANS),
         )
         table(
             "Episodes of 40 JPEGs of 224 by 224",

@@ -16,11 +16,11 @@ import numpy as np
 
 
 cdef enum:
-    # A tag, and a length in a varint of five bytes.
-    OPENING = 6
-    # An entry of the map has four of those, and two bytes before its key, which is short wherever
-    # `find_values` has found it.
-    ENTRY = 4 * OPENING + 2
+    # A field opens with a tag and a length. All of an excerpt's lengths take two bytes if they
+    # can, which parses quickest, and otherwise five.
+    SHORT_OPENING = 3
+    LONG_OPENING = 6
+    SHORT_BELOW = 1 << 14
     EXCERPT_SOURCE = -2
 
 EXCERPT = EXCERPT_SOURCE  # What an excerpt has in place of its file.
@@ -140,46 +140,55 @@ cdef class Stretches:
         self.extent_memory = bytearray(count * self.count * sizeof(Extent))
         self.extents = <Extent*><char*>self.extent_memory
         cdef Block block = Block.allocate(count)
-        cdef size_t total = count * OPENING, size
+        cdef size_t total = 0, size, opening
         cdef Py_ssize_t i, k
         for i in range(count):
+            size = 0
             for k in range(self.count):
-                total += ENTRY + size_of(self.keys[k].name) + <uint32_t>table[i, k, 1]
+                size += 2 + size_of(self.keys[k].name) + <uint32_t>table[i, k, 1]
+            opening = opening_in(size + (4 * self.count + 1) * SHORT_OPENING)
+            size += (4 * self.count + 1) * opening
+            block.records[i], total = Record(NULL, size, EXCERPT_SOURCE, i, -1), total + size
         if not resize(&block.memory, total + PADDING):
             raise MemoryError
         memset(block.memory.data + total, 0, PADDING)
         block.padding = PADDING
         cdef uint8_t* at = block.memory.data
         for i in range(count):
-            block.records[i], at = Record(at, 0, EXCERPT_SOURCE, i, -1), at + OPENING
+            opening = opening_in(block.records[i].size)
+            block.records[i].data, at = at, at + opening
             for k in range(self.count):
-                at, size = at + ENTRY + size_of(self.keys[k].name), <uint32_t>table[i, k, 1]
+                at += 4 * opening + 2 + size_of(self.keys[k].name)
+                size = <uint32_t>table[i, k, 1]
                 self.extents[i * self.count + k] = Extent(0, table[i, k, 0], size, at, 0)
                 at += size
-            block.records[i].size = at - block.records[i].data
         return block
 
     cdef void frame(self, Record* record, const int64_t* entries) noexcept nogil:
         """Write all of an Example but its values."""
-        cdef uint8_t* at = opened(<uint8_t*>record.data, FIELD_1, record.size - OPENING)
-        cdef size_t size, name_size
+        cdef size_t size, name_size, opening = opening_in(record.size)
+        cdef uint8_t* at = opened(<uint8_t*>record.data, opening, FIELD_1, record.size - opening)
         cdef Py_ssize_t k
         for k in range(self.count):
             size, name_size = <uint32_t>entries[2 * k + 1], size_of(self.keys[k].name)
-            at = opened(at, FIELD_1, ENTRY - OPENING + name_size + size)
-            at[0], at[1] = FIELD_1, name_size
+            at = opened(at, opening, FIELD_1, 3 * opening + 2 + name_size + size)
+            at[0], at[1] = FIELD_1, name_size  # `find_values` finds no key of over 127 bytes.
             memcpy(at + 2, self.keys[k].name.at, name_size)
-            at = opened(at + 2 + name_size, FIELD_2, 2 * OPENING + size)
-            at = opened(at, self.keys[k].kind << 3 | DELIMITED, OPENING + size)
-            at = opened(at, FIELD_1, size) + size
+            at = opened(at + 2 + name_size, opening, FIELD_2, 2 * opening + size)
+            at = opened(at, opening, self.keys[k].kind << 3 | DELIMITED, opening + size)
+            at = opened(at, opening, FIELD_1, size) + size
 
 
-cdef inline uint8_t* opened(uint8_t* at, uint8_t tag, uint64_t size) noexcept nogil:
-    cdef int i
+cdef inline size_t opening_in(size_t excerpt_size) noexcept nogil:
+    return SHORT_OPENING if excerpt_size < SHORT_BELOW else LONG_OPENING
+
+
+cdef inline uint8_t* opened(uint8_t* at, size_t opening, uint8_t tag, size_t size) noexcept nogil:
+    cdef size_t i
     at[0] = tag
-    for i in range(5):
-        at[1 + i] = (size >> 7 * i & 0x7F) | (i < 4) << 7
-    return at + OPENING
+    for i in range(1, opening):
+        at[i], size = (size & 0x7F) | (i + 1 < opening) << 7, size >> 7
+    return at + opening
 
 
 cdef inline int64_t sealed(const uint8_t* data, size_t size) noexcept nogil:

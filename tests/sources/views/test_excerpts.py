@@ -101,6 +101,14 @@ def test_a_document_that_is_laid_out_otherwise_is_read_whole(tmp_path, loaded, c
         assert rows_of(view[[30, 10, 0]]) == [ROWS[30], ROWS[10], ROWS[0]] and loaded == [2]
 
 
+@pytest.mark.parametrize("size", range(16_360, 16_372))
+def test_excerpts_on_both_sides_of_the_longest_short_length(tmp_path, loaded, size):
+    values = np.arange(3 * size) % 127
+    view = stored(tmp_path / "data", [{"t": values}], TOKENS).pack(size)
+    loaded.clear()
+    assert np.array_equal(view[:]["t"].ravel(), values) and not loaded
+
+
 def flip_a_bit(path, at):
     """As a failing disk would, which leaves the file's time alone."""
     times = os.stat(path)
