@@ -225,20 +225,23 @@ class Dataset:
 
         Every feature must be 1-d and ragged: a `RaggedFeature`, a `VarLenFeature`, a
         `RawFeature([None], ...)`, or a list of arrays from a `map` that always gives the same
-        lengths. The first two are fastest, as int32 or int64. Empty documents are left out.
+        lengths. Lists are fastest as int32, int64 or float32. Empty documents are left out.
 
         A key `k` gives `k`, `k_segment_ids`, which count from 1 in each row, and `k_positions`,
         which count from 0 in each segment. Those two are int32, and padding is 0 in all three.
 
         It reads every row now, unless the `lengths` are cached. It keeps up to 16 bytes for each
-        document, and 8 more for each key.
+        document, and 8 more for each key. If documents are longer than about a third of a row, it
+        reads uncompressed TFRecords once more, so that a row can later read only its own part. That
+        keeps and caches 16 bytes more for each key of each row and document. In other formats and
+        after `map`, a row reads the whole of each document that it touches.
 
         Args:
             length: The values in a row. Without `split`, it may be a dict by key.
             split: Whether a document may go on in the next row, as a new segment. Only the last row
                 is then padded, and all keys must be equally long in each document. If false, a
                 document that is too long is an error. Padding is then usually under 1%, and a few
-                percent where no document is short.
+                percent where most documents take over a fifth of a row.
             seed: Fixes the order of the documents, in later releases too. None keeps them in order,
                 which gzip and zlib files require.
         """

@@ -27,8 +27,6 @@ from recordio.storage._damage import Damage, DamageLog
 MOST_PARTS = 2**31
 """A share is a fraction with at most this denominator, so that 0.6 of 1 is exactly 6 of 10."""
 
-_LARGEST_FACTOR = 3
-
 
 class Mix:
     """Data sets that take turns in fixed shares, for a `Loader` in place of its paths.
@@ -160,7 +158,7 @@ class Mixed(Feed, Source):
 
     @property
     def task_factor(self) -> int:
-        return min(len(self.shares), _LARGEST_FACTOR)
+        return self.joined.task_factor
 
     def current(self, asks_stores: bool = True) -> Mixed:
         return self

@@ -56,7 +56,7 @@ class StoredKey(NamedTuple):
     name: bytes
     kind: int
     width: int
-    is_direct: bool = False
+    is_direct: bool
 
 
 def stored_keys(view: View, model: Mapping[Path, RaggedArray]) -> list[StoredKey] | None:
@@ -69,13 +69,14 @@ def stored_keys(view: View, model: Mapping[Path, RaggedArray]) -> list[StoredKey
         spec, dtype = parser.features[key_of(path)], ragged.values.dtype
         name = (spec._value_key or key_of(path)).encode()
         if type(spec) is RawFeature:
-            keys.append(StoredKey(name, _BYTES_LIST, dtype.itemsize))
+            is_as_stored = spec.dtype == dtype and dtype.kind != "b"
+            keys.append(StoredKey(name, _BYTES_LIST, dtype.itemsize, is_as_stored))
         elif type(spec) not in (RaggedFeature, VarLenFeature) or dtype.hasobject:
             return None
         elif dtype.kind in "iub":
             keys.append(StoredKey(name, _INT64_LIST, 0, spec._lookup is None and dtype in _WIDE))
         else:
-            keys.append(StoredKey(name, _FLOAT_LIST, 4))
+            keys.append(StoredKey(name, _FLOAT_LIST, 4, dtype == "<f4"))
     return keys
 
 
@@ -153,17 +154,26 @@ class Excerpts:
         """These rows, and the places of those among them that must not be used."""
         places, splits, _ = row_spans(self._bounds, rows, self._length)
         table = self._table.take(places + rows.repeat(splits[1:] - splits[:-1]), axis=0)
-        blocks, done = [], 0
-        needs, is_missed = np.empty_like(places), np.empty(len(places), bool)
-        for member, picks, numbers in _stored_rows(self._parent, self._order.take(places)):
-            files, parts = member.open_files, member.starts.searchsorted(numbers, "right") - 1
-            block, is_missed[picks] = Stretches(self._keys).read(files, parts, table.take(picks, 0))
-            files.watch(parts[:, None])
-            blocks.append(block)
-            needs[picks] = np.arange(done, done := done + len(picks))
+        members = list(_stored_rows(self._parent, self._order[places]))
+        if len(members) == 1:
+            member, needs, numbers = members[0]
+            records, is_missed = self._read_in(member, numbers, table)
+        else:
+            blocks, misses = zip(
+                *(self._read_in(m, n, table[p]) for m, p, n in members), strict=True
+            )
+            needs = np.empty_like(places)
+            needs[np.concatenate([picks for _, picks, _ in members])] = np.arange(len(places))
+            records, is_missed = Block.join(blocks), np.concatenate(misses)[needs]
         if len(missed := np.flatnonzero(is_missed)):
             missed = np.unique(splits.searchsorted(missed, "right") - 1)
-        return Bundle(Block.join(blocks), RaggedArray._unchecked(needs, splits)), missed
+        return Bundle(records, RaggedArray._unchecked(needs, splits)), missed
+
+    def _read_in(self, member: Stored, numbers: Array, table: Array) -> tuple[Block, Array]:
+        files, parts = member.open_files, member.starts[1:].searchsorted(numbers, "right")
+        found = Stretches(self._keys).read(files, parts, table)
+        files.watch(parts[:, None])
+        return found
 
     @property
     def are_noted(self) -> bool:

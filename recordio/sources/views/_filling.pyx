@@ -5,9 +5,9 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from recordio.example.wire._block cimport Block, Record
-from recordio.example.wire._lists cimport INT64_LIST, NO_KIND, Reading, Sink, add_chunk
-from recordio.example.wire._wire cimport OK, Cursor
-from recordio.sources.views._value_lists cimport Cut, find_values, skip
+from recordio.example.wire._lists cimport INT64_LIST, NO_KIND, Kind, Reading, Sink, add_chunk
+from recordio.example.wire._wire cimport OK, Cursor, size_of
+from recordio.sources.views._value_lists cimport Cut, find_values, passes
 
 import numpy as np
 
@@ -105,7 +105,7 @@ cdef class Decoded(Documents):
 
 
 cdef class Encoded(Documents):
-    """The integers under a key of Examples that the parser has accepted before.
+    """The values under a `StoredKey` of Examples that the parser has accepted before.
 
     Only those of a segment are decoded, and the others are counted. A record that is laid out in
     any but the usual way does not fit. One instance serves one thread.
@@ -114,14 +114,17 @@ cdef class Encoded(Documents):
     cdef Block block
     cdef bytes key
     cdef Cursor name
+    cdef Kind kind
+    cdef int64_t stored_width
     cdef int64_t[::1] wide  # Holds a segment until it is narrowed.
 
-    def __cinit__(self, Block block not None, bytes key not None, dtype, Py_ssize_t length):
-        if dtype != np.int64 and dtype != np.int32:
-            raise TypeError(f"expected int64 or int32, found {dtype}")
-        self.block, self.count, self.key = block, block.count, key
-        self.name.at = key
-        self.name.end = self.name.at + len(key)
+    def __cinit__(self, Block block not None, key, dtype, Py_ssize_t length):
+        self.key, self.kind, self.stored_width = key.name, key.kind, key.width
+        if dtype.hasobject or dtype.itemsize not in ((key.width,) if key.width else (4, 8)):
+            raise TypeError(f"{dtype} does not suit {key}")
+        self.block, self.count = block, block.count
+        self.name.at = self.key
+        self.name.end = self.name.at + len(self.key)
         self.dtype, self.width = dtype, dtype.itemsize
         self.wide = np.empty(length + SLACK if self.width == 4 else 0, np.int64)
 
@@ -131,10 +134,15 @@ cdef class Encoded(Documents):
         cdef const Record* record = &self.block.records[document]
         cdef const uint8_t* end = record.data + record.size
         cdef Cursor packed
-        if not find_values(Cursor(record.data, end), self.name, INT64_LIST, &packed):
+        if not find_values(Cursor(record.data, end), self.name, self.kind, &packed):
             return -1
-        if cut != NULL and not trim(&packed, cut):
+        if cut != NULL and not trim(&packed, self.stored_width, cut):
             return -1
+        if self.stored_width:
+            if size_of(packed) % self.width or size_of(packed) > <size_t>(room * self.width):
+                return -1
+            copy(target, packed.at, size_of(packed))
+            return size_of(packed) // self.width
         cdef Sink sink = Sink(target, 0, spare, NULL)
         if self.width == 4:
             sink = Sink(<uint8_t*>&self.wide[0], 0, self.wide.shape[0], NULL)
@@ -152,19 +160,19 @@ cdef inline bint is_sound(const Cut* cut, int64_t room) noexcept nogil:
     return cut == NULL or (0 <= cut.size <= room and 0 <= cut.skipped <= cut.whole - cut.size)
 
 
-cdef inline bint trim(Cursor* packed, const Cut* cut) noexcept nogil:
-    """Leave the varints of a segment. False if there are not as many around it as expected."""
+cdef inline bint trim(Cursor* packed, int64_t width, const Cut* cut) noexcept nogil:
+    """Leave the values of a segment. False if there are not as many around it as expected."""
     cdef Cursor rest = packed[0]
     cdef int64_t after = cut.whole - cut.skipped - cut.size
-    if cut.skipped and not skip(&rest, cut.skipped):
+    if cut.skipped and not passes(&rest, width, cut.skipped):
         return False
     packed.at = rest.at
-    if not after:
+    if not (after or width):  # Decoding will count them.
         return True
-    if not skip(&rest, cut.size):
+    if not passes(&rest, width, cut.size):
         return False
     packed.end = rest.at
-    return skip(&rest, after) and rest.at == rest.end
+    return passes(&rest, width, after) and rest.at == rest.end
 
 
 cdef inline bint narrow(int32_t* target, const int64_t* source, size_t count) noexcept nogil:

@@ -25,7 +25,7 @@ from recordio.sources.views._merging import batch_of
 from recordio.sources.views._numbering import row_spans, shuffle
 from recordio.sources.views._ragged import SUFFIXES, model_of, ragged_values
 from recordio.sources.views._regrouped import Regrouped
-from recordio.sources.views._stretches import EXCERPT
+from recordio.sources.views._stretches import whole_records
 from recordio.sources.views._view import Fetched, Request, View
 from recordio.storage._damage import DamageLog
 
@@ -153,12 +153,16 @@ class Packed(Regrouped):
         if self.runs_users_code and len(request.sizes) > 1:  # It sees one batch at a time.
             bounds = request.bounds()
             return [self.decode(request.part(np.arange(a, b), [b - a]))[0] for a, b in bounds]
-        segments, bundle = self._segments(request.numbers), cast(Bundle, request.rows)
-        if self._excerpts and (cuts := segments.cuts) is not None:  # An excerpt is all segment.
-            is_whole = bundle.records.origins()[0].take(bundle.needs.values) != EXCERPT
-            cuts[:, 0] *= is_whole
-            cuts[:, 2] = np.where(is_whole, cuts[:, 2], cuts[:, 1])
-        filled = self._from_records(bundle, segments) or self._from_batch(bundle, segments)
+        bundle = cast(Bundle, request.rows)
+        whole = whole_records(bundle.records, bundle.needs.values) if self._excerpts else None
+        filled = None if whole is None or len(whole) else self._from_records(bundle, None)
+        if filled is None:
+            segments = self._segments(request.numbers)
+            if whole is not None and (cuts := segments.cuts) is not None:
+                # An excerpt has nothing before or after its segment.
+                around, cuts[:, 0], cuts[:, 2] = cuts[whole], 0, cuts[:, 1]
+                cuts[whole] = around
+            filled = self._from_records(bundle, segments.cuts) or self._from_batch(bundle, segments)
         arrays = {
             (*path[:-1], path[-1] + suffix): array
             for path, three in zip(self._model, filled, strict=True)
@@ -169,18 +173,17 @@ class Packed(Regrouped):
             for start, stop in request.bounds()
         ]
 
-    def _from_records(self, bundle: Bundle, segments: Segments) -> list[list[Array]] | None:
+    def _from_records(self, bundle: Bundle, cuts: Array | None) -> list[list[Array]] | None:
         """Decodes straight into the rows. Whatever is unusual or wrong is left to the parser."""
         if not (self._keys and all(key.is_direct for key in self._keys)):
             return None
-        cuts = segments.cuts
         if cuts is not None and cuts[:, 2].sum() > _MOST_RECOUNTS * bundle.records.nbytes:
             return None
         filled = []
         for (path, model), key in zip(self._model.items(), self._keys, strict=True):
             length = self._room[key_of(path)]
-            documents = Encoded(bundle.records, key.name, model.values.dtype, length)
-            rows = documents.rows(bundle.needs.values, cuts, segments.splits, length)
+            documents = Encoded(bundle.records, key, model.values.dtype, length)
+            rows = documents.rows(bundle.needs.values, cuts, bundle.needs.row_splits, length)
             if isinstance(rows, int):
                 return None
             filled.append(rows)

@@ -8,7 +8,7 @@ from recordio.example.wire._block cimport PADDING, Block, Record
 from recordio.example.wire._buffer cimport resize
 from recordio.example.wire._lists cimport Kind
 from recordio.example.wire._wire cimport DELIMITED, FIELD_1, FIELD_2, Cursor, size_of
-from recordio.sources.views._value_lists cimport Cut, find_values, skip
+from recordio.sources.views._value_lists cimport Cut, find_values, passes
 from recordio.storage._files cimport Extent, OpenFiles
 from recordio.tfrecord._crc cimport masked_crc
 
@@ -21,9 +21,7 @@ cdef enum:
     SHORT_OPENING = 3
     LONG_OPENING = 6
     SHORT_BELOW = 1 << 14
-    EXCERPT_SOURCE = -2
-
-EXCERPT = EXCERPT_SOURCE  # What an excerpt has in place of its file.
+    EXCERPT = -2  # What an excerpt has in place of its file.
 
 
 cdef struct Key:
@@ -148,7 +146,7 @@ cdef class Stretches:
                 size += 2 + size_of(self.keys[k].name) + <uint32_t>table[i, k, 1]
             opening = opening_in(size + (4 * self.count + 1) * SHORT_OPENING)
             size += (4 * self.count + 1) * opening
-            block.records[i], total = Record(NULL, size, EXCERPT_SOURCE, i, -1), total + size
+            block.records[i], total = Record(NULL, size, EXCERPT, i, -1), total + size
         if not resize(&block.memory, total + PADDING):
             raise MemoryError
         memset(block.memory.data + total, 0, PADDING)
@@ -177,6 +175,17 @@ cdef class Stretches:
             at = opened(at + 2 + name_size, opening, FIELD_2, 2 * opening + size)
             at = opened(at, opening, self.keys[k].kind << 3 | DELIMITED, opening + size)
             at = opened(at, opening, FIELD_1, size) + size
+
+
+def whole_records(Block records not None, const int64_t[:] picks):
+    """The places of the picks that are not excerpts."""
+    places = np.empty(picks.shape[0], np.int64)
+    cdef int64_t[::1] found = places
+    cdef Py_ssize_t i, count = 0
+    for i in range(picks.shape[0]):
+        found[count] = i
+        count += not (0 <= picks[i] < records.count and records.records[picks[i]].source == EXCERPT)
+    return places[:count]
 
 
 cdef inline size_t opening_in(size_t excerpt_size) noexcept nogil:
@@ -212,12 +221,3 @@ cdef void advance(Key* key, const Record* record, int64_t count, int64_t* entry)
     passes(&rest, key.width, count)
     entry[0], entry[1] = key.reached, sealed(start, rest.at - start)
     key.reached = rest.at - record.data
-
-
-cdef inline bint passes(Cursor* rest, int64_t width, int64_t count) noexcept nogil:
-    if not width:
-        return skip(rest, count)
-    if <uint64_t>count > size_of(rest[0]) // width:
-        return False
-    rest.at += count * width
-    return True

@@ -45,8 +45,17 @@ cdef inline bint find_values(Cursor record, Cursor key, Kind kind, Cursor* packe
     return packed.at == packed.end or enter(packed, FIELD_1)
 
 
+cdef inline bint passes(Cursor* rest, int64_t width, int64_t count) noexcept nogil:
+    """Move past `count` values of `width` bytes, or with 0 varints, if there are as many."""
+    if not width:
+        return skip(rest, count)
+    if <uint64_t>count > size_of(rest[0]) // width:
+        return False
+    rest.at += count * width
+    return True
+
+
 cdef inline bint skip(Cursor* rest, int64_t count) noexcept nogil:
-    """Move past `count` varints, if there are as many."""
     cdef const uint8_t* at = rest.at
     cdef int64_t found = 0
     while rest.end - at >= 128 and (found := ends_in(at, 128)) < count:

@@ -36,6 +36,7 @@ from recordio.storage._location import Location
 Fetched: TypeAlias = tuple[Held, Sequence[tuple[int, Damage]]]
 
 RUN_BYTES = 1 << 19
+_LARGEST_FACTOR = 3
 
 
 class Request(NamedTuple):
@@ -232,6 +233,10 @@ class View(BlockFeed, RecordSource):
     @lazy
     def row_bytes(self) -> int:
         return max(parent.row_bytes for parent in self.parents)
+
+    @lazy
+    def task_factor(self) -> int:
+        return min(sum(parent.task_factor for parent in self.parents), _LARGEST_FACTOR) or 1
 
     def prepare(self, by_number: bool) -> None:
         for parent in self.parents:

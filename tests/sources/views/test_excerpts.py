@@ -12,6 +12,7 @@ from recordio.sources.views._stored import Stored
 from tests.sources.views.test_against_a_model import TOKENS, packed_model, rows_of, written
 from tests.sources.views.test_packing import stored
 from tests.support.framing import framed
+from tests.support.watched import Watched, bytes_read
 
 # One ends with a row, and one is empty.
 SIZES = [700, 3, 1297, 0, 100, 2500, 40, 900]
@@ -107,6 +108,17 @@ def test_excerpts_on_both_sides_of_the_longest_short_length(tmp_path, loaded, si
     view = stored(tmp_path / "data", [{"t": values}], TOKENS).pack(size)
     loaded.clear()
     assert np.array_equal(view[:]["t"].ravel(), values) and not loaded
+
+
+def test_a_remote_file_gives_only_the_bytes_of_a_row(tmp_path, monkeypatch):
+    monkeypatch.setenv("RECORDIO_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("RECORDIO_CACHE_SIZE", "0")
+    payload = rio.encode_example({"t": np.arange(500_000)})
+    Watched().pipe_file("/long/data", framed([payload]))
+    view = rio.Dataset("watched://long/data", TOKENS).pack(100)
+    Watched.reads.clear()
+    assert view[2500]["t"].tolist() == list(range(250_000, 250_100))
+    assert 0 < bytes_read() < 100_000
 
 
 def flip_a_bit(path, at):

@@ -207,6 +207,22 @@ def test_integers_are_decoded_straight_into_their_rows(tmp_path, parsed, dtype, 
         np.testing.assert_array_equal(found[key], array, strict=True)
 
 
+@pytest.mark.parametrize(("length", "split"), [(7, True), (40, False)])
+@pytest.mark.parametrize("dtype", ["u1", "<u2", "<f8", ">u2", "?"])
+def test_raw_values_and_floats_are_copied_straight_into_rows(
+    tmp_path, parsed, dtype, length, split
+):
+    values = [np.arange(size, 2 * size) for size in (5, 30, 0, 1, 14)]
+    stores = [each.astype("u1" if dtype == "?" else dtype).tobytes() for each in values]
+    rows = [{"r": raw, "w": each / 4} for raw, each in zip(stores, values, strict=True)]
+    features = {"r": rio.RawFeature([None], dtype), "w": rio.RaggedFeature("float32")}
+    dataset = stored(tmp_path / "data", rows, features)
+    found = dataset.pack(length, split=split)[:]
+    assert bool(parsed) == (dtype in (">u2", "?"))
+    for key, array in dataset.map(dict).pack(length, split=split)[:].items():
+        assert (found[key].dtype, found[key].tobytes()) == (array.dtype, array.tobytes())
+
+
 def test_integers_that_are_laid_out_otherwise_are_packed_alike(tmp_path):
     def field(number, content):
         return bytes([number << 3 | 2, len(content)]) + content
@@ -242,11 +258,13 @@ def test_rows_that_share_a_whole_record_parse_it_once(tmp_path, parsed):
     ("measured", "length", "split"),
     [(5, 2, True), (7, 2, True), (5, 8, True), (7, 8, True), (5, 5, False)],
 )
+@pytest.mark.parametrize("dtype", ["int64", "float32"])
 def test_a_stored_document_of_another_length_is_caught(
-    tmp_path, monkeypatch, measured, length, split
+    tmp_path, monkeypatch, dtype, measured, length, split
 ):
     monkeypatch.setattr(_packing, "measured", lambda *_: np.array([measured]))
-    view = stored(tmp_path / "data", [{"t": range(300, 306)}], TOKENS).pack(length, split=split)
+    rows, features = [{"t": np.arange(300, 306, dtype=dtype)}], {"t": rio.RaggedFeature(dtype)}
+    view = stored(tmp_path / "data", rows, features).pack(length, split=split)
     for row in range(len(view)):
         with pytest.raises(rio.ParseError, match=r"data, record 0.*length has changed"):
             view[row]
