@@ -28,7 +28,7 @@ class Writer(RecordWriter):
         features: Specs or a `Schema`, by which dicts and batches are checked and encoded.
 
     Raises:
-        ModuleNotFoundError: Compression needs `recordio[arrayrecord]`, which is not installed.
+        ModuleNotFoundError: Compression needs the `arrayrecord` extra, which is not installed.
     """
 
     def __init__(

@@ -64,8 +64,9 @@ class Loader:
         rank: Which of the `world_size` loaders this is, from 0.
         world_size: How many loaders divide the records. All yield the same number of batches.
         threads: By default one for each usable core, up to 8. Images of a fixed shape without a
-            `transform` get up to 64, while the waiting batches stay under 2 GiB. With 0, the
-            caller's thread does the work.
+            `transform` get up to 64, and on free-threaded Python a `transform` or a `map` gets up
+            to 32, while the waiting batches stay under 2 GiB. With 0, the caller's thread does the
+            work.
         prefetch: How many batches may be made ahead, but at least one for each worker unless it is
             0. By default each worker has two batches, or a few MB of small ones.
         transform: A function from a `Batch` to what the loader yields, which the workers run. A
