@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 from pathlib import Path
@@ -18,6 +19,12 @@ settings.load_profile("seeded")
 
 # A shell's background job ignores Ctrl-C, and so would the subprocesses that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_collection_finish():
+    # Every full collection would walk the modules and the tests again, and many tests ask for one.
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -26,5 +26,5 @@ $(VENVS)/tests-%/ready: pyproject.toml | $(VENVS)/python-$$(subst -lowest,,$$*)/
 test-python-%: $(VENVS)/tests-%/ready
 	RECORDIO_CFLAGS='$(PYTHONS_CFLAGS)' RECORDIO_GENERATED=build/python-$*/cython \
 		tests/builds/build.sh $(VENVS)/tests-$*/builder/bin/python build/python-$*
-	cd build/python-$*/project && PYTHONPATH="$$PWD" \
+	cd build/python-$*/project && PYTHONPATH="$$PWD" RECORDIO_EXAMPLES=$${RECORDIO_EXAMPLES:-20} \
 		'$(abspath $(VENVS))/tests-$*/bin/python' $(UNIT_TESTS) $(PYTEST_ARGS)

@@ -92,8 +92,10 @@ def test_count_prints_the_number_alone(tmp_path, format):
 
 def test_count_loads_neither_typer_nor_rich(tmp_path):
     script = (
-        "import sys, recordio; from recordio.cli._main import main; main(sys.argv[1:]);"
-        "print({'typer', 'rich', 'google', 'PIL'} & set(sys.modules))"
+        "import sys; before = set(sys.modules);"
+        "import recordio; from recordio.cli._main import main; main(sys.argv[1:]);"
+        "loaded = {name.partition('.')[0] for name in set(sys.modules) - before};"
+        "print({'typer', 'rich', 'google', 'PIL'} & loaded)"
     )
     command = [sys.executable, "-c", script, "count", write_rows(tmp_path, "tfrecord")]
     assert subprocess.check_output(command, text=True) == "20\nset()\n"

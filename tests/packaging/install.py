@@ -86,6 +86,8 @@ def checked_wheel(builder, project, folder):
 
 def distributions(folder, forms):
     run("git", "clone", "--quiet", ROOT, clone := folder / "clone")
+    if forms == ["git"]:
+        return {"git": f"git+file://{clone}"}
     builder = environment(folder / "builder", "build")
     sdist, unpacked = checked_sdist(builder, clone, folder / "dist")
     wheel = checked_wheel(builder, unpacked, folder / "dist") if "wheel" in forms else None

@@ -1,6 +1,7 @@
 """What a serialized tensor means, worked out with protobuf's own parser."""
 
 import math
+import warnings
 
 import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
@@ -76,8 +77,11 @@ def tensor(code, shape=(), **fields):
 def expected_tensor(data):
     """The array that `data` holds, or None if it must be refused. bfloat16 counts as refused."""
     try:
-        message = Tensor.FromString(data)
-    except (DecodeError, UnicodeDecodeError):
+        with warnings.catch_warnings():
+            # protobuf 3 only warns of a group's end that has no start.
+            warnings.simplefilter("error", RuntimeWarning)
+            message = Tensor.FromString(data)
+    except (DecodeError, RuntimeWarning, UnicodeDecodeError):
         return None
     shape = [dim.size for dim in message.shape.dim]
     if message.shape.unknown_rank or len(shape) > 32 or min(shape, default=0) < 0:

@@ -158,7 +158,7 @@ def narrowed(cnp.ndarray numbers not None, dtype, bint rounds):
         result = numbers.astype(target, "C")
         if not cnp.PyArray_ISINTEGER(numbers):
             lost = np.isinf(result) & np.isfinite(numbers)
-        elif target.kind in "biu":
+        elif cnp.PyTypeNum_ISINTEGER(target.type_num) or target.type_num == cnp.NPY_BOOL:
             lost = (result.astype(numbers.dtype) != numbers) | ((result < 0) != (numbers < 0))
         else:  # Casting back saturates on some processors, which would hide the largest.
             beyond = result.real.astype(np.float64) >= float(np.iinfo(numbers.dtype).max + 1)

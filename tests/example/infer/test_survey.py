@@ -26,13 +26,14 @@ FEATURES = st.one_of(
     ),
 )
 KEYS = st.sampled_from(["", "a", "b", "é", "a rather long key, over sixteen bytes"])
+STEPS = st.builds(rio.FeatureList, feature=st.lists(FEATURES, max_size=3))
 MESSAGES = st.builds(
     lambda context, lists: rio.SequenceExample(
         context={"feature": context},
-        feature_lists={"feature_list": {key: {"feature": steps} for key, steps in lists.items()}},
+        feature_lists={"feature_list": lists},
     ),
     st.dictionaries(KEYS, FEATURES),
-    st.dictionaries(KEYS, st.lists(FEATURES, max_size=3), max_size=2),
+    st.dictionaries(KEYS, STEPS, max_size=2),
 )
 
 

@@ -14,7 +14,7 @@ from tests.support.framing import framed
 class Place:
     def __init__(self, path):
         self.path = path
-        self.system, self.root = fsspec.url_to_fs(path)
+        self.system, self.root = fsspec.core.url_to_fs(path)
 
     def put(self, name, data=b""):
         self.system.makedirs(f"{self.root}/{name}".rpartition("/")[0], exist_ok=True)
