@@ -1,4 +1,5 @@
 import gc
+import multiprocessing
 import os
 import signal
 from pathlib import Path
@@ -20,6 +21,9 @@ settings.load_profile("seeded")
 # A shell's background job ignores Ctrl-C, and so would the subprocesses that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+# Python 3.14 starts processes from a server, and each would import these anew.
+multiprocessing.set_forkserver_preload(["numpy", "pytest", "hypothesis"])
+
 
 def pytest_collection_finish():
     # Every full collection would walk the modules and the tests again, and many tests ask for one.
@@ -32,6 +36,15 @@ def _private_index_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("RECORDIO_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture
+def forking():
+    """Start processes by forking, which needs no pickles and is not every Python's default."""
+    before = multiprocessing.get_start_method(allow_none=True)
+    multiprocessing.set_start_method("fork", force=True)
+    yield
+    multiprocessing.set_start_method(before, force=True)
 
 
 @pytest.fixture(scope="session")

@@ -4,7 +4,7 @@
 ARM64 := $(abspath $(VENVS))/arm64
 ARM64_PYTHON := 3.11
 ARM64_TESTS ?= tests/tfrecord/test_crc.py tests/tfrecord/test_damage.py tests/example \
-	tests/released $(wildcard tests/arrayrecord)
+	tests/released tests/arrayrecord
 
 .PHONY: test-arm64
 

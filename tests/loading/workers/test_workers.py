@@ -15,6 +15,8 @@ import recordio as rio
 from tests.support.numbered import ID, NumberedRows, ids, write_numbered
 from tests.support.resources import open_files, run_script, start_script, workers
 
+pytestmark = pytest.mark.usefixtures("forking")
+
 KINDS = [{"threads": 2}, {"processes": 2}]
 
 
