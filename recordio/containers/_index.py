@@ -45,8 +45,9 @@ def subject_of(container: Container, file: int, location: SeekableLocation) -> S
         name += f" up to {most}"
     if container.trusts_listing:
         name += " as listed"
-    fingerprint = location.fingerprint(stamp.size)
-    return Subject(location, name, width, stamp, fingerprint, container.payload_bytes)
+    # A remote file's samples are best taken once a scan has brought them into the cache.
+    known = None if location.is_remote else location.fingerprint(stamp.size)
+    return Subject(location, name, width, stamp, known, container.payload_bytes)
 
 
 class _Open:
@@ -103,13 +104,15 @@ class Index:
                 advance(left)
 
         locations = [self._locations[file] for file in files]
-        width = REMOTE_THREADS if any(each.is_remote for each in locations) else usable_cores()
+        width = (
+            REMOTE_THREADS if any(each.is_remote for each in locations) else min(usable_cores(), 16)
+        )
         sizes = for_each_file(lambda at: locations[at].stamp().size, locations)
         with ProgressBar("Indexing", sum(sizes)) as bar:
             for waits in (False, True):
                 due = [file for file in files if file not in self._known]
                 action = functools.partial(index_if_free, waits=waits)
-                list(ordered_map(action, due, min(width, len(due), 16)))
+                list(ordered_map(action, due, min(width, len(due))))
         if added := [self._known[file] for file in files if self._known[file].is_new]:
             self._make_room(sum(index.rows_size + _SUMMARY_BYTES for index in added))
 
@@ -135,7 +138,7 @@ class Index:
         from recordio.containers._index_cache import obtain_index
 
         def scan() -> Iterator[Array | Damage]:
-            for item in self._container.locate(file):
+            for item in self._locate(file):
                 if not isinstance(item, Damage):
                     advance(
                         self._container.payload_bytes(item) + self._container.overhead * len(item)
@@ -145,6 +148,15 @@ class Index:
 
         subject = subject_of(self._container, file, self._locations[file])
         return obtain_index(subject, scan, rebuild=rebuild, waits=waits)
+
+    def _locate(self, file: int) -> Iterator[Array | Damage]:
+        container, location = self._container, self._locations[file]
+        if not location.is_remote:
+            return container.locate(file)
+        from recordio.containers._second_look import with_second_look
+
+        locate = functools.partial(container.locate, file)
+        return with_second_look(locate, location, container.is_positional(file))
 
     @lazy
     def starts(self) -> Array:
@@ -209,6 +221,11 @@ class Index:
     def _fetch(self, wanted: Array) -> Loaded:
         data = (self._open or self._opened()).data
         loaded = self._container.fetch(data, wanted)
+        if loaded[1]:
+            from recordio.containers._second_look import doubt_rows
+
+            if doubt_rows(self._locations, wanted, loaded):
+                loaded = self._container.fetch(data, wanted)
         if not loaded[1]:
             data.watch(wanted)
         return loaded

@@ -80,7 +80,7 @@ def _of_remote(subject: Subject, scan: Scan, rebuild: bool, waits: bool) -> File
             return Shipped([rows, *shipped.damage])
         return scan()
 
-    key = f"{os.geteuid()} {file.identity} {subject.stamp} {subject.fingerprint}"
+    key = f"{os.geteuid()} {file.identity} {subject.stamp} {subject.format}"
     if file.tag:  # Without one, nothing would show that the object has changed.
         try:
             if index := _cached(key, subject, copy_or_scan, rebuild, waits):
@@ -97,8 +97,10 @@ def _shipped(file: RemoteFile, subject: Subject) -> FileIndex | None:
         return None
     beside = file.sibling(name)
     try:
-        content = beside.whole(_MOST_IN_MEMORY)
-    except OSError:
+        content = beside.whole(_MOST_IN_MEMORY, lambda: file.listed and subject.fingerprint)
+    except OSError as error:
+        if error.filename == file.name:
+            raise
         return None
     store = beside if content is None else SeekableObject(io.BytesIO(content), beside.name, 0)
     return read_index(store, subject, any_time=True)

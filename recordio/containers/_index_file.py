@@ -38,8 +38,12 @@ class Subject(NamedTuple):
     width: int
     """The numbers in a row, or 0 if the file cannot be read by position."""
     stamp: Stamp
-    fingerprint: str
+    known_fingerprint: str | None
     payload_bytes: Callable[[Array], int]
+
+    @property
+    def fingerprint(self) -> str:
+        return self.known_fingerprint or self.location.fingerprint(self.stamp.size)
 
 
 class Shipped(list[Array | Damage]):
@@ -131,13 +135,13 @@ def read_index(store: SeekableLocation, subject: Subject, *, any_time: bool) -> 
         summary = _read_summary(store, size)
         if (
             [summary["format"], summary["width"]] != [subject.format, subject.width]
-            or summary["fingerprint"] != subject.fingerprint
             or (summary["damage"] and summary.get("salvage") != _SALVAGE)
             or not (
                 (any_time and not summary["damage"]) or Stamp(*summary["stamp"]) == subject.stamp
             )
         ):
             return None
+        fingerprint = summary["fingerprint"]
         damage = [_damage(subject.location.name, *entry) for entry in summary["damage"]]
         counts = [int(summary[key]) for key in ("records", "payload_bytes", "rows_crc")]
         index = FileIndex(
@@ -145,7 +149,9 @@ def read_index(store: SeekableLocation, subject: Subject, *, any_time: bool) -> 
         )
     except (OSError, ValueError, TypeError, KeyError, OverflowError, RecursionError):
         return None
-    return index if index.records >= 0 and index.rows_size < size else None
+    # Only now, since a store's failure to give the samples must not pass for a bad index.
+    fits = index.records >= 0 and index.rows_size < size and fingerprint == subject.fingerprint
+    return index if fits else None
 
 
 def _start_crcs(head: bytes) -> list[int]:

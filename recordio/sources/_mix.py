@@ -145,6 +145,10 @@ class Mixed(Feed, Source):
         return self.joined.features
 
     @property
+    def is_remote(self) -> bool:
+        return self.joined.is_remote
+
+    @property
     def runs_python(self) -> bool:
         return self.joined.runs_python
 

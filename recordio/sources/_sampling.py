@@ -72,7 +72,13 @@ class Sampler:
     def stream(self, file: int, salvage: bool, lazy: bool) -> Iterator[Item]:
         if (recording := self._recordings.pop(file, None)) is not None:
             return recording.replay(salvage)
-        return self._container.stream(file, salvage, lazy)
+        container, location = self._container, self._locations[file]
+        if not location.is_remote:
+            return container.stream(file, salvage, lazy)
+        from recordio.containers._second_look import cached_stream
+
+        stream = functools.partial(container.stream, file, salvage)
+        return cached_stream(stream, location, container.is_positional(file), salvage, lazy)
 
     def first_blocks(self) -> Generator[Block, None, None]:
         """The intact records in order."""

@@ -42,6 +42,11 @@ class Source(abc.ABC):
         """Whether rows can be read by their numbers."""
         return True
 
+    @property
+    def is_remote(self) -> bool:
+        """Whether reading may wait for a store."""
+        return False
+
     @abc.abstractmethod
     def count(self) -> int: ...
 
@@ -93,6 +98,10 @@ class RecordSource(Source):
     @property
     def is_positional(self) -> bool:
         return self.first_unseekable is None
+
+    @lazy
+    def is_remote(self) -> bool:
+        return any(location.is_remote for location in self.locations)
 
     @property
     @abc.abstractmethod

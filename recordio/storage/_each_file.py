@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result")
 
-REMOTE_THREADS = 16
+REMOTE_THREADS = 32
 
 
 def for_each_file(action: Callable[[int], Result], locations: Sequence[Location]) -> list[Result]:

@@ -208,8 +208,8 @@ cdef class OpenFiles:
             slot = &self.slots[extents[i].file]
             if extents[i].got < extents[i].size and (slot.path == NULL or slot.seed):
                 with gil:
-                    read_objects(self, extents, count)
                     read_remote(self, extents, count)
+                    read_objects(self, extents, count)
                 break
         return 0
 
@@ -439,26 +439,41 @@ cdef int read_objects(OpenFiles files, Extent* extents, Py_ssize_t count) except
     return 0
 
 
-cdef int read_remote(OpenFiles files, Extent* extents, Py_ssize_t count) except -1:
-    """Fill the extents that lie in remote files, and are not yet full."""
+cdef object unfilled(OpenFiles files, const Extent* extents, Py_ssize_t count):
+    """The file, offset, size and number of each extent of a remote file that is not yet full."""
     wanted = np.empty((count, 4), np.int64)
     cdef int64_t[:, ::1] rows = wanted
     cdef Py_ssize_t found = 0, i
-    cdef Extent* extent
+    cdef const Extent* extent
     for i in range(count):
         extent = &extents[i]
         if extent.got < extent.size and files.locations[extent.file].is_remote:
             rows[found, 0], rows[found, 1] = extent.file, extent.offset
             rows[found, 2], rows[found, 3] = extent.size, i
             found += 1
-    if not found:
-        return 0
-    from recordio.storage.remote._spans import read_spans
+    return wanted[:found]
 
+
+cdef int read_remote(OpenFiles files, Extent* extents, Py_ssize_t count) except -1:
+    """Fill the extents that lie in remote files, and are not yet full."""
+    wanted = unfilled(files, extents, count)
+    if not len(wanted):
+        return 0
+    from recordio.storage.remote._spans import cache_blocks, read_spans
+
+    if cache_blocks(files.locations, wanted[:, :3]):
+        with nogil:
+            files.read_sealed(extents, count)
+        wanted = unfilled(files, extents, count)
+        if not len(wanted):
+            return 0
+    cdef const int64_t[:, ::1] rows = wanted
+    cdef Extent* extent
+    cdef Py_ssize_t i
     cdef int64_t start, skip
     cdef const int64_t[::1] covered
     cdef bytes data
-    for covered, start, data in read_spans(files.locations, wanted[:found, :3]):
+    for covered, start, data in read_spans(files.locations, wanted[:, :3]):
         for i in range(covered.shape[0]):
             extent = &extents[rows[covered[i], 3]]
             skip = extent.offset - start

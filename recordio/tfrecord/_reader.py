@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import weakref
 from collections.abc import Generator, Iterator
 
@@ -19,6 +20,7 @@ from recordio.storage._listing import Listing
 from recordio.storage._location import Location, Pipe
 from recordio.storage._paths import Paths, current_versions
 from recordio.tfrecord._stream import (
+    compression_of,
     looks_like_tfrecord,
     refuse_foreign,
     stream_file,
@@ -144,10 +146,17 @@ def _read(
         if not isinstance(location, Pipe):
             _ = location.head  # It will tell a file that has grown from one that was written over.
     for file in in_turn(range(len(locations)), locations):
-        items = stream_file(
-            locations[file], file, compression, salvage=log.skips, max_record_size=max_record_size
+        location, most = locations[file], max_record_size
+        stream = functools.partial(
+            stream_file, location, file, compression, salvage=log.skips, max_record_size=most
         )
-        yield from blocks(items, log.report)
+        if location.is_remote:
+            from recordio.containers._second_look import cached_stream
+
+            is_positional = compression_of(location.head) == "none"
+            yield from blocks(cached_stream(stream, location, is_positional, log.skips), log.report)
+        else:
+            yield from blocks(stream(), log.report)
 
 
 def tf_record_iterator(path: Paths, compression: str | None = "auto") -> Iterator[bytes]:

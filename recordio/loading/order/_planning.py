@@ -48,6 +48,7 @@ class Plan:
         in_process: Whether tasks stay here, so that reading may be left to their runner.
         buffer_bytes: The most that the shuffle buffer may take.
         lengths: Those of the rows, by which `bucket` sorts.
+        starts_with_one: Whether the first task is a single batch.
         batch_bytes: About what a batch or its records take, once a task was made.
     """
 
@@ -65,6 +66,7 @@ class Plan:
     anchor: Anchor | None = None
     lengths: Array | None = None
     batch_bytes: int = 0
+    starts_with_one: bool = False
     _made: int = 0
 
     @lazy
@@ -113,6 +115,8 @@ class Plan:
         if row_size <= 8 * mean_size:
             size = max(size, min(size * row_size // (mean_size + _RECORD_COST), _WIDENED_BYTES))
         steps = round(size / (self.settings.batch_size * row_size)) or 1
+        if self.starts_with_one and not self._made:
+            return 1
         return steps if steps < self.max_steps else self.max_steps
 
     @property

@@ -82,9 +82,13 @@ class Runner:
         if plan.is_counted:
             yield Outcome([], feed.source.known_damage())
         feed.prepare(plan.by_position)
-        reads_all = plan.by_position and worker.settings.shuffle and worker.settings.world_size == 1
-        if reads_all and (processes or not window):
-            feed.source.expect_all()
+        room = self._room(plan, width)
+        if plan.by_position and worker.settings.shuffle:
+            if worker.settings.world_size == 1:
+                feed.source.expect_all()
+            if feed.source.is_remote:  # The first batch comes sooner if it is fetched alone.
+                plan.starts_with_one = True
+                room = itertools.chain([1], iter(room or (lambda: window), None)).__next__
         try:
             runners = [functools.partial(worker.run, epoch, owns_process=owns_process)] * max(
                 width, 1
@@ -94,11 +98,8 @@ class Runner:
                 runners = [functools.partial(member.run, epoch) for member in crew.members]
             if window:
                 self._threads = Threads(runners)
-                outcomes = self._threads.map(plan.tasks(), window, self._room(plan, width))
+                outcomes = self._threads.map(plan.tasks(), window, room)
                 with contextlib.closing(outcomes):
-                    if reads_all:  # The first batch comes sooner if it is fetched alone.
-                        yield from itertools.islice(outcomes, 1)
-                        feed.source.expect_all()
                     yield from outcomes
             else:
                 for task in plan.tasks():

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import email.utils
 import errno
-import functools
 import re
 import time
 from collections.abc import Mapping
@@ -20,6 +19,7 @@ from recordio._runtime._platform import import_extra
 from recordio.storage.remote._download import Address
 from recordio.storage.remote._hub import HubStore
 from recordio.storage.remote._retry import StatusError, as_os_error
+from recordio.storage.remote._s3 import S3Store
 from recordio.storage.remote._store import (
     SETTLING_SECONDS,
     Reply,
@@ -34,8 +34,6 @@ from recordio.storage.remote._zip import ZipStore
 
 _CONNECT_SECONDS = 30
 SILENCE_SECONDS = 60.0
-_S3_CONNECTIONS = 64
-_PIECE_SIZE = 1 << 20
 
 
 class _Links(HTMLParser):
@@ -138,38 +136,6 @@ def _checked_reply(response: Any, asked_start: int, known: Version | None, tag: 
     if length is None and "chunked" not in headers.get("Transfer-Encoding", "").lower():
         raise OSError(errno.ENOTSUP, "The server gives no size, so a cut would go unnoticed")
     return Reply(Version(length, tag), 0, length, False, response.content.readany, response.release)
-
-
-class S3Store(Store):
-    lists_versions = True
-
-    def __init__(self, filesystem: Any) -> None:
-        super().__init__(filesystem)
-        chosen = self._options.get("config_kwargs") or {}
-        self._options["config_kwargs"] = {"max_pool_connections": _S3_CONNECTIONS, **chosen}
-
-    async def get(self, path: str, start: int, stop: int | None, known: Version | None) -> Reply:
-        filesystem = self._shared_filesystem
-        bucket, key, version_id = filesystem.split_path(path)
-        if not key:
-            raise IsADirectoryError
-        options = {**filesystem.req_kw, **({"VersionId": version_id} if version_id else {})}
-        options["Range"] = range_header(start, stop)
-        try:
-            answer = await filesystem._call_s3("get_object", Bucket=bucket, Key=key, **options)
-        except OSError as error:
-            if error.errno == errno.EINVAL or "InvalidRange" in str(error.__cause__):
-                version = await self.version(path)
-                if start >= (version.size or 0):
-                    return reply_of(b"", version, start)
-            raise
-        body, tag, length = answer["Body"], answer.get("ETag", ""), answer["ContentLength"]
-        ranged = "ContentRange" in answer
-        first, end, size = (
-            parse_content_range(answer["ContentRange"]) if ranged else (0, length, length)
-        )
-        read = functools.partial(body.read, _PIECE_SIZE)
-        return Reply(Version(size, tag.strip('"')), first, end, ranged, read, body.close)
 
 
 class GcsStore(Store):

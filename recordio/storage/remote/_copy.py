@@ -11,15 +11,18 @@ import contextlib
 import os
 import re
 import time
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from typing import TypeAlias
 
 from recordio._runtime._digest import hex_digest
 from recordio.storage import _cache
 from recordio.storage.remote._sectors import (
     SECTOR_SIZE,
     copy_length,
+    erase_seals,
     lock_range,
     read_sectors,
+    unsealed_sectors,
     write_sectors,
 )
 
@@ -31,6 +34,9 @@ _MOST_GAPS = 16
 _STEP = 1 << 19
 # Unsound sectors, with the few sound ones between them that are not worth another request.
 _GAP = re.compile(rb"\x01+(?:\x00{1,16}\x01+)*")
+
+_Download: TypeAlias = Callable[[int, int], Awaitable[bytes]]
+_Sleep: TypeAlias = Callable[[float], Awaitable[None]]
 
 
 class CachedCopy:
@@ -96,6 +102,11 @@ class CachedCopy:
                     yield data[start - first : stop - first]
                 start = last
 
+    def forget(self, start: int, stop: int) -> None:
+        with self._opened(os.O_RDWR) as descriptor, contextlib.suppress(OSError):
+            if descriptor is not None and start < (stop := min(stop, self.size)):
+                erase_seals(descriptor, self.size, start, stop)
+
     def appender(self, start: int) -> Callable[[bytes], object]:
         """Give what keeps the chunks of a stream from `start`, the first byte of a sector."""
         rest = b""
@@ -118,29 +129,43 @@ class CachedCopy:
             except OSError:
                 self.is_filling = False
 
-    async def load(
-        self,
-        start: int,
-        stop: int,
-        download: Callable[[int, int], Awaitable[bytes]],
-        sleep: Callable[[float], Awaitable[None]],
-    ) -> bytes:
+    async def load(self, start: int, stop: int, download: _Download, sleep: _Sleep) -> bytes:
         """A range. What the copy lacks is fetched and kept, by one thread of all processes."""
-        with self._opened(os.O_RDWR) as descriptor:
+        first, last = self._sectors(start, stop)
+        async with self._claimed(first, last, sleep) as descriptor:
             if descriptor is None:
                 return await download(start, stop)
-            first, last = self._sectors(start, stop)
+            held, unsound = read_sectors(descriptor, self.size, self.seed, first, last)
+            held, parts, done = held or b"", [], first
+            for begin, end in _gaps(unsound, first, last):
+                data = await download(begin, end)
+                self._write(descriptor, begin, data)
+                parts += [held[done - first : begin - first], data]
+                done = end
+        return b"".join(filter(None, [*parts, held[done - first :]]))[start - first : stop - first]
+
+    async def fill(self, start: int, stop: int, download: _Download, sleep: _Sleep) -> None:
+        """Like `load`, for what was never written. Nothing is read or checked."""
+        first, last = self._sectors(start, stop)
+        async with self._claimed(first, last, sleep) as descriptor:
+            if descriptor is not None and self.is_filling:
+                unwritten = unsealed_sectors(descriptor, self.size, first, last)
+                for begin, end in _gaps(unwritten, first, last):
+                    self._write(descriptor, begin, await download(begin, end))
+
+    @contextlib.asynccontextmanager
+    async def _claimed(self, first: int, last: int, sleep: _Sleep) -> AsyncIterator[int | None]:
+        with self._opened(os.O_RDWR) as descriptor:
             try:
-                await self._claim(descriptor, first, last, sleep)
-                data = await self._completed(descriptor, first, last, download)
+                if descriptor is not None:
+                    await self._claim(descriptor, first, last, sleep)
+                yield descriptor
             finally:
-                lock_range(descriptor, first, last, False)  # A fork may share the descriptor.
-        return data[start - first : stop - first]
+                if descriptor is not None:
+                    lock_range(descriptor, first, last, False)  # A fork may share the descriptor.
 
     @classmethod
-    async def _claim(
-        cls, descriptor: int, first: int, last: int, sleep: Callable[[float], Awaitable[None]]
-    ) -> None:
+    async def _claim(cls, descriptor: int, first: int, last: int, sleep: _Sleep) -> None:
         began, pause = time.monotonic(), _POLL_SECONDS
         while not lock_range(descriptor, first, last, True):
             now = time.monotonic()
@@ -151,27 +176,13 @@ class CachedCopy:
             await sleep(pause)
             pause = min(1.5 * pause, 10 * _POLL_SECONDS)
 
-    async def _completed(
-        self,
-        descriptor: int,
-        first: int,
-        last: int,
-        download: Callable[[int, int], Awaitable[bytes]],
-    ) -> bytes:
-        held, unsound = read_sectors(descriptor, self.size, self.seed, first, last)
-        held, parts, done = held or b"", [], 0
-        gaps = [gap.span() for gap in _GAP.finditer(unsound)]
-        if gaps[_MOST_GAPS:] or (
-            gaps and unsound.count(0) <= len(unsound) // 8
-        ):  # One request is quicker.
-            gaps = [(gaps[0][0], gaps[-1][1])]
-        for begin, end in gaps:
-            begin, end = begin * SECTOR_SIZE, min(end * SECTOR_SIZE, last - first)
-            data = await download(first + begin, first + end)
-            self._write(descriptor, first + begin, data)
-            parts += [held[done:begin], data]
-            done = end
-        return b"".join(filter(None, [*parts, held[done:]]))
+
+def _gaps(unsound: bytes, first: int, last: int) -> list[tuple[int, int]]:
+    """The ranges to fetch, from a mark for each sector between two positions."""
+    gaps = [gap.span() for gap in _GAP.finditer(unsound)]
+    if gaps[_MOST_GAPS:] or (gaps and unsound.count(0) <= len(unsound) // 8):
+        gaps = [(gaps[0][0], gaps[-1][1])]  # One request is quicker.
+    return [(first + at * SECTOR_SIZE, min(first + end * SECTOR_SIZE, last)) for at, end in gaps]
 
 
 def admit(copies: Sequence[CachedCopy], other_bytes: int) -> None:

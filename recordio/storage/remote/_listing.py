@@ -6,27 +6,37 @@ import errno
 import fnmatch
 import functools
 import glob
+import itertools
+import time
 from collections.abc import Iterable, Sequence
-from typing import cast
+from typing import TypeAlias, cast
 
 from recordio.storage._listing import GLOB_HINT, INDEX_SUFFIX, Listing, is_scratch, uncommitted
 from recordio.storage._location import Location
 from recordio.storage._side_files import attach_neighbours
 from recordio.storage.remote._backends import Stores
 from recordio.storage.remote._download import Address
-from recordio.storage.remote._file import RemoteFile, Sighting, keep, recall, sight, url_of
-from recordio.storage.remote._jobs import in_order
+from recordio.storage.remote._file import RemoteFile, keep
+from recordio.storage.remote._jobs import IN_FLIGHT, Job, cancel, in_order
 from recordio.storage.remote._retry import retrying
+from recordio.storage.remote._sighting import Sighting, recall, sight
 from recordio.storage.remote._url import (
     has_query,
     is_http,
     public_name,
+    url_of,
     with_shard_glob,
     without_caches,
 )
 
 # A link to a parent folder would make `**` endless.
 _DEEPEST = 64
+# A second look at fewer files, or at a nearer store, costs too little to be worth saving.
+_MANY_FILES = 8
+_FAR_SECONDS = 0.02
+_FRESH_SECONDS = 0.05
+
+_Listings: TypeAlias = dict[str, Job[list[tuple[str, bool]]]]
 
 
 def expand_urls(urls: Sequence[str], listing: Listing) -> dict[str, list[Location]]:
@@ -35,17 +45,40 @@ def expand_urls(urls: Sequence[str], listing: Listing) -> dict[str, list[Locatio
     given = list(dict.fromkeys(urls))
     addresses = [Address(*stores.resolve(url), url) for url in map(without_caches, given)]
     jobs = (each.store.start(functools.partial(_sight_if_file, each)) for each in addresses)
-    found: dict[str, list[Location]] = {
-        url: (
-            [RemoteFile(address, seen)]
-            if isinstance(seen, Sighting) and not _is_marker(address, seen)
-            else _expand(address, seen, listing)
-        )
-        for url, address, seen in zip(given, addresses, list(in_order(jobs)), strict=True)
-    }
-    if asked := [file for url in given if url != without_caches(url) for file in found[url]]:
-        keep(cast("list[RemoteFile]", asked))
+    early = [_likely_listings(each, len(given)) for each in addresses]
+    try:
+        looks = zip(given, addresses, list(in_order(jobs)), early, strict=True)
+        found: dict[str, list[Location]] = {
+            url: (
+                [RemoteFile(address, seen)]
+                if isinstance(seen, Sighting) and not _is_marker(address, seen)
+                else _expand(address, seen, listing, begun)
+            )
+            for url, address, seen, begun in looks
+        }
+    finally:
+        cancel(job for begun in early for job in begun.values())
+    files = cast("dict[str, list[RemoteFile]]", found)
+    if asked := [file for url in given if url != without_caches(url) for file in files[url]]:
+        keep(asked)
+    round_trip = min(each.store.round_trip for each in addresses)
+    if round_trip >= _FAR_SECONDS and sum(map(len, files.values())) >= _MANY_FILES:
+        # Writing an object takes a round trip too, so nobody can count on a newer one by then.
+        moment = time.monotonic() + min(round_trip, _FRESH_SECONDS)
+        for file in itertools.chain.from_iterable(files.values()):
+            file.fresh_until = moment
     return found
+
+
+def _likely_listings(address: Address, urls: int) -> _Listings:
+    """List what a URL that looks like a folder or glob will need, while it is tried as a file."""
+    store, (root, pattern) = address.store, _split_pattern(address)
+    has_no_suffix = urls == 1 and store.lists_versions and "." not in store.split(address.path)[1]
+    is_likely = pattern or has_no_suffix or address.url.endswith("/")
+    if not is_likely or urls > IN_FLIGHT or has_query(address.url):
+        return {}
+    folders = {root, address.path} if store.lists_versions else {root}
+    return {each: store.start(functools.partial(entries_of, address, each)) for each in folders}
 
 
 def remote_file(url: str) -> RemoteFile:
@@ -90,7 +123,9 @@ def _split_pattern(address: Address) -> tuple[str, list[str]]:
     return address.path, []
 
 
-def _expand(address: Address, failure: OSError | Sighting, listing: Listing) -> list[Location]:
+def _expand(
+    address: Address, failure: OSError | Sighting, listing: Listing, begun: _Listings
+) -> list[Location]:
     root, pattern = _split_pattern(address)
     is_folder = isinstance(failure, (IsADirectoryError, Sighting))
     matches: list[tuple[str, bool]] = []
@@ -98,13 +133,13 @@ def _expand(address: Address, failure: OSError | Sighting, listing: Listing) -> 
     # To an object store a folder is only a missing object, until it is listed.
     if is_folder or not is_http(address.url):
         try:
-            matches = _matches(address, address.path, ["*"], folders)
+            matches = _matches(address, address.path, ["*"], folders, begun)
         except OSError:
             if is_folder:
                 raise
     absent, name = "the folder holds no record file", "*"
     if pattern and not (matches or is_folder):
-        matches, name = _matches(address, root, pattern, folders), pattern[-1]
+        matches, name = _matches(address, root, pattern, folders, begun), pattern[-1]
         absent = "no record file matches the pattern"
     elif not (matches or is_folder):
         assert isinstance(failure, OSError)
@@ -160,7 +195,7 @@ async def entries_of(
 
 
 def _matches(
-    address: Address, root: str, pattern: list[str], folders: dict[str, list[str]]
+    address: Address, root: str, pattern: list[str], folders: dict[str, list[str]], begun: _Listings
 ) -> list[tuple[str, bool]]:
     """Match as `glob` does, which fsspec's own does not. Each level is listed side by side.
 
@@ -173,7 +208,10 @@ def _matches(
     level = [(root, "", _past_stars(pattern, [0]))]
     found = []
     for _ in range(_DEEPEST):
-        jobs = (store.start(functools.partial(entries_of, address, each[0])) for each in level)
+        jobs = (
+            begun.pop(folder, None) or store.start(functools.partial(entries_of, address, folder))
+            for folder, _, _ in level
+        )
         below = []
         for (folder, stem, places), entries in zip(level, list(in_order(jobs)), strict=True):
             folders[folder.rstrip("/")] = [name for name, _ in entries]

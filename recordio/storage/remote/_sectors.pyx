@@ -15,6 +15,8 @@ from recordio.storage._seals cimport (
     sectors_in,
 )
 
+import numpy as np
+
 from recordio._runtime._descriptors import write_at
 from recordio._runtime._platform import PORTABLE
 
@@ -31,17 +33,29 @@ def copy_length(int64_t size):
     return seal_place(size, sectors_in(size))
 
 
+cdef bytes seals_of(int fd, int64_t size, int64_t start, int64_t count):
+    cdef bytes table = PyBytes_FromStringAndSize(NULL, count * SEAL_SIZE)
+    cdef uint8_t* seals = <uint8_t*>PyBytes_AS_STRING(table)
+    with nogil:
+        memset(seals, 0, count * SEAL_SIZE)
+        read_at(fd, seals, count * SEAL_SIZE, seal_place(size, start // SECTOR))
+    return table
+
+
+def unsealed_sectors(int fd, int64_t size, int64_t start, int64_t stop):
+    """Give a 1 for each whole sector that has no seal at all."""
+    table = seals_of(fd, size, start, sectors_in(stop - start))
+    return (np.frombuffer(table, np.uint32) == 0).tobytes()
+
+
 def read_sectors(int fd, int64_t size, uint32_t seed, int64_t start, int64_t stop):
     """Give the bytes of whole sectors of an object of `size`, and a 1 for each that is unsound.
 
     The bytes are None if no sector was ever written.
     """
     cdef int64_t count = sectors_in(stop - start), got, at, i
-    cdef bytes table = PyBytes_FromStringAndSize(NULL, count * SEAL_SIZE)
-    cdef uint8_t* seals = <uint8_t*>PyBytes_AS_STRING(table)
-    with nogil:
-        memset(seals, 0, count * SEAL_SIZE)
-        read_at(fd, seals, count * SEAL_SIZE, seal_place(size, start // SECTOR))
+    cdef bytes table = seals_of(fd, size, start, count)
+    cdef const uint8_t* seals = table
     if table.count(0) == len(table):
         return None, b"\1" * count
     cdef bytes data = PyBytes_FromStringAndSize(NULL, stop - start)
@@ -71,6 +85,12 @@ def write_sectors(int fd, int64_t size, uint32_t seed, int64_t start, bytes data
             memcpy(seals + i * SEAL_SIZE, &seal, SEAL_SIZE)
     write_at(fd, data, start)
     write_at(fd, table, seal_place(size, start // SECTOR))
+
+
+def erase_seals(int fd, int64_t size, int64_t start, int64_t stop):
+    """Make the sectors of a range unsound."""
+    cdef int64_t first = start // SECTOR
+    write_at(fd, bytes((sectors_in(stop) - first) * SEAL_SIZE), seal_place(size, first))
 
 
 def lock_range(int fd, int64_t start, int64_t stop, bint locks):

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Generator, Sequence
-from typing import Any
+import itertools
+from collections.abc import Generator, Iterator, Sequence
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from recordio.storage.remote._file import REQUEST_SIZE, read_ranges
+from recordio.storage.remote._content import REQUEST_SIZE, Content, read_ranges
+from recordio.storage.remote._jobs import IN_FLIGHT, in_order
 
 Numbers = NDArray[np.int64]
 
@@ -20,9 +22,10 @@ _WASTE_SHARE = 8
 _FREE_WASTE = 1 << 12
 # With a cache, scattered records that are too small for a request each bring their block along.
 BLOCK_SIZE = 1 << 18
-_NEAR_BLOCKS = 4
+_NEAR = 4 * BLOCK_SIZE
 _WORTH_A_REQUEST = 1 << 15
 _NEIGHBOURS_IN_ORDER = 8
+_MOST_ALONE = 1024
 
 
 def read_spans(
@@ -34,21 +37,53 @@ def read_spans(
     """
     order = np.lexsort((wanted[:, 1], wanted[:, 0])).astype(np.int64)
     files, starts, sizes = wanted[order].T
-    starts, stops = _widened(locations, files, starts, starts + sizes)
-    begins = _request_begins(files, starts, stops, int(sizes.sum()))
-    firsts = np.flatnonzero(begins)
-    offsets = np.minimum.reduceat(starts, firsts)
+    stops = starts + sizes
+    firsts = np.flatnonzero(_request_begins(files, starts, stops, int(sizes.sum())))
+    offsets = starts[firsts]
     lengths = (np.maximum.reduceat(stops, firsts) - offsets).tolist()
-    sources = [locations[file] for file in files[firsts]]
+    sources = [locations[file].content for file in files[firsts]]
     ranges = list(zip(sources, offsets.tolist(), lengths, strict=True))
     with contextlib.closing(read_ranges(ranges)) as spans:
         yield from zip(np.split(order, firsts[1:]), offsets.tolist(), spans, strict=True)
 
 
-def _widened(
+def cache_blocks(locations: Sequence[Any], wanted: Numbers) -> bool:
+    """Bring the blocks of those ranges into the cache, where that pays. Tell whether any did.
+
+    Somebody waits for the first records, so those are left to be fetched alone.
+    """
+    files, starts, sizes = wanted[np.lexsort((wanted[:, 1], wanted[:, 0]))].T
+    contents = [locations[file].content for file in set(files.tolist())]
+    is_first = len(wanted) <= _MOST_ALONE and not any(each.was_picked_from for each in contents)
+    for each in contents:
+        each.was_picked_from = True
+    if is_first or not (blocks := _blocks(locations, files, starts, starts + sizes)):
+        return False
+    pieces = (
+        (locations[file].content, at, min(at + REQUEST_SIZE, stop))
+        for file, start, stop in blocks
+        for at in range(start, stop, REQUEST_SIZE)
+    )
+    # Or ever fewer blocks would be missing, and each batch would wait a round trip for those.
+    others = itertools.islice(_in_file_order(locations), IN_FLIGHT)
+    jobs = (content.start_caching(*span) for content, *span in itertools.chain(pieces, others))
+    return bool(list(in_order(jobs)))
+
+
+def _in_file_order(locations: Sequence[Any]) -> Iterator[tuple[Content, int, int]]:
+    """Go on through the files that are all wanted. If two threads get one piece, one fetches it."""
+    for location in locations:
+        if location.is_remote and location.is_all_wanted:
+            content = location.content
+            while (start := content.swept) < content.size and location.fills_cache():
+                content.swept = start + REQUEST_SIZE
+                yield content, start, min(start + REQUEST_SIZE, content.size)
+
+
+def _blocks(
     locations: Sequence[Any], files: Numbers, starts: Numbers, stops: Numbers
-) -> tuple[Numbers, Numbers]:
-    """Add what a cache will be asked for later. A run of records is a rank's share, and stays."""
+) -> list[list[int]]:
+    """What a cache will be asked for later. A run of records is a rank's share, and needs none."""
     numbers, places = np.unique(files, return_inverse=True)
     facts = [
         (each.fills_cache(), each.is_all_wanted, each.stamp().size)
@@ -64,16 +99,15 @@ def _widened(
     block = BLOCK_SIZE
     if is_all_wanted.any():
         block = min(max(block, 32 << int((stops - starts).mean()).bit_length()), REQUEST_SIZE)
-    step = np.where(fills & (is_all_wanted | is_scattered[runs]), block, 1)
-    starts, stops = (
-        starts - starts % step,
-        np.maximum(np.minimum(stops + -stops % step, ends), stops),
-    )
+    chosen = (fills & (is_all_wanted | is_scattered[runs])).astype(bool)
+    files, starts, stops, ends = files[chosen], starts[chosen], stops[chosen], ends[chosen]
+    starts, stops = starts - starts % block, np.minimum(stops + -stops % block, ends)
     # Where many of a file's blocks are wanted at once, those between them soon will be.
-    is_near = (files[1:] == files[:-1]) & (starts[1:] - stops[:-1] <= _NEAR_BLOCKS * BLOCK_SIZE)
-    joins = is_near & (step[1:] > 1) & (step[:-1] > 1)
-    stops[:-1] = np.where(joins, np.maximum(starts[1:], stops[:-1]), stops[:-1])
-    return starts, stops
+    begins = np.ones(len(files), bool)
+    begins[1:] = (files[1:] != files[:-1]) | (starts[1:] - stops[:-1] > _NEAR)
+    firsts = np.flatnonzero(begins)
+    spans = files[firsts], starts[firsts], np.maximum.reduceat(stops, firsts)
+    return cast("list[list[int]]", np.column_stack(spans).tolist())
 
 
 def _request_begins(files: Numbers, starts: Numbers, stops: Numbers, size: int) -> NDArray[Any]:

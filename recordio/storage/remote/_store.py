@@ -7,6 +7,7 @@ import contextlib
 import datetime
 import errno
 import functools
+import math
 import os
 import re
 import threading
@@ -93,10 +94,12 @@ class Store:
     Attributes:
         lists_versions: Whether a listing tells each object's version, by a tag that is new for
             every content.
+        round_trip: The seconds that the quickest look at an object took.
         listed: What the latest listing of each folder has told, by folder and name.
     """
 
     lists_versions = False
+    round_trip = math.inf
 
     def __init__(self, filesystem: Any) -> None:
         self._kind = type(filesystem)

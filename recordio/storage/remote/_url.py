@@ -99,3 +99,17 @@ def scrubbed(text: str, url: str) -> str:
     for secret in filter(None, secrets):
         text = re.sub(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", "***", text)
     return re.sub(r"\?[^\s'\"]*=[^\s'\"]*", "", re.sub(_USER, "://", text))
+
+
+def url_of(other: str, path: str, url: str) -> str:
+    """The URL of the path `other`, in the store where `path` has `url`."""
+    if is_http(url):
+        return other
+    old, new = path.strip("/"), other.strip("/")
+    links = url.split("::")  # Of a chain such as zip://member::s3://bucket/archive.
+    at = next((at for at, link in enumerate(links) if "://" in link), 0)
+    before, found, after = links[at].rpartition(old) if old else ("", "", "")
+    links[at] = (
+        before + new + after.lstrip("/") if found else f"{links[at].removesuffix('/')}/{new}"
+    )
+    return "::".join(links)

@@ -4,13 +4,16 @@ import os
 import pickle
 import subprocess
 import sys
+import types
 
 import fsspec
 import numpy as np
 import pytest
+from botocore.auth import S3SigV4Auth
 
 import recordio as rio
-from recordio.storage.remote._backends import S3Store
+from recordio.storage.remote import _s3
+from recordio.storage.remote._s3 import S3Store
 from tests.support.framing import framed
 from tests.support.numbered import ID, WRITERS, example, flat, ids, write_numbered
 
@@ -158,3 +161,40 @@ def test_a_cached_folder_costs_only_listings(s3, bucket, monkeypatch):
     s3.rm_file(f"{bucket}/d/0")
     with pytest.raises(FileNotFoundError):
         iter(loader)
+
+
+@pytest.fixture
+def signatures(s3, web, monkeypatch):
+    """The headers of each request for an object of three ranges."""
+    seen, reply = [], web.reply
+    web.files["/bucket/a.tfrecord"] = framed([bytes(1000)] * 6000)
+    web.reply = lambda target, headers: (seen.append(headers), reply(target, headers))[1]
+    monkeypatch.setitem(fsspec.config.conf, "s3", {"endpoint_url": web.url})
+    return seen
+
+
+def test_one_signature_serves_an_objects_ranges_for_a_minute(signatures, monkeypatch):
+    now, signed, sign = 0, [], S3SigV4Auth.add_auth
+    monkeypatch.setattr(_s3, "time", types.SimpleNamespace(monotonic=lambda: now))
+    monkeypatch.setattr(S3SigV4Auth, "add_auth", lambda *given: signed.append(sign(*given)))
+    reader = rio.TFRecordReader("s3://bucket/a.tfrecord")
+    assert len(list(reader)) == 6000 and len(signed) == 1
+    assert len({headers["Range"] for headers in signatures}) == len(signatures) > 2
+    assert not any("range" in headers["Authorization"] for headers in signatures)
+    assert b"Signature" not in pickle.dumps(reader._locations)
+    now = 61
+    assert len(list(reader)) == 6000 and len(signed) > 1
+    # A call of the user's, on the same client.
+    reader._locations[0]._address.store._shared_filesystem.cat_file(
+        "bucket/a.tfrecord", start=1, end=5
+    )
+    assert "range" in signatures[-1]["Authorization"]
+
+
+@pytest.mark.parametrize("status", [301, 400, 403])
+def test_a_signature_that_is_refused_is_made_anew(signatures, web, status):
+    reader, statuses = rio.TFRecordReader("s3://bucket/a.tfrecord"), [status]
+    web.spoil = lambda answer: (
+        answer.start == 512 and statuses and setattr(answer, "status", statuses.pop())
+    )
+    assert len(list(reader)) == 6000 and not statuses
