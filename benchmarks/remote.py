@@ -1,12 +1,15 @@
 """Training from a store with 30 ms of latency: HTTP, S3, and a stand-in for the Hub.
 
 Each run is a new process, whose clock starts after its imports and before it opens the data.
+Times are medians of three rounds.
 """
 
 from __future__ import annotations
 
 import argparse
 import contextlib
+import functools
+import itertools
 import json
 import os
 import re
@@ -14,7 +17,7 @@ import shutil
 import statistics
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -31,13 +34,16 @@ SIZES = {"1kB": 1000, "100kB": 100_000}
 BATCH = {"1kB": 256, "100kB": 32}
 SPECS = {"label": rio.FixedLenFeature((), "int64"), "data": rio.FixedLenFeature((), "bytes")}
 
-_TURNS = 2
+_ROUNDS = 3
 _TIMED = """
-first, rows = 0, 0
+first, rows, seconds, epochs = 0, 0, [], options.pop("epochs", 1)
 start = time.perf_counter()
-for batch in open_data():
-    first, rows = first or time.perf_counter() - start, rows + len(batch["label"])
-print(first, time.perf_counter() - start, rows)
+loader = open_data()
+for _ in range(epochs):
+    for batch in loader:
+        first, rows = first or time.perf_counter() - start, rows + len(batch["label"])
+    seconds.append(time.perf_counter() - start - sum(seconds))
+print(first, seconds[0], seconds[-1], rows / epochs)
 """
 _OURS = """
 import json, sys, time, fsspec, recordio as rio
@@ -73,8 +79,11 @@ cache.merge()
 
 
 class Run(NamedTuple):
+    """The seconds to the first batch and through the first epoch, and those of the last epoch."""
+
     first: float
     seconds: float
+    last: float
     rows: int
     fetched: int
 
@@ -150,75 +159,120 @@ class Bench:
             )
             for options in each_process
         ]
-        first, seconds, rows = zip(
-            *(map(float, process.communicate()[0].split()[-3:]) for process in processes),
+        first, seconds, last, rows = zip(
+            *(map(float, process.communicate()[0].split()[-4:]) for process in processes),
             strict=True,
         )
-        return Run(max(first), max(seconds), int(sum(rows)), self._server.sent.value - before)
+        fetched = self._server.sent.value - before
+        return Run(max(first), max(seconds), max(last), int(sum(rows)), fetched)
 
 
-def _timing(run: Run) -> list[str]:
-    return [f"{run.first:.2f}", f"{run.seconds:.2f}", rate(run.rows, run.seconds)]
+def medians(**contenders: Callable[[], Run]) -> dict[str, Run]:
+    """They take turns, in this order."""
+    rounds = [[run() for run in contenders.values()] for _ in range(_ROUNDS)]
+    return {
+        name: Run(*map(statistics.median_low, zip(*runs, strict=True)))
+        for name, runs in zip(contenders, zip(*rounds, strict=True), strict=True)
+    }
 
 
-def _median(runs: list[Run]) -> Run:
-    return Run(*(statistics.median_low(values) for values in zip(*runs, strict=True)))
+def at_most(title: str, figure: float, limit: float, note: str = "") -> list[str]:
+    return [title, f"{figure:.3g}", f"at most {limit}", "yes" if figure <= limit else "NO", note]
 
 
-def epochs(bench: Bench, name: str, megabytes: int, litdata: str | None) -> Iterator[list[str]]:
-    folder, count = data_set(name, megabytes), megabytes * 10**6 // SIZES[name]
-    shards = sorted(path for path in folder.iterdir() if path.suffix != ".rioidx")
-    size, url = sum(path.stat().st_size for path in shards), bench.put(name, shards)
-    plain = {"batch_size": BATCH[name]}
-    shuffled = plain | {"shuffle": True, "infer": True}
+def at_least(title: str, figure: float, limit: float, note: str = "") -> list[str]:
+    return [title, f"{figure:.3g}", f"at least {limit}", "yes" if figure >= limit else "NO", note]
 
-    def row(title: str, run: Run, note: str = "", rows: int = count) -> list[str]:
-        assert run.rows == rows, (title, run)
-        return [title, *_timing(run), f"{run.fetched / (size * rows / count):.3f}", note]
 
-    in_order = bench.run(url, plain)
-    yield row("A plain pass", in_order)
-    cold = bench.run(url, shuffled)
-    yield row("Shuffled, cold", cold, f"{cold.seconds / in_order.seconds:.2f} of the plain time")
-    turns = [
-        [bench.run(at, shuffled, cold=False) for at in (url, str(folder))] for _ in range(_TURNS)
-    ]
-    warm, local = (_median(list(runs)) for runs in zip(*turns, strict=True))
+class Stored:
+    """A data set on a server, once as it was written and once with its indexes."""
+
+    def __init__(self, bench: Bench, name: str, megabytes: int) -> None:
+        self.bench, self.name, self.folder = bench, name, data_set(name, megabytes)
+        files = sorted(self.folder.iterdir())
+        shards = [path for path in files if path.suffix != ".rioidx"]
+        self.size = sum(path.stat().st_size for path in shards)
+        self.count = len(rio.Dataset(self.folder, SPECS))
+        self.url, self.indexed = bench.put(name, shards), bench.put(f"{name}-indexed", files)
+
+    def run(self, url: str, cold: bool = True, peer: str | None = None, **options: Any) -> Run:
+        run = self.bench.run(url, {"batch_size": BATCH[self.name], **options}, cold=cold, peer=peer)
+        assert run.rows == self.count, (options, run)
+        return run
+
+
+def with_a_cache(data: Stored) -> Iterator[list[str]]:
+    shuffled = functools.partial(data.run, shuffle=True, infer=True)
+    plain, cold, warm, local = medians(
+        plain=lambda: data.run(data.url),
+        cold=lambda: shuffled(data.url),
+        warm=lambda: shuffled(data.url, cold=False),
+        local=lambda: shuffled(str(data.folder), cold=False),
+    ).values()
+    yield at_most("Cold, shuffled, no specs: fetched / set", cold.fetched / data.size, 1.2)
+    note = f"{cold.seconds:.2f} s and {plain.seconds:.2f} s; first batch after {cold.first:.2f} s"
+    yield at_most("Its time / a plain pass's", cold.seconds / plain.seconds, 2, note)
+    yield at_most("Again in a new process: fetched / set", warm.fetched / data.size, 0.02)
+    note = f"{warm.seconds:.2f} s and {local.seconds:.2f} s"
+    yield at_least("Its rate / the local rate", local.seconds / warm.seconds, 0.8, note)
     steady = (local.seconds - local.first) / (warm.seconds - warm.first)
-    shares = f"{steady:.0%} of the local rate, or {local.seconds / warm.seconds:.0%} with opening"
-    yield row("Shuffled, again in a new process", warm, shares)
-    yield row("Shuffled, local files", local)
-    ranks = [shuffled | {"rank": rank, "world_size": 4} for rank in range(4)]
-    yield row("Four ranks with one cache, cold", bench.run(url, *ranks))
+    note = f"which comes {warm.first - local.first:.2f} s later than from local files"
+    yield at_least("The same from the first batch on", steady, 0.8, note)
+    options = {"batch_size": BATCH[data.name], "shuffle": True, "infer": True, "world_size": 4}
+    run = data.bench.run(data.url, *(options | {"rank": rank} for rank in range(4)))
+    assert run.rows == data.count, run
+    yield at_most("Four ranks with one cache: fetched / set", run.fetched / data.size, 1.3)
 
-    buffered = plain | {"shuffle": True, "shuffle_buffer": 10**7 // SIZES[name]}
-    yield row("Specs, a shuffle buffer of 10 MB: cold", bench.run(url, buffered))
-    yield row("The same, again", bench.run(url, buffered, cold=False))
 
-    bench.put(name, sorted(folder.glob("*.rioidx")))
-    yield row("Shipped index, specs: shuffled, cold", bench.run(url, plain | {"shuffle": True}))
-    yield row("The same, again", bench.run(url, plain | {"shuffle": True}, cold=False))
-    part, rows = f"{url}train-0000[0-3]-of-{SHARDS:05}", count * 4 // SHARDS
-    run = bench.run(part, plain | {"rank": 1, "world_size": 4}, limit="0")
-    yield row("No cache, shipped index: a rank in order", run, f"Of {rows:,} records", run.rows)
-    # Each record is a request now, so a whole epoch takes a smaller set.
-    few, rows = folder.with_name(f"{folder.name}-few"), min(rows, 1000)
-    shutil.rmtree(few, ignore_errors=True)
-    with rio.ShardedWriter(few / "train", shards=1, index=True) as writer:
-        writer.write_batch(rio.Dataset(folder, SPECS)[:rows])
-    part = bench.put(few.name, sorted(few.iterdir()))
-    run = bench.run(part, {"batch_size": 32, "shuffle": True, "prefetch": 4}, limit="0")
-    yield row("No cache, shipped index: shuffled", run, f"Of {rows:,} records", rows)
+def without_a_cache(data: Stored) -> Iterator[list[str]]:
+    """Each record of a shuffle is a request now, so these take a part of the set."""
 
-    if litdata and bench.kind == "S3":
-        if not (chunks := folder.with_name(f"{folder.name}-litdata")).exists():
-            arguments = map(str, (chunks, count, SIZES[name], megabytes * 10**6 // SHARDS))
-            subprocess.run([litdata, "-c", _LITDATA_WRITER, *arguments], check=True)
-        url = bench.put(chunks.name, sorted(each for each in chunks.iterdir() if each.is_file()))
-        for workers in (0, 2):
-            for title, is_cold in (("cold", True), ("again", False)):
-                run = bench.run(url, plain | {"num_workers": workers}, cold=is_cold, peer=litdata)
-                yield row(f"litdata, {workers} workers: shuffled, {title}", run)
+    def row(title: str, url: str, limit: float, **options: Any) -> list[str]:
+        run = data.bench.run(url, options, limit="0")
+        share = run.fetched / (data.size * run.rows / data.count)
+        return at_most(f"No cache, shipped index, {title}", share, limit, f"{run.rows:,} records")
+
+    part, size = f"{data.indexed}train-0000[0-3]-of-{SHARDS:05}", BATCH[data.name]
+    yield row("a rank in order: fetched / share", part, 1.3, batch_size=size, rank=1, world_size=4)
+    with scratch() as few:
+        with rio.ShardedWriter(few / "train", shards=1, index=True) as writer:
+            writer.write_batch(rio.Dataset(data.folder, SPECS)[: min(data.count // 8, 1000)])
+        part = data.bench.put(f"{data.name}-few", sorted(few.iterdir()))
+        yield row("shuffled: fetched / set", part, 2, batch_size=32, shuffle=True, prefetch=4)
+
+
+def beside_litdata(data: Stored, python: str) -> Iterator[list[str]]:
+    """Two epochs in one process, from an empty cache.
+
+    litdata reads a copy in its own format, with an index, and shuffles its chunks and then the rows
+    of each. Ours is most like that with a shuffle buffer. Its figures are the better of two setups.
+    """
+    if not (chunks := data.folder.with_name(f"{data.folder.name}-litdata")).exists():
+        arguments = map(str, (chunks, data.count, SIZES[data.name], data.size // SHARDS))
+        subprocess.run([python, "-c", _LITDATA_WRITER, *arguments], check=True)
+    url = data.bench.put(chunks.name, sorted(each for each in chunks.iterdir() if each.is_file()))
+    ours = functools.partial(data.run, epochs=2, shuffle=True)
+    theirs = functools.partial(data.run, url, peer=python, epochs=2)
+    alone, buffered, shipped, unprepared = medians(
+        alone=lambda: theirs(num_workers=0),
+        buffered=lambda: ours(data.url, shuffle_buffer=10**7 // SIZES[data.name]),
+        shipped=lambda: ours(data.indexed),
+        unprepared=lambda: ours(data.url),
+    ).values()
+    workers = theirs(num_workers=2)
+    best = Run(*map(min, alone, workers))
+    for title, run in {
+        "litdata": alone,
+        "litdata, 2 workers, run once": workers,
+        "A shuffle buffer of 10 MB, no index": buffered,
+        "A full shuffle, shipped index": shipped,
+        "A full shuffle, no index": unprepared,
+    }.items():
+        figures = [f"{run.first:.2f}", rate(run.rows, run.seconds), rate(run.rows, run.last)]
+        leads = (
+            "yes" if mine < peers else "NO" for mine, peers in zip(run[:3], best, strict=False)
+        )
+        yield [title, *figures, "" if title.startswith("litdata") else ", ".join(leads)]
 
 
 def small_files(bench: Bench, folder: Path) -> list[str]:
@@ -226,12 +280,13 @@ def small_files(bench: Bench, folder: Path) -> list[str]:
     for path in paths:
         with rio.TFRecordWriter(path) as writer:
             writer.write_batch({"label": np.arange(12), "data": [os.urandom(1000)] * 12})
-    run = bench.run(bench.put("small", paths), {})
+    url = bench.put("small", paths)
+    (run,) = medians(run=lambda: bench.run(url, {})).values()
     assert run.rows == 2400
-    return [bench.kind, f"{run.seconds:.2f}"]
+    return at_most(f"{bench.kind}: 200 files of 12 kB in order, seconds", run.seconds, 1.66)
 
 
-def hub_calls(folder: Path) -> Iterator[list[object]]:
+def hub_calls(folder: Path) -> Iterator[list[str]]:
     from tests.support.hub import Hub
     from tests.support.web_server import WebServer
 
@@ -241,10 +296,11 @@ def hub_calls(folder: Path) -> Iterator[list[object]]:
         os.environ.update(HF_ENDPOINT=hub.url, HF_HOME=str(folder), RECORDIO_CACHE=str(folder))
         hub.files = {f"d/train-{at:05}": (folder / "shard").read_bytes() for at in range(256)}
         loader = rio.Loader("hf://datasets/o/d/d/train-*", SPECS, shuffle=True)
-        for step in ("Opening", "The first epoch", "The second epoch"):
-            if step != "Opening":
+        for step in ("opening", "the first epoch", "the second epoch"):
+            if step != "opening":
                 drain(loader)
-            yield [step, hub.api_calls, hub.downloads]
+            title = f"hf://, 256 shards: API calls of {step}"
+            yield at_most(title, hub.api_calls, 9, f"{hub.downloads} downloads")
             hub.api_calls = hub.downloads = 0
 
 
@@ -254,11 +310,12 @@ def main() -> None:
     parser.add_argument("--weed", default=shutil.which("weed"), help="SeaweedFS; or else moto.")
     parser.add_argument("--servers", nargs="*", choices=["HTTP", "S3"], default=["HTTP", "S3"])
     parser.add_argument("--sets", nargs="*", choices=list(SIZES), default=list(SIZES))
+    parser.add_argument("--megabytes", type=int, help="The size of each set.")
     arguments = parser.parse_args()
     isolate()
     describe_machine()
-    header = ["", "First batch, s", "Epoch, s", "Rate", "Fetched / wanted", ""]
-    small = []
+    header = ["", "Measured", "Limit", "Holds", ""]
+    many_files = []
     for kind in arguments.servers:
         with contextlib.ExitStack() as stack:
             folder, megabytes = stack.enter_context(scratch()), MEGABYTES
@@ -269,13 +326,19 @@ def main() -> None:
             else:
                 program, server, megabytes = "moto", moto_server(), MEGABYTES_ON_MOTO
             bench = Bench(kind, stack.enter_context(server), folder, folder / "cache")
+            megabytes = arguments.megabytes or megabytes
             for name in arguments.sets:
                 title = f"{program}: {megabytes} MB of {name} records in {SHARDS} shards"
-                table(title, header, epochs(bench, name, megabytes, arguments.litdata))
-            small.append(small_files(bench, folder))
-    table("200 files of 12 kB in order", ["Server", "Seconds"], small)
+                data = Stored(bench, name, megabytes)
+                table(title, header, itertools.chain(with_a_cache(data), without_a_cache(data)))
+                if arguments.litdata and kind == "S3":
+                    columns = ["", "First batch, s", "First epoch", "Second epoch", "Ahead"]
+                    table(
+                        "The same beside litdata", columns, beside_litdata(data, arguments.litdata)
+                    )
+            many_files.append(small_files(bench, folder))
     with scratch() as folder:
-        table("256 shards on hf://", ["", "API calls", "Downloads"], hub_calls(folder))
+        table("Many files", header, itertools.chain(many_files, hub_calls(folder)))
 
 
 if __name__ == "__main__":
