@@ -40,6 +40,8 @@ class Container(abc.ABC):
     """How far past a record's position its payload starts, if it lies there plain and whole."""
     index_width: ClassVar[int] = 2
     """How many numbers locate a record: usually a position and a size for each of its parts."""
+    index_parts: ClassVar[int] = 1
+    """How many positions and sizes those numbers start with."""
     may_be_compressed: ClassVar[bool] = False
     streams_from_start: ClassVar[bool] = False
     """Whether `stream` reads what `Location.open` gives, which can then be asked for early."""

@@ -224,7 +224,7 @@ class Index:
         if loaded[1]:
             from recordio.containers._second_look import doubt_rows
 
-            if doubt_rows(self._locations, wanted, loaded):
+            if doubt_rows(self._container, wanted[[row for row, _ in loaded[1]]]):
                 loaded = self._container.fetch(data, wanted)
         if not loaded[1]:
             data.watch(wanted)

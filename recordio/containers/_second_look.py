@@ -5,11 +5,12 @@ Bytes that were spoiled on their way would otherwise stay so, in the cache or in
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 
+from recordio.containers._container import Container
 from recordio.containers._promises import BrokenPromise
 from recordio.containers._scan import Item, Loaded, Records, between, blocks
 from recordio.errors import CorruptRecordError
@@ -29,14 +30,14 @@ _FRAMING = 512
 _LIKELY_SIZE = 1 << 18
 
 
-def doubt_rows(locations: Sequence[Location], wanted: Array, loaded: Loaded) -> bool:
-    """Tell whether a fetch by position is worth repeating for its damage."""
-    remote = [(row, damage) for row, damage in loaded[1] if locations[wanted[row, 0]].is_remote]
-    for row, damage in remote:
-        file = cast("RemoteFile", locations[wanted[row, 0]])
-        parts = [*wanted[row, 2:].reshape(-1, 2).tolist(), (damage.error.offset, damage.size)]
-        for start, size in parts:
-            file.doubt(start or 0, (start or 0) + (size or 0) + _FRAMING)
+def doubt_rows(container: Container, damaged: Array) -> bool:
+    """Tell whether rows that `fetch` found damaged are worth fetching once more."""
+    remote = [row for row in damaged.tolist() if container.locations[row[0]].is_remote]
+    for file, _, *place in remote:
+        for start, size in list(zip(place[::2], place[1::2], strict=False))[
+            : container.index_parts
+        ]:
+            cast("RemoteFile", container.locations[file]).doubt(start, start + size + _FRAMING)
     return bool(remote)
 
 

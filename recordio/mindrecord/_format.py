@@ -66,6 +66,7 @@ def _items(runs: Iterator[Run | Damage], salvage: bool, lazy: bool) -> Iterator[
 
 class MindRecordFiles(Container):
     name, title, index_width, holds_examples = "mindrecord", "MindRecord", 4, False
+    index_parts = 2
     locations: Sequence[SeekableLocation]
     recognises = staticmethod(looks_like_mindrecord)
     set_faults = staticmethod(set_faults)

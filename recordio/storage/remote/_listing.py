@@ -209,7 +209,9 @@ def _matches(
     found = []
     for _ in range(_DEEPEST):
         jobs = (
-            begun.pop(folder, None) or store.start(functools.partial(entries_of, address, folder))
+            begun.pop(folder)
+            if folder in begun
+            else store.start(functools.partial(entries_of, address, folder))
             for folder, _, _ in level
         )
         below = []

@@ -3,6 +3,7 @@
 import pytest
 
 import recordio as rio
+from recordio import arrayrecord
 from recordio.storage.remote import _file
 from tests.support.cached import ALL, URL, beyond_the_heads, epoch
 from tests.support.numbered import ID, WRITERS, flat, ids
@@ -62,6 +63,18 @@ def test_spoiled_bytes_in_the_cache(upload, tmp_path, spoil, kind, on_corrupt, w
     assert "index" not in way or len(loader) == 20
     assert sorted(flat(ids(loader))) == ALL and not loader.skipped
     assert epoch(**options)[0] == ALL and not beyond_the_heads()
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"shuffle": True}, {"shuffle": True, "on_corrupt": "skip"}]
+)
+def test_a_spoiled_chunk_of_an_arrayrecord(store, spoil, options):
+    with arrayrecord.Writer(f"{URL}/a", compression=None, group_size=100) as writer:
+        writer.write_batch({"id": ALL, "ballast": [bytes(1000)] * 1000})
+    loader, left = rio.Loader(URL, ID, 50, **options), spoil(300_000, 700_000)
+    fill_the_cache(loader)
+    assert not any(left.values())
+    assert sorted(flat(ids(loader))) == ALL and not loader.skipped
 
 
 def test_only_the_records_block_is_fetched_again(upload, spoil):
