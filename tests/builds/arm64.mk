@@ -3,8 +3,10 @@
 
 ARM64 := $(abspath $(VENVS))/arm64
 ARM64_PYTHON := 3.11
-ARM64_TESTS ?= tests/tfrecord/test_crc.py tests/tfrecord/test_damage.py tests/example \
-	tests/released tests/arrayrecord
+ARM64_TESTS ?= tests/tfrecord/test_crc.py tests/arrayrecord/test_arrayrecord_reading.py \
+	$(patsubst %,tests/example/parse/test_%.py,values quick_paths against_protobuf conformance ids) \
+	tests/example/encode/test_encode_properties.py tests/example/values tests/example/codecs \
+	tests/released
 
 .PHONY: test-arm64
 

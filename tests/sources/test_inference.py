@@ -33,7 +33,7 @@ def example(**features):
 
 
 def sequence(steps, **context):
-    lists = {} if steps is ABSENT else {"x": {"feature": steps}}
+    lists = {} if steps is ABSENT else {"x": rio.FeatureList(feature=steps)}
     message = rio.SequenceExample(
         context={"feature": context}, feature_lists={"feature_list": lists}
     )

@@ -4,10 +4,11 @@ import itertools
 import math
 
 import numpy as np
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from google.protobuf import descriptor_pb2
 
 import recordio
 from recordio import RaggedFeature
+from tests.support.protos import message_classes, parsed
 from tests.support.wire import BYTES, FLOAT, INT64, NO_KIND
 
 _KINDS = {"bytes_list": BYTES, "float_list": FLOAT, "int64_list": INT64}
@@ -49,12 +50,7 @@ def _message_classes():
                 field.oneof_index = 0
         if name == "Feature":
             message.oneof_decl.add(name="kind")
-    pool = descriptor_pool.DescriptorPool()
-    pool.Add(file)
-    return {
-        name: message_factory.GetMessageClass(pool.FindMessageTypeByName(name))
-        for name in _MESSAGES
-    }
+    return message_classes(file)
 
 
 _CLASSES = _message_classes()
@@ -76,7 +72,7 @@ def _feature(message):
 
 def decode(payload, sequential=False):
     """A payload's features and feature lists. Raises protobuf's DecodeError."""
-    message = _CLASSES["SequenceExample" if sequential else "Example"].FromString(payload)
+    message = parsed(_CLASSES["SequenceExample" if sequential else "Example"], payload)
     features = {entry.key: _feature(entry.value) for entry in message.features.entry}
     entries = message.lists.entry if sequential else ()
     return features, {entry.key: list(map(_feature, entry.value.step)) for entry in entries}
@@ -92,7 +88,7 @@ def _keys_read(specs):
 def without_unread_values(schema, payload):
     """Empty the entries that `schema` does not read, damaged or not. Raises DecodeError."""
     name = "ShallowSequenceExample" if schema.sequence_features else "ShallowExample"
-    message = _CLASSES[name].FromString(payload)
+    message = parsed(_CLASSES[name], payload)
     for scope, entries in message.ListFields():
         keys = set(_keys_read(schema.features if scope.number == 1 else schema.sequence_features))
         for entry in entries.entry:

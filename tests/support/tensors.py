@@ -1,11 +1,12 @@
 """What a serialized tensor means, worked out with protobuf's own parser."""
 
 import math
-import warnings
 
 import numpy as np
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from google.protobuf import descriptor_pb2
 from google.protobuf.message import DecodeError
+
+from tests.support.protos import message_classes, parsed
 
 CODES = {
     1: "float32",
@@ -58,12 +59,7 @@ def _tensor_class():
                 field.type, field.type_name = field.TYPE_MESSAGE, f".{kind}"
             else:
                 field.type = getattr(field, f"TYPE_{kind.upper()}")
-    pool = descriptor_pool.DescriptorPool()
-    pool.Add(file)
-    descriptor = pool.FindMessageTypeByName("Tensor")
-    if hasattr(message_factory, "GetMessageClass"):
-        return message_factory.GetMessageClass(descriptor)
-    return message_factory.MessageFactory(pool).GetPrototype(descriptor)
+    return message_classes(file)["Tensor"]
 
 
 Tensor = _tensor_class()
@@ -77,11 +73,8 @@ def tensor(code, shape=(), **fields):
 def expected_tensor(data):
     """The array that `data` holds, or None if it must be refused. bfloat16 counts as refused."""
     try:
-        with warnings.catch_warnings():
-            # protobuf 3 only warns of a group's end that has no start.
-            warnings.simplefilter("error", RuntimeWarning)
-            message = Tensor.FromString(data)
-    except (DecodeError, RuntimeWarning, UnicodeDecodeError):
+        message = parsed(Tensor, data)
+    except (DecodeError, UnicodeDecodeError):
         return None
     shape = [dim.size for dim in message.shape.dim]
     if message.shape.unknown_rank or len(shape) > 32 or min(shape, default=0) < 0:
