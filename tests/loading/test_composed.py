@@ -67,6 +67,11 @@ def packed(data, rows):
     return data.pack(WIDTH, seed=None), rows
 
 
+def windowed(data, rows):
+    pairs = [(row[max(at - 1, 0)], row[at]) for row in rows for at in range(len(row))]
+    return data.windows({"t": [-1, 0]}), pairs
+
+
 def global_batches(loaders, most=None):
     """Each real row as its source, its position there and its tokens."""
     found = []
@@ -83,14 +88,17 @@ def global_batches(loaders, most=None):
 
 
 @pytest.mark.parametrize("seed", range(60))
-def test_a_resumed_job_agrees_with_lists(stored, seed):
+def test_a_resumed_job_agrees_with_lists(stored, monkeypatch, seed):
+    if seed % 3 == 0:  # Packed rows then take even these documents for long ones.
+        monkeypatch.setattr("recordio.sources.views._excerpts._SHORT", 0)
     draw = random.Random(seed)
     mode, shuffle, is_mixed = MODES[seed % 4], draw.random() < 0.6, draw.random() < 0.7
     streams = is_mixed and draw.random() < 0.4
     views = [
         random_view(draw, stored, streams) for _ in range(draw.randint(1, 3) if is_mixed else 1)
     ]
-    views = [packed(*view) for view in views] if draw.random() < 0.4 else views
+    if regrouped := draw.choice([None, None, packed, packed, windowed]):
+        views = [regrouped(*view) for view in views]
     weights = [draw.randint(1, 5) for _ in views]
     data = views[0][0]
     if is_mixed:

@@ -115,6 +115,14 @@ class Packed(Regrouped):
         """Less than it takes, since a task must be large enough to be worth its Python."""
         return 4 * sum(self._room.values())
 
+    @lazy
+    def _is_direct(self) -> bool:
+        return self._keys is not None and all(key.is_direct for key in self._keys)
+
+    @lazy
+    def runs_python(self) -> bool:
+        return self.parent.runs_python and not self._is_direct
+
     def _segments(self, numbers: Array) -> Segments:
         length = self._length if self._splits else 0
         return Segments(*row_spans(self._layout.bounds, numbers, length))
@@ -175,7 +183,7 @@ class Packed(Regrouped):
 
     def _from_records(self, bundle: Bundle, cuts: Array | None) -> list[list[Array]] | None:
         """Decodes straight into the rows. Whatever is unusual or wrong is left to the parser."""
-        if not (self._keys and all(key.is_direct for key in self._keys)):
+        if not (self._keys and self._is_direct):
             return None
         if cuts is not None and cuts[:, 2].sum() > _MOST_RECOUNTS * bundle.records.nbytes:
             return None

@@ -13,10 +13,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import recordio as rio
+from recordio import arrayrecord
 from recordio.mindrecord import FileWriter
 
 TOKENS = {"t": rio.RaggedFeature("int64")}
-KINDS = ["tfrecord", "gzip", "mindrecord"]
+KINDS = ["tfrecord", "gzip", "mindrecord", "arrayrecord"]
 
 
 def written(folder, kind, shards):
@@ -27,6 +28,8 @@ def written(folder, kind, shards):
             writer.set_header_size(1 << 14)
             writer.set_page_size(1 << 15)
             writer.add_schema({"t": {"type": "int64", "shape": [-1]}})
+        elif kind == "arrayrecord":
+            writer = arrayrecord.Writer(path, compression=None)
         else:
             writer = rio.TFRecordWriter(path, compression="gzip" if kind == "gzip" else None)
         with writer:

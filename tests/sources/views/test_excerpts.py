@@ -61,7 +61,10 @@ def test_rows_read_no_whole_record(tmp_path, loaded, features):
     assert not loaded
 
 
-@pytest.mark.parametrize("kinds", [["tfrecord"], ["gzip"], ["mindrecord"], ["tfrecord", "gzip"]])
+@pytest.mark.parametrize(
+    "kinds",
+    [["tfrecord"], ["gzip"], ["mindrecord"], ["tfrecord", "gzip"], ["arrayrecord", "tfrecord"]],
+)
 @pytest.mark.parametrize(
     "options",
     [{}, {"shuffle": True, "shuffle_buffer": 9}, {"processes": 1}],
