@@ -13,7 +13,7 @@ import recordio as rio
 from benchmarks.harness import describe_machine, drain, race, rate, scratch, table, times
 from recordio._runtime._sharing import has_gil
 
-FEATURES = {"text": rio.FixedLenFeature((), str), "pixels": rio.RawFeature("uint8", (4096,))}
+FEATURES = {"text": rio.FixedLenFeature((), str), "pixels": rio.RawFeature((4096,), "uint8")}
 DOCUMENTS, WORDS, BATCH_SIZE = 16_000, 100, 64
 STAFF: dict[str, dict[str, Any]] = {
     "One thread": {"threads": 1},
