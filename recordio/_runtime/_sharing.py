@@ -9,6 +9,8 @@ from typing import Any, TypeVar, cast
 
 IteratorT = TypeVar("IteratorT", bound=Iterator[Any])
 
+FREE_THREADED = "t" in sys.abiflags
+
 
 def has_gil() -> bool:
     """Whether threads take turns to run Python. An import can turn the GIL on at any time."""
@@ -17,7 +19,7 @@ def has_gil() -> bool:
 
 def shareable(iterator: IteratorT) -> IteratorT:
     """For what a user's threads may reach. Without the GIL, two in one generator crash Python."""
-    return cast(IteratorT, _InTurns(iterator)) if "t" in sys.abiflags else iterator
+    return cast(IteratorT, _InTurns(iterator)) if FREE_THREADED else iterator
 
 
 class _InTurns:

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
+from recordio._runtime._sharing import FREE_THREADED
 from recordio.errors import LoaderStateError
 from recordio.loading.order._position import Position
 from recordio.loading.workers._running import Runner
@@ -29,22 +30,35 @@ class Pass:
         self._outcomes = runner.outcomes(dataclasses.replace(position), stride)
         self._log = log
         self._ahead: collections.deque[Outcome] = collections.deque()
-        self._batches: list[Any] = []  # Reversed.
-        self._current = Outcome([])
+        self._current = Outcome([])  # Its batches are reversed.
         self._interruption: str | None = None
         self._turn = threading.RLock()
 
     def __iter__(self) -> Iterator[Any]:
         return self
 
-    def __next__(self) -> Any:
+    def _take(self) -> Any:
+        """Under the GIL only `_advance` needs the lock, whose cost would show in small batches."""
+        while True:
+            current = self._current
+            try:
+                batch = current.batches.pop()
+                break
+            except IndexError:
+                pass
+            with self._turn:
+                if self._current is current:
+                    self._advance()
+        if current.batches or not current.cut_short:
+            # A step that lacks rows is not done: resuming after it would lose them silently.
+            self.position.step += self._stride
+        return batch
+
+    def _take_in_turn(self) -> Any:
         with self._turn:
-            while not self._batches:
-                self._advance()
-            if not self._current.cut_short or len(self._batches) > 1:
-                # A step that lacks rows is not done: resuming after it would lose them silently.
-                self.position.step += self._stride
-            return self._batches.pop()
+            return self._take()
+
+    __next__ = _take_in_turn if FREE_THREADED else _take
 
     def _advance(self) -> None:
         try:
@@ -63,7 +77,7 @@ class Pass:
                     f" {self.position.step}, by {self._interruption}"
                 ) from None
             raise
-        self._batches, outcome.batches = outcome.batches[::-1], []
+        outcome.batches = outcome.batches[::-1]
         self._current = outcome
 
     def upcoming(self) -> list[Any]:
@@ -72,8 +86,8 @@ class Pass:
             return self._upcoming()
 
     def _upcoming(self) -> list[Any]:
-        if self._batches:
-            return self._batches[-1:]
+        if found := self._current.batches[-1:]:
+            return found
         outcome = self._ahead[-1] if self._ahead else self._current
         while not outcome.batches:
             if outcome.damage and not self._log.skips:
@@ -101,7 +115,6 @@ class Pass:
             self._runner.close()
             return
         try:
-            self._batches = []
             self._ahead.clear()
             self._current = Outcome([])
             self._outcomes.close()

@@ -216,7 +216,7 @@ class MXRecordIO:
     def __iter__(self) -> Iterator[bytes]:
         """The remaining records."""
         # `iter(self.read, None)` drops one thread's record if another finds the end meanwhile.
-        reads: Iterator[Any] = itertools.starmap(self.read, itertools.repeat(()))
+        reads: Iterator[Any] = map(type(self).read, itertools.repeat(self))
         return itertools.takewhile(functools.partial(operator.is_not, None), reads)
 
     def __enter__(self: _FileT) -> _FileT:
