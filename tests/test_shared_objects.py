@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import recordio as rio
-from recordio import mindrecord, mxnet
+from recordio import arrayrecord, mindrecord, mxnet
 from recordio.errors import Skipped
 from recordio.storage._damage import DamageLog
 from tests.support.framing import framed
@@ -238,6 +238,15 @@ def test_threads_index_read_and_close_one_data_set(tmp_path, kind):
     together(read)
 
 
+def test_threads_share_an_arrayrecord_writer_and_its_inflated_groups(tmp_path):
+    with arrayrecord.Writer(tmp_path / "data", group_size=100) as writer:
+        together(lambda thread: list(map(writer.write, PAYLOADS[thread::THREADS])))
+    data = rio.Dataset(tmp_path / "data", bytes)
+    order = np.random.default_rng(0).permutation(len(PAYLOADS)).reshape(THREADS, -1, 100)
+    found = together(lambda thread: flat(data[rows]["record"] for rows in order[thread]))
+    assert sorted(flat(found)) == PAYLOADS
+
+
 def test_a_loss_that_several_threads_meet_is_listed_once():
     log, losses = DamageLog("skip"), [Skipped("file", at, 1, "torn") for at in range(3000)]
     log.skipped += losses[:20]  # Later ones do not warn.
@@ -249,6 +258,7 @@ _EVERYTHING = """
     import importlib, sys, threading
     import numpy as np
     import recordio as rio
+    from recordio import arrayrecord
 
     def job(name):
         features = {"image": rio.ImageFeature((8, 8, 3)), "id": rio.FixedLenFeature((), "int64")}
@@ -263,6 +273,9 @@ _EVERYTHING = """
     for step in (threading.Thread.start, threading.Thread.join):
         list(map(step, threads))
     assert found == [192] * 3, found
+    for compression in ("zstd", "snappy"):
+        with arrayrecord.Writer(compression, compression=compression) as writer:
+            writer.write(bytes(99))
     for module in sys.argv[1:]:
         importlib.import_module(module)
     print(getattr(sys, "_is_gil_enabled", lambda: True)())

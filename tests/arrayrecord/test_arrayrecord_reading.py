@@ -158,6 +158,7 @@ def test_without_a_disk_there_is_one_warning_and_no_wrong_record(groups, tmp_pat
     assert len(caught) == 1
 
 
+@pytest.mark.threaded
 def test_threads_that_decode_ahead_keep_the_order(tmp_path):
     records = [b"%d" % number * 3000 for number in range(900)]
     path = write_records(tmp_path / "data", records, group_size=70)
