@@ -12,6 +12,8 @@ import sys
 from collections.abc import Iterable
 from types import ModuleType
 
+import numpy as np
+
 from recordio._runtime._platform import import_extra
 
 KINDS = {"zstd": ord("z"), "brotli": ord("b"), "snappy": ord("s"), "none": 0}
@@ -64,8 +66,8 @@ def inflate(kind: int, stored: memoryview, plain: memoryview) -> bool:
         return False
     is_snappy = kind == KINDS["snappy"]
     into = module.snappy.decompress_raw_into if is_snappy else module.brotli.decompress_into
-    try:
-        return bool(into(stored, plain) == len(plain))
+    try:  # On free-threaded Python, cramjam refuses to write to a memoryview.
+        return bool(into(stored, np.frombuffer(plain, np.uint8)) == len(plain))
     except module.DecompressionError:
         return False
 
