@@ -22,6 +22,7 @@ from recordio.example._dtypes import Array
 from recordio.storage._damage import Damage
 from recordio.storage._each_file import REMOTE_THREADS, for_each_file, in_turn, keep_in_cache
 from recordio.storage._files import OpenFiles
+from recordio.storage._listing import INDEX_SUFFIX
 from recordio.storage._location import SeekableLocation
 
 if TYPE_CHECKING:
@@ -35,6 +36,7 @@ PACKED_BYTES = 1 << 28
 PACKED_AFTER_ROWS = 1 << 16
 _MOST_FILES_ALONE = 32
 _SUMMARY_BYTES = 512
+_SMALL_FILE = 1 << 20
 
 
 def subject_of(container: Container, file: int, location: SeekableLocation) -> Subject:
@@ -48,6 +50,16 @@ def subject_of(container: Container, file: int, location: SeekableLocation) -> S
     # A remote file's samples are best taken once a scan has brought them into the cache.
     known = None if location.is_remote else location.fingerprint(stamp.size)
     return Subject(location, name, width, stamp, known, container.payload_bytes)
+
+
+def _threads_for(location: SeekableLocation, size: int) -> int:
+    """How many files like this one are best indexed at once."""
+    if not location.is_remote:
+        return min(usable_cores(), 16)
+    if size <= _SMALL_FILE or any(name.endswith(INDEX_SUFFIX) for name in location.neighbours):
+        return REMOTE_THREADS
+    # A scan has several requests under way. Only a listing tells that it will take one.
+    return REMOTE_THREADS // (4 if location.listed else 2)
 
 
 class _Open:
@@ -104,10 +116,8 @@ class Index:
                 advance(left)
 
         locations = [self._locations[file] for file in files]
-        width = (
-            REMOTE_THREADS if any(each.is_remote for each in locations) else min(usable_cores(), 16)
-        )
         sizes = for_each_file(lambda at: locations[at].stamp().size, locations)
+        width = max(map(_threads_for, locations, sizes), default=1)
         with ProgressBar("Indexing", sum(sizes)) as bar:
             for waits in (False, True):
                 due = [file for file in files if file not in self._known]

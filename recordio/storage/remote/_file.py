@@ -259,12 +259,13 @@ def with_head_starts(
     """See `in_turn`. A whole pass looks further ahead as it goes on, since it may be a peek."""
     files = [locations[number] for number in numbers]
     held: list[int] = [0] if size is None else []
+    most = _HEAD_START_BYTES if size is None else 2 * _HEAD_START_BYTES  # A whole sample.
     try:
         for turn, number in enumerate(numbers):
             reach = min(
                 turn + 1 + min(4 * turn if size is None else IN_FLIGHT, IN_FLIGHT), len(files)
             )
-            while len(held) < reach and sum(held[turn:]) < _HEAD_START_BYTES:
+            while len(held) < reach and sum(held[turn:]) < most:
                 file = files[len(held)]
                 held.append(file._start_ahead(size) if isinstance(file, RemoteFile) else 0)
             yield number
