@@ -18,6 +18,7 @@ $(eval $(call bench_section,training,with_tensorflow))
 $(eval $(call bench_section,mxnet_recordio,with_mxnet))
 $(eval $(call bench_section,writing,with_tensorflow))
 $(eval $(call bench_section,mindrecord,with_mindspore))
+$(eval $(call bench_section,arrayrecord,with_grain))
 $(eval $(call bench_section,spark,with_spark))
 
 $(VENVS)/other-readers/ready: benchmarks/requirements.txt

@@ -13,7 +13,7 @@ from recordio._runtime._threads import Pipeline
 from recordio.arrayrecord._codecs import hash_of
 from recordio.arrayrecord._footer import VERSION
 from recordio.arrayrecord._libraries import KINDS, ZSTD_WINDOW_LOG, package
-from recordio.arrayrecord._packing import lay_out, messages, pack
+from recordio.arrayrecord._packing import OVERHEAD, Gatherer, lay_out, messages, pack
 from recordio.arrayrecord._tables import BLOCK, BLOCK_HEADER, HEADER, MAGIC, SIGNATURE
 from recordio.containers._destination import BUFFER_SIZE, OneFile
 from recordio.example._dtypes import Array
@@ -26,7 +26,6 @@ _MOST_GROUP = 2**32 - 1
 _MOST_THREADS = 4
 _WORTH_A_THREAD = 1 << 16
 _MOST_BYTES_AHEAD = 1 << 26
-_OVERHEAD = HEADER + 3
 
 
 class Options:
@@ -71,7 +70,7 @@ class _Unframed:
 
     def __init__(self, block: Block) -> None:
         self.block = block
-        self._starts = np.concatenate([[0], np.cumsum(block.extents()[:, 1] + _OVERHEAD)])
+        self._starts = np.concatenate([[0], np.cumsum(block.extents()[:, 1] + OVERHEAD)])
 
     def __len__(self) -> int:
         return len(self.block)
@@ -82,40 +81,33 @@ class _Unframed:
         return stop, int(self._starts[stop]) - first
 
 
-class ChunkFile(OneFile):
+class ChunkFile(Gatherer, OneFile):
     """Other threads compress the groups. The caller does the locking."""
 
-    overhead, frames_of = _OVERHEAD, _Unframed
+    overhead, frames_of = OVERHEAD, _Unframed
 
     def __init__(self, output: Output, buffer_size: int, options: Options) -> None:
         self.name, self.outputs = output.name, [output]
         self._options = options
-        self._room = self._buffer_size = buffer_size
+        self.room = self._buffer_size = buffer_size
         self._blocks: list[Block] = []
-        self._loose: list[bytes] = []  # They come after the blocks.
-        self._missing = options.group_size  # The records that the blocks lack for one group.
+        self.loose = []  # They come after the blocks.
+        self.missing = options.group_size  # The records that the blocks lack for one group.
         self._threads = min(usable_cores(), _MOST_THREADS)
         self._packing: Pipeline[Array] = Pipeline(self._threads)
         self._position = 0
         self._entries: list[Array] = [np.empty((0, 3), np.int64)]
-
-    def offer(self, payload: bytes) -> bool:
-        if self._room < 0 and len(self._loose) >= self._missing:
-            return False
-        self._room -= len(payload) + _OVERHEAD
-        self._loose.append(payload)
-        return True
 
     def add(self, payload: bytes | memoryview) -> None:
         while not self.offer(payload := bytes(payload)):
             self._pack_groups()
 
     def add_block(self, block: Block) -> None:
-        self._blocks += [Block.of(self._loose), block] if self._loose else [block]
-        self._missing -= len(self._loose) + len(block)
-        self._room -= block.nbytes + _OVERHEAD * len(block)
-        self._loose = []
-        if self._room < 0 and self._missing <= 0:
+        self._blocks += [Block.of(self.loose), block] if self.loose else [block]
+        self.missing -= len(self.loose) + len(block)
+        self.room -= block.nbytes + OVERHEAD * len(block)
+        self.loose = []
+        if self.room < 0 and self.missing <= 0:
             self._pack_groups()
 
     def add_frames(self, frames: _Unframed, start: int, stop: int, step: int = 1) -> None:
@@ -123,12 +115,12 @@ class ChunkFile(OneFile):
         self.add_block(block if len(block) == len(frames) else block.detached())
 
     def _pack_groups(self, is_last: bool = False) -> None:
-        options, records = self._options, Block.join([*self._blocks, Block.of(self._loose)])
+        options, records = self._options, Block.join([*self._blocks, Block.of(self.loose)])
         taken = len(records) - (0 if is_last else len(records) % options.group_size)
         rest = records.cut(taken, len(records)).detached()
-        size = self._buffer_size - self._room
-        self._blocks, self._loose, self._missing = [rest], [], options.group_size - len(rest)
-        self._room = self._buffer_size - rest.nbytes - _OVERHEAD * len(rest)
+        size = self._buffer_size - self.room
+        self._blocks, self.loose, self.missing = [rest], [], options.group_size - len(rest)
+        self.room = self._buffer_size - rest.nbytes - OVERHEAD * len(rest)
         if taken:
             arguments = records.cut(0, taken), options.group_size, options.kind, options.level
             self._packing.put(functools.partial(pack, *arguments), size >= _WORTH_A_THREAD)
@@ -180,7 +172,7 @@ class ChunkFile(OneFile):
 
     def release(self) -> None:
         self._packing.close()
-        self._blocks, self._loose = [], []
+        self._blocks, self.loose = [], []
         super().release()
 
 

@@ -16,6 +16,7 @@ from recordio.arrayrecord._codecs cimport (
     allocated,
     highway,
     open_section,
+    own_inflater,
 )
 from recordio.arrayrecord._layout cimport (
     BLOCK,
@@ -31,7 +32,7 @@ from recordio.arrayrecord._layout cimport (
     to_boundary,
 )
 from recordio.arrayrecord._transposed cimport untranspose
-from recordio.example.wire._bits cimport load64, prefetch, store64
+from recordio.example.wire._bits cimport leading_zeros, load64, prefetch, store64
 from recordio.example.wire._block cimport PADDING, Block, Record
 from recordio.example.wire._buffer cimport resize
 from recordio.example.wire._pages cimport prefer_huge_pages
@@ -65,12 +66,15 @@ cdef enum Fault:  # `_tables.py` has the words.
 
 cdef enum:
     COLUMNS = 7
-    RUN_BYTES = 1 << 19
+    MOST_IN_RUN = 1 << 13
     RECORD_COST = 40
     # Whatever the limit on records, those of the footer and the postscript must be read.
     LEAST_LIMIT = 1024
     # A chunk may always be this many times as large as it is stored.
     FREE_RATIO = 16
+    AHEAD = 12  # Records whose memory is asked for before it is needed.
+
+cdef uint64_t ODD = 0x9E3779B97F4A7C15
 
 
 cdef const Chunk* chunks_in(const int64_t[:, ::1] table) except NULL:
@@ -125,13 +129,14 @@ def mended_end(data, int64_t offset):
     return end if leads_on else None
 
 
-def walk(data, int64_t offset, int64_t file):
-    """The table of some whole chunks with sound headers, from the start of `data` at `offset`.
+def walk(data, int64_t offset, int64_t file, int64_t room):
+    """The table of whole chunks with sound headers, from the start of `data` at `offset`.
 
+    Their records take at most `room` bytes, unless there is only one chunk.
     A footer can only be its last chunk, and a signature or a postscript only its first.
     """
     cdef Cursor rest = cursor_of(data), taken
-    table = np.empty((min(size_of(rest), <size_t>RUN_BYTES) // HEADER + 1, COLUMNS), np.int64)
+    table = np.empty((min(len(data) // HEADER + 1, MOST_IN_RUN), COLUMNS), np.int64)
     cdef Chunk* chunks = <Chunk*>chunks_in(table)
     cdef Py_ssize_t found = 0, most = len(table)
     cdef int64_t extent, count, decoded, size = 0
@@ -143,7 +148,7 @@ def walk(data, int64_t offset, int64_t file):
                 break
             decoded = min(header.decoded, <uint64_t>1 << 60)
             size += decoded + RECORD_COST * count
-            if found and (size > RUN_BYTES or not count or not to_boundary(offset)):
+            if found and (size > room or not count or not to_boundary(offset)):
                 break
             chunks[found] = Chunk(file, 0, offset, extent, decoded, count, 0)
             found += 1
@@ -296,7 +301,7 @@ def decode(uint8_t[::1] raw not None, table, uint64_t most):
     cdef bytearray found = bytearray(count)
     cdef uint8_t* faults = found
     cdef Block block = Block.allocate(records)
-    cdef Inflater inflater = Inflater()
+    cdef Inflater inflater = own_inflater()
     cdef Section* sections = <Section*>allocated(count, 2 * sizeof(Section) + sizeof(Cursor))
     cdef Cursor* transposed = <Cursor*>(sections + 2 * count)
     cdef bint[256] has_kind
@@ -384,6 +389,33 @@ def numbers_in(Block block not None):
     return table if is_valid else None
 
 
+def grouped(wanted):
+    """The first wanted row of each chunk, and for each row which of those has its chunk."""
+    cdef const Chunk* rows = chunks_in(wanted)
+    cdef Py_ssize_t count = len(wanted), found = 0, i
+    cdef int shift = leading_zeros(2 * count)
+    cdef uint64_t mask = ~<uint64_t>0 >> shift, at
+    firsts, which = np.empty(count, np.int64), np.empty(count, np.int64)
+    cdef int64_t[::1] first_of = firsts, group_of = which
+    cdef int64_t* slots = <int64_t*>allocated(mask + 1, 8)  # Each has a group's number, plus 1.
+    cdef const Chunk* other
+    with nogil:
+        for i in range(count):
+            at = (<uint64_t>rows[i].file * ODD + <uint64_t>rows[i].offset) * ODD >> shift
+            while slots[at]:
+                other = &rows[first_of[slots[at] - 1]]
+                if other.offset == rows[i].offset and other.file == rows[i].file:
+                    break
+                at = (at + 1) & mask
+            else:
+                first_of[found] = i
+                found += 1
+                slots[at] = found
+            group_of[i] = slots[at] - 1
+    free(slots)
+    return firsts[:found], which
+
+
 def flattened(Block group not None):
     """A chunk's records as `gather` takes them: where each starts, their end, and their bytes."""
     cdef size_t at = 8 * (group.count + 1)
@@ -435,6 +467,8 @@ def gather(list groups not None, const int64_t[::1] which not None, wanted, int 
                 flats[i].position = group
         with nogil:
             for i in range(block.count):
+                if i + AHEAD < block.count and flats[which[i + AHEAD]].data != NULL:
+                    prefetch(flats[which[i + AHEAD]].data + 8 * rows[i + AHEAD].row)
                 is_read = copy_from(&flats[which[i]], file, <uint8_t*>ends, 16, 8 * rows[i].row)
                 if not is_read:
                     break
@@ -446,8 +480,11 @@ def gather(list groups not None, const int64_t[::1] which not None, wanted, int 
         with nogil:
             for i in range(block.count if is_read else 0):
                 record = &block.records[i]
-                if i + 8 < block.count and flats[which[i + 8]].data != NULL:
-                    prefetch(flats[which[i + 8]].data + record[8].offset)
+                if i + AHEAD < block.count and flats[which[i + AHEAD]].data != NULL:
+                    coming = flats[which[i + AHEAD]].data + record[AHEAD].offset
+                    prefetch(coming)
+                    prefetch(coming + record[AHEAD].size // 2)
+                    prefetch(coming + record[AHEAD].size)
                 is_read &= copy_from(&flats[which[i]], file, into, record.size, record.offset)
                 record.data, record.offset = into, rows[i].offset + rows[i].row
                 into += record.size

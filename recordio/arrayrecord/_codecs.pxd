@@ -62,6 +62,10 @@ cdef class Deflater:
     cdef uint8_t* put(self, uint8_t* into, const uint8_t* plain, size_t size) except NULL nogil
 
 
+cdef Inflater own_inflater()
+cdef Deflater own_deflater(uint8_t kind, int level)
+
+
 cdef inline size_t room_for_section(size_t size) noexcept nogil:
     """Snappy may grow the most, by a sixth."""
     return size + size // 6 + 64

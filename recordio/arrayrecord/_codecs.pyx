@@ -7,8 +7,10 @@ from libc.stdint cimport uint8_t, uint64_t, uintptr_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy
 
-from recordio.example.wire._bits cimport store32
+from recordio.example.wire._bits cimport leading_zeros, store32
 from recordio.example.wire._wire cimport OK, Cursor, read_varint, size_of, take
+
+import threading
 
 from recordio._runtime._platform import PORTABLE
 from recordio.arrayrecord import _libraries
@@ -29,11 +31,18 @@ cdef enum:
     JOINED_UP_TO = 1 << 18
     # zstd cannot shorten so few bytes, and takes long to find that out.
     STORED_UP_TO = 16
+    # For these, a Huffman table saves little and takes most of the time. A negative level has none.
+    HASTY_UP_TO = 128
+    USUAL_LEVEL = 3
+    LARGE_WINDOW = 0x11
     ZSTD_LEVEL = 100
     ZSTD_WINDOW_LOG = 101
 
 
 cdef bint uses_vectors = rio_has_hash_vectors() and not PORTABLE
+# Each thread keeps its contexts. To make one, zstd asks the processor for its features, which in a
+# virtual machine takes as long as a hundred records.
+_kept = threading.local()
 
 
 cdef int out_of_memory() except -1 nogil:
@@ -89,6 +98,13 @@ cdef int inflate_in_python(Section* section) except -1 with gil:
     plain = view(section.plain, section.size, PyBUF_WRITE)
     section.is_bad = not _libraries.inflate(section.kind, stored, plain)
     return 0
+
+
+cdef void narrow_window(uint8_t* brotli, size_t stored, size_t size) noexcept nogil:
+    """The decoder would allocate a large window of up to 1 GiB. Any that holds the result does."""
+    cdef int enough = max(64 - leading_zeros(size + 16), 10)
+    if stored > 1 and brotli[0] == LARGE_WINDOW and enough < brotli[1] & 63 <= 30:
+        brotli[1] = brotli[1] & ~63 | enough
 
 
 cdef bint strip_snappy(Section* section) noexcept nogil:
@@ -153,18 +169,30 @@ cdef int inflate_joined(Section* sections, Py_ssize_t count) except -1 nogil:
     return inflate_joined(sections + stop, count - stop)
 
 
+cdef Inflater own_inflater():
+    return vars(_kept).get("inflater") or vars(_kept).setdefault("inflater", Inflater())
+
+
+cdef Deflater own_deflater(uint8_t kind, int level):
+    cdef Deflater deflater = vars(_kept).get("deflater")
+    if deflater is None or deflater.kind != kind or deflater.level != level:
+        _kept.deflater = deflater = Deflater(kind, level)
+    return deflater
+
+
 @cython.final
 cdef class Inflater:
-    """For one thread at a time."""
+    """For one thread."""
 
     def __dealloc__(self):
         if self.context != NULL:
             self.zstd.free_inflater(self.context)
 
     cdef int expect(self, uint8_t kind) except -1:
-        """Load what sections of this kind need. Call it once for each kind."""
-        if kind == ZSTD and link(&self.zstd):
-            self.context = self.zstd.new_inflater()
+        """Load what sections of this kind need."""
+        if kind == ZSTD:
+            if self.context == NULL and link(&self.zstd):
+                self.context = self.zstd.new_inflater()
         elif kind != UNCOMPRESSED and (found := _libraries.functions(kind)):
             self.unbrotli = <Unbrotli><uintptr_t>found[0]
         return 0
@@ -177,6 +205,8 @@ cdef class Inflater:
         for i in range(count):
             section = &sections[i]
             size, stored = section.size, size_of(section.stored)
+            if section.kind == BROTLI:
+                narrow_window(<uint8_t*>section.stored.at, stored, size)
             if section.kind == ZSTD and self.context != NULL:
                 section.is_bad = not stored or size != self.zstd.inflate(
                     self.context, section.plain, size, section.stored.at, stored
@@ -203,14 +233,13 @@ cdef uint8_t* deflate_in_python(
 
 @cython.final
 cdef class Deflater:
-    """For one thread at a time."""
+    """For one thread."""
 
     def __cinit__(self, uint8_t kind, int level):
         self.kind, self.level = kind, level
         if kind == ZSTD and link(&self.zstd):
             self.context = self.zstd.new_deflater()
         if self.context != NULL:
-            self.zstd.set(self.context, ZSTD_LEVEL, level)
             self.zstd.set(self.context, ZSTD_WINDOW_LOG, _libraries.ZSTD_WINDOW_LOG)
 
     def __dealloc__(self):
@@ -220,6 +249,7 @@ cdef class Deflater:
     cdef uint8_t* put(self, uint8_t* into, const uint8_t* plain, size_t size) except NULL nogil:
         """Write a section, for which there is `room_for_section`. Return its end."""
         cdef size_t room = room_for_section(size) - 10, stored
+        cdef bint is_hasty = size <= HASTY_UP_TO and self.level <= USUAL_LEVEL
         if self.kind != UNCOMPRESSED:
             into = put_varint(into, size)
         if self.kind == ZSTD and size <= STORED_UP_TO:
@@ -228,6 +258,7 @@ cdef class Deflater:
             store32(into + 6, size << 3 | 1)
             into += 9
         elif self.context != NULL:
+            self.zstd.set(self.context, ZSTD_LEVEL, -1 if is_hasty else self.level)
             stored = self.zstd.deflate(self.context, into, room, plain, size)
             if stored > room:  # An error's code.
                 out_of_memory()

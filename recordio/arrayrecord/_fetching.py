@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from recordio.arrayrecord._chunks import decode, flattened, gather, read
-from recordio.arrayrecord._shelf import Shelf
+from recordio.arrayrecord._chunks import decode, flattened, gather, grouped, read
+from recordio.arrayrecord._shelf import Need, Shelf
 from recordio.arrayrecord._tables import (
     COUNT,
     DECODED,
@@ -33,38 +34,35 @@ _BYTES_AT_ONCE = 1 << 22
 
 
 class Fetch:
-    """One call for records. `bases` has the bytes of the files before each."""
+    """One call for records."""
 
-    def __init__(
-        self, files: OpenFiles, wanted: Array, most: int, shelf: Shelf, bases: Array
-    ) -> None:
-        self._files, self._wanted, self._most = files, wanted, most
-        self._shelf, self._bases = shelf, bases
-        self._damage: list[tuple[int, Damage]] = []
+    def __init__(self, files: OpenFiles, wanted: Array, most: int, shelf: Shelf) -> None:
+        self._files, self._wanted, self._most, self._shelf = files, wanted, most, shelf
+        self._damage: dict[int, Damage] = {}
 
     def loaded(self) -> Loaded:
-        wanted = self._wanted
+        wanted, counts = self._wanted, self._wanted[:, COUNT]
         if not len(wanted):
             return Block.of(()), ()
-        is_sound = (wanted[:, ROW] >= 0) & (wanted[:, ROW] < wanted[:, COUNT])
-        if not (is_sound := is_sound & (wanted[:, COUNT] <= wanted[:, EXTENT])).all():
-            name = self._files.locations[wanted[is_sound.argmin(), FILE]].name
-            raise CorruptRecordError("its index is damaged; delete the index", name)
-        if wanted[:, COUNT].max() == 1:
+        self._require((wanted[:, ROW].view(np.uint64) < counts.view(np.uint64)) & (counts > 0))
+        self._require(counts <= wanted[:, EXTENT])
+        if counts.max() == 1:
             block, losses = self._decoded(wanted)
-            return block, sorted(losses.items())
-        keys = self._bases[wanted[:, FILE]] + wanted[:, OFFSET]
-        self._keys, firsts, self._which = np.unique(keys, return_index=True, return_inverse=True)
+            return block, list(losses.items())
+        firsts, self._which = grouped(wanted)
         self._chunks = wanted[firsts]
-        if (self._chunks[self._which, COUNT] != wanted[:, COUNT]).any():
-            name = self._files.locations[wanted[0, FILE]].name
-            raise CorruptRecordError("its index is damaged; delete the index", name)
+        self._require(counts[firsts][self._which] == counts)
         rows, blocks = zip(*self._parts(), strict=True)
         if len(blocks) == 1:
-            return blocks[0], sorted(self._damage, key=lambda each: each[0])
+            return blocks[0], sorted(self._damage.items())
         order = np.empty(len(wanted), np.int64)
         order[np.concatenate(rows)] = np.arange(len(wanted))
-        return Block.join(blocks).take(order), sorted(self._damage, key=lambda each: each[0])
+        return Block.join(blocks).take(order), sorted(self._damage.items())
+
+    def _require(self, is_sound: Array) -> None:
+        if not is_sound.all():
+            name = self._files.locations[self._wanted[is_sound.argmin(), FILE]].name
+            raise CorruptRecordError("its index is damaged; delete the index", name)
 
     def _parts(self) -> Iterator[tuple[Array, Block]]:
         """Some rows of what is wanted, and their records."""
@@ -74,21 +72,28 @@ class Fetch:
         small, due = np.flatnonzero(~is_kept), np.flatnonzero(is_kept)
         for run in in_runs(chunks[small], _BYTES_AT_ONCE) if len(small) else ():
             yield self._inflated(small[run])
-        facts = np.stack([self._keys, sizes + chunks[:, EXTENT], np.bincount(self._which)], 1)
-        while len(due):
-            found, claims = shelf.look_up(facts[due].tolist(), _BYTES_AT_ONCE)
+        facts = [
+            chunks[:, [FILE, OFFSET, COUNT]],
+            sizes + chunks[:, EXTENT],
+            np.bincount(self._which),
+        ]
+        needs = [Need(tuple(row[:3]), *row[3:]) for row in np.column_stack(facts)[due].tolist()]
+        while needs:
+            claims: dict[int, Need] = {}
             try:
+                found = shelf.look_up(needs, _BYTES_AT_ONCE, claims)
                 if claims:
-                    yield self._inflated(due[claims], facts[due[claims], 2])
+                    yield self._inflated(due[list(claims)], list(claims.values()))
             finally:
-                shelf.release(self._keys[due[claims]].tolist())
+                shelf.release(claims.values())
             is_done = np.array([each is not None for each in found])
             if is_done.any():
                 rows, which = self._rows_in(due[is_done])
                 groups = [each for each in found if each is not None]
-                yield rows, gather(groups, which, self._wanted[rows], shelf.descriptor)
-            is_done[claims] = True
-            due = due[~is_done]
+                wanted = self._wanted if len(rows) == len(self._wanted) else self._wanted[rows]
+                yield rows, gather(groups, which, wanted, shelf.descriptor)
+            is_done[list(claims)] = True
+            due, needs = due[~is_done], list(itertools.compress(needs, ~is_done))
 
     def _rows_in(self, groups: Array) -> tuple[Array, Array]:
         """The wanted rows that lie in these groups, and in which of them."""
@@ -97,19 +102,16 @@ class Fetch:
         rows = np.flatnonzero((which := places[self._which]) >= 0)
         return rows, which[rows]
 
-    def _inflated(self, groups: Array, taken: Array | None = None) -> tuple[Array, Block]:
-        """With `taken`, which counts the wanted records of each group, keep the groups."""
+    def _inflated(self, groups: Array, kept: Sequence[Need] = ()) -> tuple[Array, Block]:
+        """With `kept`, which has one for each group, put the groups on the shelf."""
         chunks = self._chunks[groups]
         (block, losses), starts = self._decoded(chunks), starts_of(chunks)
         rows, which = self._rows_in(groups)
         for at in np.flatnonzero(np.isin(which, list(losses))).tolist() if losses else ():
-            self._damage.append((int(rows[at]), losses[which[at]]))
-        for at, key in enumerate(self._keys[groups].tolist()):
-            if taken is None:
-                break
+            self._damage[int(rows[at])] = losses[which[at]]
+        for at, need in enumerate(kept):
             if at not in losses:
-                group = block.cut(starts[at], starts[at + 1])
-                self._shelf.put(key, flattened(group), len(group), int(taken[at]))
+                self._shelf.put(need, flattened(block.cut(starts[at], starts[at + 1])))
         return rows, block.take(starts[which] + self._wanted[rows, ROW]).detached()
 
     def _decoded(self, chunks: Array) -> tuple[Block, dict[int, Damage]]:

@@ -59,7 +59,7 @@ def pointer_in(records: Block) -> int | None:
 def _records_at(file: SeekableLocation, offset: int, size: int) -> Block | None:
     """Those of the first chunk, if it is sound."""
     raw = np.frombuffer(bytearray(data := file.read_at(offset, size)) + bytes(PADDING), np.uint8)
-    if not len(table := walk(data, offset, 0)[:1]):
+    if not len(table := walk(data, offset, 0, 0)[:1]):
         return None
     block, faults = decode(raw, table, _LONGEST_RECORD)
     return None if faults[0] else block

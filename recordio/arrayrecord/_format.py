@@ -7,8 +7,6 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from recordio._runtime._lazy import lazy
 from recordio.arrayrecord._fetching import Fetch
 from recordio.arrayrecord._footer import listed_chunks
@@ -43,7 +41,6 @@ class ArrayRecordFiles(Container):
     name, title, index_width = "arrayrecord", "ArrayRecord", COLUMNS - OFFSET
     streams_from_start = lists_records = True
     recognises = staticmethod(looks_like_arrayrecord)
-    _shelf: Shelf | None = None
 
     @staticmethod
     def claims(name: str) -> bool:
@@ -106,21 +103,20 @@ class ArrayRecordFiles(Container):
         return held_to_promises(found, location)
 
     def fetch(self, files: OpenFiles, wanted: Array) -> Loaded:
-        shelf = self._shelf
-        if shelf is None or not shelf.is_usable:
-            shelf = self._shelf = Shelf()
-        return Fetch(files, wanted, self._most, shelf, self._bases).loaded()
+        shelves, process = self._shelves, os.getpid()
+        shelf = shelves.get(process) or shelves.setdefault(process, Shelf())
+        return Fetch(files, wanted, self._most, shelf).loaded()
 
     @lazy
-    def _bases(self) -> Array:
-        files = (each for each in self.locations if isinstance(each, SeekableLocation))
-        return np.cumsum([0, *(each.stamp().size for each in files)], dtype=np.int64)
+    def _shelves(self) -> dict[int, Shelf]:
+        """By process, since a fork may copy one while a thread is changing it."""
+        return {}
 
     def close(self) -> None:
-        self._shelf = None
+        self._shelves.clear()
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_shelf": None}
+        return vars(self) | {"_shelves": {}}
 
 
 def _in_pieces(items: Iterable[Sound | Damage]) -> Iterator[Block | Damage]:

@@ -8,6 +8,7 @@ from recordio.arrayrecord._codecs cimport (
     Deflater,
     highway,
     out_of_memory,
+    own_deflater,
     put_varint,
     room_for_section,
     varint_size,
@@ -30,6 +31,24 @@ import numpy as np
 
 cdef enum:
     LONGEST_VARINT = 10
+    RECORD_OVERHEAD = HEADER + 3  # Of a short one that is alone in its chunk.
+
+
+cdef class Gatherer:
+    """Holds single records until they fill `room` and are as many as `missing`."""
+
+    cdef public list loose
+    cdef public Py_ssize_t room, missing
+
+    def offer(self, bytes payload not None):
+        if self.room < 0 and len(self.loose) >= self.missing:
+            return False
+        self.room -= len(payload) + RECORD_OVERHEAD
+        self.loose.append(payload)
+        return True
+
+
+OVERHEAD = RECORD_OVERHEAD
 
 
 cdef uint8_t* put_chunk(
@@ -69,7 +88,7 @@ def pack(Block block not None, Py_ssize_t group_size, uint8_t kind, int level):
     """The records as simple chunks, end to end and with no block headers."""
     if group_size < 1:
         raise ValueError("a group has at least one record")
-    cdef Deflater deflater = Deflater(kind, level)
+    cdef Deflater deflater = own_deflater(kind, level)
     cdef Py_ssize_t first = 0, count, groups = block.count // group_size + 1
     packed = np.empty(
         room_for_section(block.nbytes + LONGEST_VARINT * block.count)

@@ -12,7 +12,8 @@ import shutil
 import tempfile
 import threading
 import weakref
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, TypeAlias
 
 from recordio._runtime._cancel import check_cancelled
 from recordio.storage._cache import cache_folder, make_cache_folder
@@ -24,6 +25,20 @@ LEAST_FREE_BYTES = 1 << 32
 _WASTE = 8
 """A group was nearly unread if it has over this many records for each that was read."""
 _GROUP_COST = 256
+
+
+Key: TypeAlias = tuple[int, int, int]
+"""A group's file, its offset there, and the count of its records."""
+Found: TypeAlias = bytes | int | None
+"""A group in memory, or its place in the temporary file."""
+
+
+class Need(NamedTuple):
+    key: Key
+    size: int
+    """The memory that inflating it takes."""
+    records: int
+    """How many of its records are wanted."""
 
 
 @dataclasses.dataclass(slots=True)
@@ -46,7 +61,7 @@ os.register_at_fork(after_in_child=lambda: globals().update(_process=_Process())
 
 
 class Shelf:
-    """The groups of some files, each known by a number. Threads share it.
+    """The groups of some files. Threads share it.
 
     Attributes:
         descriptor: That of the temporary file, once there is one.
@@ -55,10 +70,10 @@ class Shelf:
     def __init__(self) -> None:
         self._process = _process
         self._changed = _process.changed
-        self._in_memory: dict[int, _Group] = {}
-        self._on_disk: dict[int, int] = {}
-        self._wasted: set[int] = set()
-        self._claimed: set[int] = set()
+        self._in_memory: dict[Key, _Group] = {}
+        self._on_disk: dict[Key, int] = {}
+        self._wasted: set[Key] = set()
+        self._claimed: set[Key] = set()
         self._size = self._file_size = 0
         self._folder = ""
         self._may_write = True
@@ -66,45 +81,35 @@ class Shelf:
         with self._changed:
             _process.shelves.add(self)
 
-    @property
-    def is_usable(self) -> bool:
-        return self._process is _process
+    def look_up(self, wanted: Sequence[Need], room: int, claims: dict[int, Need]) -> list[Found]:
+        """Find groups, and claim missing ones of about `room` bytes, so that no other thread does.
 
-    def look_up(
-        self, wanted: Iterable[tuple[int, int, int]], room: int
-    ) -> tuple[list[bytes | int | None], list[int]]:
-        """Take each group's number, its size, and how many of its records are wanted.
-
-        Returns:
-            Each group or its place in the file, or None. And the places in `wanted` of groups of
-            about `room` bytes that the caller must now `put` and `release`. It waits until there is
-            one or the other, so that no two threads inflate the same group.
+        It waits until it can do one or the other. `claims` gets them by their places in `wanted`.
+        The caller must `put` them, and `release` them whatever happens.
         """
-        wanted = list(wanted)
         with self._changed:
-            while all(key in self._claimed for key, _, _ in wanted):
+            while all(need.key in self._claimed for need in wanted):
                 self._changed.wait(0.1)
                 check_cancelled()
-            found: list[bytes | int | None] = []
-            claims = []
-            for at, (key, size, records) in enumerate(wanted):
-                if group := self._in_memory.get(key):
-                    group.unread -= _WASTE * records
+            found: list[Found] = []
+            for at, need in enumerate(wanted):
+                if group := self._in_memory.get(need.key):
+                    group.unread -= _WASTE * need.records
                     found.append(group.flat)
                     continue
-                found.append(self._on_disk.get(key))
-                if found[-1] is None and room > 0 and key not in self._claimed:
-                    self._claimed.add(key)
-                    claims.append(at)
-                    room -= size
-            return found, claims
+                found.append(self._on_disk.get(need.key))
+                if found[-1] is None and room > 0 and need.key not in self._claimed:
+                    claims[at] = need
+                    self._claimed.add(need.key)
+                    room -= need.size
+            return found
 
-    def put(self, key: int, flat: bytes, count: int, taken: int) -> None:
-        """Keep a group of `count` records, of which `taken` were just read."""
+    def put(self, need: Need, flat: bytes) -> None:
+        key = need.key
         if key in self._wasted and self._write(key, flat):
             return
         with self._changed:
-            self._in_memory[key] = _Group(flat, count - _WASTE * taken)
+            self._in_memory[key] = _Group(flat, key[2] - _WASTE * need.records)
             self._size += len(flat) + _GROUP_COST
             others = sum(each._size for each in self._process.shelves) - self._size
             while self._size + others > MEMORY_BYTES and len(self._in_memory) > 1:
@@ -113,12 +118,12 @@ class Shelf:
                 if oldest.unread > 0 and self._may_write:
                     self._wasted.add(key)
 
-    def release(self, keys: Iterable[int]) -> None:
+    def release(self, claimed: Iterable[Need]) -> None:
         with self._changed:
-            self._claimed.difference_update(keys)
+            self._claimed.difference_update(need.key for need in claimed)
             self._changed.notify_all()
 
-    def _write(self, key: int, flat: bytes) -> bool:
+    def _write(self, key: Key, flat: bytes) -> bool:
         try:
             with self._changed:
                 self._wasted.discard(key)

@@ -41,6 +41,7 @@ cdef enum:
     MOST_HEADER = 1 << 26
     # The header's bytes, and the states visited, for each byte and record of the result.
     MOST_WORK = 32
+    LEAST_WORK = 64
 
 
 cdef struct State:
@@ -187,10 +188,8 @@ cdef inline bint prepend_field(Cursor* room, const State* state, Cursor* buffer)
     return prepend_varint(room, state.tag)
 
 
-cdef inline bint run(
-    Machine* machine, Cursor room, Record* records, uint64_t count, uint64_t visits
-) noexcept nogil:
-    """`visits` bounds the time, and so ends a cycle of states that takes no step."""
+cdef inline bint run(Machine* machine, Cursor room, Record* records, uint64_t count) noexcept nogil:
+    """It gives up on a cycle that takes no step, and on states that take long and give little."""
     cdef const uint8_t* ends[MOST_DEPTH]
     cdef uint32_t[MOST_DEPTH] tags
     cdef const Section* transitions = &machine.sections[machine.bucket_count]
@@ -198,8 +197,11 @@ cdef inline bint run(
     cdef const uint8_t* record_end = room.end
     cdef uint64_t at = machine.first, size = 0, depth = 0, zeros = 0
     cdef const State* state
-    while at < machine.state_count and visits:
-        state, visits = &machine.states[at], visits - 1
+    cdef uint64_t visits = 0, stepless = 0, work = size_of(room) + count + LEAST_WORK
+    while at < machine.state_count and stepless <= machine.state_count:
+        state, visits = &machine.states[at], visits + 1
+        if visits > MOST_WORK * (work - size_of(room) - count):
+            return False
         if state.tag == MESSAGE_START:
             if not depth:
                 return False
@@ -227,6 +229,7 @@ cdef inline bint run(
             if not prepend_field(&room, state, &machine.buffers[state.buffer]):
                 return False
         at = state.next
+        stepless = stepless + 1 if at >= machine.state_count else 0
         if at >= machine.state_count:
             at -= machine.state_count
         elif zeros:
@@ -244,7 +247,7 @@ cdef inline int untranspose(
 ) except -1 nogil:
     """Fill all of `room` with `count` records. Return whether `data` holds just those."""
     cdef Machine machine = Machine(NULL, NULL, NULL, NULL, NULL, 0, 0, 0, 0)
-    cdef uint64_t work = size_of(room) + count + 64, size = 0
+    cdef uint64_t work = size_of(room) + count + LEAST_WORK, size = 0
     cdef uint8_t kind = data.at[0]
     cdef Section section
     cdef Cursor header
@@ -262,7 +265,7 @@ cdef inline int untranspose(
             not section.is_bad
             and read_buffers(&machine, inflater, kind, &header, data, work)
             and read_states(&machine, &header)
-            and run(&machine, room, records, count, MOST_WORK * work)
+            and run(&machine, room, records, count)
         )
     finally:
         free(machine.header)

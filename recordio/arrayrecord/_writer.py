@@ -17,12 +17,13 @@ class Writer(RecordWriter):
 
     The records go to a hidden file, which replaces `path` at `close`. Grain and the `array-record`
     package read the result. Threads may share a writer. Until it closes, it holds 24 bytes for each
-    group, and the records of up to five groups or 1 MB.
+    group, and a few groups or megabytes of records.
 
     Args:
         path: A path, a URL, or a binary file object, which is left open. File objects, devices
             and pipes are written directly.
-        compression: "zstd", "brotli", "snappy" or None.
+        compression: "zstd", "brotli", "snappy" or None. zstd has level 3, but for groups of up to
+            128 bytes a quicker one, which can make a file of short texts a tenth larger.
         group_size: How many records are compressed together. Larger groups make a smaller file
             that is quicker to read in order. Grain wants 1, which is best for shuffling.
         features: Specs or a `Schema`, by which dicts and batches are checked and encoded.

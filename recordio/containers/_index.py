@@ -13,7 +13,7 @@ from recordio._runtime._lazy import lazy
 from recordio._runtime._platform import usable_cores
 from recordio._runtime._threads import ordered_map
 from recordio.containers._container import MAX_RECORD_SIZE, Container
-from recordio.containers._index_file import MAGIC, FileIndex, Subject, read_index
+from recordio.containers._index_file import AS_LISTED, MAGIC, FileIndex, Subject, read_index
 from recordio.containers._index_rows import Rows
 from recordio.containers._promises import BrokenPromise, broken_promises
 from recordio.containers._scan import Loaded
@@ -46,7 +46,7 @@ def subject_of(container: Container, file: int, location: SeekableLocation) -> S
     if most != MAX_RECORD_SIZE:  # Other records count as intact.
         name += f" up to {most}"
     if container.trusts_listing:
-        name += " as listed"
+        name += AS_LISTED
     # A remote file's samples are best taken once a scan has brought them into the cache.
     known = None if location.is_remote else location.fingerprint(stamp.size)
     return Subject(location, name, width, stamp, known, container.payload_bytes)

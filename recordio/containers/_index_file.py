@@ -24,6 +24,8 @@ from recordio.storage._damage import Damage
 from recordio.storage._location import SeekableLocation, Stamp
 
 MAGIC = b"recordio-index-1"
+AS_LISTED = " as listed"
+"""Marks the format of an index that trusts a file's own list. A checked one may stand in."""
 _TRAILER = struct.Struct("<II")
 # Which records count as intact beside damage. An index made by other rules is made again.
 _SALVAGE = 2
@@ -134,7 +136,8 @@ def read_index(store: SeekableLocation, subject: Subject, *, any_time: bool) -> 
         size = store.stamp().size
         summary = _read_summary(store, size)
         if (
-            [summary["format"], summary["width"]] != [subject.format, subject.width]
+            summary["format"] not in (subject.format, subject.format.removesuffix(AS_LISTED))
+            or summary["width"] != subject.width
             or (summary["damage"] and summary.get("salvage") != _SALVAGE)
             or not (
                 (any_time and not summary["damage"]) or Stamp(*summary["stamp"]) == subject.stamp

@@ -167,8 +167,9 @@ _SIZE = section(b"\1", "zstd")
         (Chunk(b"x\0a", 1, 1), "unknown"),
         (Chunk(b"\0\2\1\2ab", 2, 2), "told apart"),
         (Chunk(b"\0\1\1a", 1, 1, "q"), "told apart"),
-        (Chunk(transposed("0000 01 00 01 00"), 1, 9, "t"), "told apart"),  # An endless cycle.
-        (Chunk(transposed("0000 01 0e 01 00"), 1, 9000, "t"), "told apart"),  # Endless nesting.
+        (Chunk(transposed("0000 01 00 01 00"), 1, 2**31, "t"), "told apart"),  # An idle cycle.
+        (Chunk(transposed("0000 01 08 01 0b 00"), 1, 2**31, "t"), "told apart"),  # A busy one.
+        (Chunk(transposed("0000 01 0e 00 00", b"\3" * 999), 1, 9000, "t"), "told apart"),  # Depth.
     ],
 )
 def test_a_chunk_that_lies_behind_sound_hashes_is_damage(chunk, reason):

@@ -3,13 +3,14 @@ import json
 import pickle
 import shutil
 import sys
+import threading
 
 import numpy as np
 import pytest
 
 import recordio as rio
 from fuzz._inputs import Trickle
-from recordio.arrayrecord import _fetching, _libraries, _shelf, _stream
+from recordio.arrayrecord import _codecs, _fetching, _libraries, _shelf, _stream
 from recordio.arrayrecord._codecs import hash_of
 from recordio.integrations import tfds
 from recordio.sources._files import open_files
@@ -72,6 +73,7 @@ def test_codecs_that_export_no_functions_are_called_through_python(
     linked = write_records(tmp_path / "a", RECORDS[:99], compression=compression, group_size=9)
     assert _libraries.functions(_libraries.KINDS[compression])
     monkeypatch.setattr(_libraries, "functions", lambda kind: ())
+    monkeypatch.setattr(_codecs, "_kept", threading.local())
     plain = write_records(tmp_path / "b", RECORDS[:99], compression=compression, group_size=9)
     assert in_order([linked, plain]) == RECORDS[:99] * 2
 
@@ -80,6 +82,7 @@ def test_only_compressed_files_need_the_extra(tmp_path, monkeypatch):
     for name in ("backports.zstd", "compression.zstd", "cramjam"):
         monkeypatch.setitem(sys.modules, name, None)
     monkeypatch.setattr(_libraries, "functions", _libraries.functions.__wrapped__)
+    monkeypatch.setattr(_codecs, "_kept", threading.local())
     assert in_order(write_records(tmp_path / "a", [b"a"], compression=None)) == [b"a"]
     for case in ("default_options", "brotli_groups", "snappy_padded"):
         with pytest.raises(ModuleNotFoundError, match=r"\[arrayrecord\]"):

@@ -12,7 +12,7 @@ from recordio.example._spec_bases import Codec, EncodedSpec, Output
 from recordio.example.wire._block import Block
 from recordio.mxnet._decoder import decoder_for
 
-FORMATS = ["tfrecord", "mindrecord", "rec"]
+FORMATS = ["tfrecord", "mindrecord", "rec", "array_record"]
 WHOLE = [[1.0, 2.0], [3.0, 4.0, 5.0, 6.0], [-7.0, 2.0**40]]
 PAIRS = [[0.0, 1.0], [1.0, 1.0], [0.0, 0.0]]
 HALF = [[1.0, 2.0], [3.0, 4.5], [0.5, 6.0]]
@@ -24,8 +24,9 @@ def write(folder, format, labels=WHOLE, data=(b"a", b"bc", b"")):
         {"data": content, "label": np.array(label, np.float32), "id": id}
         for id, (content, label) in enumerate(zip(data, labels, strict=True))
     ]
-    if format == "tfrecord":
-        with rio.TFRecordWriter(path) as writer:
+    if format in ("tfrecord", "array_record"):
+        kind = rio.TFRecordWriter if format == "tfrecord" else rio.arrayrecord.Writer
+        with kind(path, compression=None) as writer:
             for row in rows:
                 writer.write(row)
     elif format == "mindrecord":
@@ -145,7 +146,7 @@ REFUSALS = [
 @pytest.mark.parametrize(("labels", "key", "spec", "record"), REFUSALS, ids=str)
 def test_a_spec_is_refused_alike_in_every_format(tmp_path, format, labels, key, spec, record):
     path = write(tmp_path, format, labels)
-    is_known_at_once = record is None and format != "tfrecord"
+    is_known_at_once = record is None and format in ("mindrecord", "rec")
     with pytest.raises(rio.SchemaError if is_known_at_once else rio.ParseError) as caught:
         rio.Dataset(path, {key: spec})[:]
     assert caught.value.key == key

@@ -43,7 +43,10 @@ def test_a_file_that_is_cut_while_mapped_raises(tmp_path, kind, kept):
     dataset = rio.Dataset(path, ["id", "ballast"] if kind == "mindrecord" else ["id"])
     dataset[ORDER]
     assert is_mapped(path)
-    os.truncate(path, int(len(path.read_bytes().rstrip(b"\0")) * kept))
+    content = path.read_bytes().rstrip(b"\0")
+    # What follows an ArrayRecord's last chunk is not read again.
+    size = content.rindex(b"ballast") if kind == "array_record" else len(content)
+    os.truncate(path, int(size * kept))
     with pytest.raises(rio.CorruptRecordError, match=path.name):
         dataset[ORDER]
 

@@ -1,6 +1,7 @@
 """Runs the `recordio` command, and writes the same rows in each format for it."""
 
 import contextlib
+import functools
 import io
 import json
 import subprocess
@@ -14,7 +15,7 @@ from recordio import mindrecord, mxnet
 from recordio.cli._main import main
 
 COMMAND = [sys.executable, "-m", "recordio"]
-FORMATS = ["tfrecord", "mindrecord", "rec"]
+FORMATS = ["tfrecord", "mindrecord", "rec", "array_record"]
 
 
 class Outcome(NamedTuple):
@@ -86,7 +87,10 @@ def write_rows(folder, format, count=20, size=40, shards=1):
             writer.write_idx(number, mxnet.pack((0, row["label"], number, 0), row["data"]))
         writer.close()
         return path
-    with recordio.TFRecordWriter(path) as writer:
+    kind = recordio.TFRecordWriter
+    if format == "array_record":
+        kind = functools.partial(recordio.arrayrecord.Writer, compression=None)
+    with kind(path) as writer:
         for row in rows:
             writer.write(row)
     return path
@@ -106,7 +110,7 @@ def overwrite(path, offset, data):
 def break_record(path, number):
     """Damage what frames a row of `write_rows`, in a way that its format can notice."""
     at = path.read_bytes().index(b"row %05d " % number)
-    before = {".tfrecord": 0, ".mindrecord": 8, ".rec": 32}[path.suffix.rstrip("0123456789")]
+    before = {".mindrecord": 8, ".rec": 32}.get(path.suffix.rstrip("0123456789"), 0)
     overwrite(path, at - before, b"\xff\xff")
 
 

@@ -41,7 +41,14 @@ def _write_mindrecord(path, numbers, ballast=0):
         writer.write_batch({"id": list(numbers), "ballast": [bytes(ballast)] * len(numbers)})
 
 
+def _write_array_record(path, numbers, ballast=0):
+    with rio.arrayrecord.Writer(path, compression=None, group_size=3) as writer:
+        for number in numbers:
+            writer.write(example(number, ballast))
+
+
 WRITERS = {
+    "array_record": _write_array_record,
     "mindrecord": _write_mindrecord,
     "rec": _write_rec,
     "tfrecord": _write_tfrecord,

@@ -304,7 +304,7 @@ def shard_names(target: str, shards: int | None) -> list[str]:
     """`train.csv.gz` alone, or `train-00000-of-00008.csv.gz` and so on."""
     if shards is None:
         return [target]
-    suffix = re.search(r"(?i)(?<=[^/])(\.[a-z]+)?(\.gz|\.zz)?$", target)
+    suffix = re.search(r"(?i)(?<=[^/])(\.[a-z]+(_record)?)?(\.gz|\.zz)?$", target)
     at = suffix.start() if suffix else len(target)
     return [f"{target[:at]}-{n:05d}-of-{shards:05d}{target[at:]}" for n in range(shards)]
 

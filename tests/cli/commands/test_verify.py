@@ -27,7 +27,7 @@ def faults_of(*arguments):
 def test_a_sound_file(tmp_path, format):
     status, out, err = run("verify", write_rows(tmp_path, format))
     assert (status, out.startswith("OK: 20 records in 1 ")) == (0, True)
-    assert ("no checksums" in err) == (format != "tfrecord")
+    assert ("no checksums" in err) == (format in ("mindrecord", "rec"))
 
 
 @pytest.mark.filterwarnings("ignore::recordio.SkippedDataWarning")

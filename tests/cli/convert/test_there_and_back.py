@@ -17,7 +17,7 @@ from recordio import RaggedFeature, Schema, mindrecord, mxnet
 from recordio.cli.convert._floats import shortest
 from tests.support.converting import comparable, convert, refused, rows_of
 
-GENERAL = ["tfrecord", "mindrecord", "jsonl", "csv", "tsv", "parquet"]
+GENERAL = ["tfrecord", "array_record", "mindrecord", "jsonl", "csv", "tsv", "parquet"]
 COMMON = [
     {"i": 2**63 - 1, "f": math.nan, "b": b"\xff\0", "s": 'a,"b"\r\n', "v": [1.5], "p": [1, 2]},
     {"i": -(2**63), "f": -math.inf, "b": b"", "s": "=é", "v": [], "p": [3, 2**53 + 1]},

@@ -30,11 +30,12 @@ from recordio.integrations.arrow import read_table, to_record_batch
 from recordio.mindrecord import FileWriter
 from recordio.sources._decoders import decoder_of
 from recordio.sources._files import open_files
+from tests.support.chunks import write_records
 from tests.support.framing import framed
 from tests.support.rec_files import packed, rec_bytes
 
 WORDS = [text.encode() for text in ("", "plain", "é\0", "日本語", "\U0001f600", "x" * 2000)]
-FORMATS = ["tfrecord", "mindrecord", "rec"]
+FORMATS = ["tfrecord", "mindrecord", "rec", "array_record"]
 
 
 def file_of(format, folder, values):
@@ -42,6 +43,8 @@ def file_of(format, folder, values):
     path = folder / "data"
     if format == "tfrecord":
         path.write_bytes(framed(recordio.encode_example({"data": value}) for value in values))
+    elif format == "array_record":
+        write_records(path, [{"data": value} for value in values], compression=None, group_size=2)
     elif format == "rec":
         path.write_bytes(rec_bytes([packed(0, 0, value) for value in values]))
     else:

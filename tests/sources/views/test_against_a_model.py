@@ -29,7 +29,7 @@ def written(folder, kind, shards):
             writer.set_page_size(1 << 15)
             writer.add_schema({"t": {"type": "int64", "shape": [-1]}})
         elif kind == "arrayrecord":
-            writer = arrayrecord.Writer(path, compression=None)
+            writer = arrayrecord.Writer(path, compression=None, group_size=2)
         else:
             writer = rio.TFRecordWriter(path, compression="gzip" if kind == "gzip" else None)
         with writer:

@@ -34,7 +34,12 @@ def start(kind, folder, numbers):
             writer.write_idx(number + 100, pack(IRHeader(0, 0, number, 0), b""))
         return writer
     options = {"shards": {"shards": 3}, "sizes": {"max_bytes": 70}}.get(kind)
-    writer = (rio.ShardedWriter if options else rio.TFRecordWriter)(folder / "a", **options or {})
+    if kind == "array_record":
+        writer = rio.arrayrecord.Writer(folder / "a", compression=None)
+    elif options:
+        writer = rio.ShardedWriter(folder / "a", **options)
+    else:
+        writer = rio.TFRecordWriter(folder / "a")
     for number in numbers:
         writer.write({"id": number})
     return writer
@@ -48,7 +53,7 @@ def hidden(folder):
     return sorted(path.name for path in folder.iterdir() if path.name.startswith("."))
 
 
-STREAMED = ["tfrecord", "shards", "sizes", "rec"]
+STREAMED = ["tfrecord", "shards", "sizes", "rec", "array_record"]
 KINDS = [*STREAMED, "mindrecord"]
 OLD, NEW = list(range(6)), list(range(10, 16))
 

@@ -44,7 +44,7 @@ def upload(store, tmp_path):
     def upload(kind="tfrecord", indexed=False, counts=(500, 500)):
         paths = write_numbered(tmp_path, counts, kind, ballast=1000)
         for path in paths if indexed else ():
-            index = rio.Dataset(path, ID)._feed.source.index.of_file(0)
+            index = rio.Dataset(path, ID, on_corrupt="skip")._feed.source.index.of_file(0)
             os.rename(index.store.name, f"{path}.rioidx")
         mirror(store, tmp_path)
         return sum(path.stat().st_size for path in paths)

@@ -60,7 +60,7 @@ def test_damage_is_fetched_again_and_mended(upload, tmp_path, cache, kind, harm)
 @pytest.mark.parametrize("kind", WRITERS)
 def test_a_stream_gets_past_a_flipped_byte(upload, tmp_path, cache, kind):
     upload(kind, counts=[1000])
-    len(rio.Dataset(URL, ID))
+    len(rio.Dataset(URL, ID, on_corrupt="skip"))  # It reads all, even where a footer would do.
     (path,) = copies(cache)
     content = bytearray(path.read_bytes())
     content[len(content) // 2] ^= 1

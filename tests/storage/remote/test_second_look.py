@@ -38,7 +38,7 @@ def checked_places(folder, kind):
     if kind == "gzip":
         return [(folder / "part-00000").stat().st_size // 2]
     rows = rio.Dataset(folder, ID)._feed.source.index.of_file(0).read_rows()
-    return rows[[300, 700], -2].tolist()
+    return rows[[300, 700], 0 if kind == "array_record" else -2].tolist()
 
 
 def fill_the_cache(loader):
