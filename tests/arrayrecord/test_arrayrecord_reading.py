@@ -141,6 +141,18 @@ def test_a_shuffle_inflates_each_group_a_few_times(
     assert 12 <= len(inflated) <= most
 
 
+@pytest.mark.parametrize("options", [{"processes": 2}, {"shuffle_buffer": 900}, {"world_size": 2}])
+def test_a_shuffle_of_large_groups_resumes(groups, options):
+    first, second = (rio.Loader(groups, bytes, 500, shuffle=True, **options) for _ in range(2))
+    with first, second:
+        batches = iter(first)
+        next(batches)
+        second.load_state_dict(first.state_dict())
+        for batch, again in zip(batches, second, strict=True):
+            expected = [RECORDS[row] for row in again.index]
+            assert batch["record"].tolist() == again["record"].tolist() == expected
+
+
 def test_reading_in_order_by_number_writes_nothing(groups, inflated, monkeypatch):
     monkeypatch.setattr(_shelf, "MEMORY_BYTES", 40_000)
     monkeypatch.setattr(_shelf.Shelf, "_write", None)

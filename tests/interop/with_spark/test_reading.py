@@ -83,6 +83,12 @@ def test_mindrecord(spark, tmp_path):
     ]
 
 
+def test_array_record(spark, tmp_path):
+    with rio.arrayrecord.Writer(path := tmp_path / "data", compression=None, group_size=7) as out:
+        out.write_batch({"id": np.arange(3000), "text": ["é" * 9] * 3000})
+    assert rows(load(spark, path, splitSize="70k")) == loader_rows(path)
+
+
 def test_rec(spark, tmp_path):
     records = [packed([n, 0.5], n, MAGIC * (n % 3) + bytes(n)) for n in range(100)]
     (path := tmp_path / "train.rec").write_bytes(rec_bytes(records))

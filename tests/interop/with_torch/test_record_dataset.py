@@ -47,6 +47,12 @@ def batches_of(dataset, workers=2, persistent=False, kind=DataLoader, **options)
     return kind(dataset, None, num_workers=workers, persistent_workers=persistent, **options)
 
 
+def test_workers_shuffle_the_large_groups_of_an_array_record_file(tmp_path):
+    paths = write_numbered(tmp_path, [11, 0, 16], "array_record", ballast=5000)
+    dataset = RecordDataset(paths, **OPTIONS)
+    assert ids(batches_of(dataset)) == epochs(paths, 1)[0]
+
+
 @pytest.mark.parametrize("last_batch", ["keep", "drop", "pad", "roll_over"])
 @pytest.mark.parametrize(("kind", "buffer"), [("tfrecord", None), ("gzip", 5)])
 def test_any_arrangement_gives_the_loaders_epochs(tmp_path, last_batch, kind, buffer):
