@@ -224,7 +224,7 @@ class Dataset:
         """A view that joins the rows, as documents, into rows of `length` values.
 
         Every feature must be 1-d and ragged: a `RaggedFeature`, a `VarLenFeature`, a
-        `RawFeature([None], ...)`, or a list of arrays from a `map` that always gives the same
+        `RawFeature([None], ...)`, or lists or arrays from a `map` that always gives the same
         lengths. Lists are fastest as int32, int64 or float32. Empty documents are left out.
 
         A key `k` gives `k`, `k_segment_ids`, which count from 1 in each row, and `k_positions`,

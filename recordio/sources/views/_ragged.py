@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from recordio.errors import SchemaError
-from recordio.example._arrays import RaggedArray, SparseArray
+from recordio.example._arrays import RaggedArray, SparseArray, _as_array
 from recordio.example._batch import Batch
 from recordio.example._batch_rows import Path, key_of, leaves, splits_of
 from recordio.example._dtypes import Array
@@ -45,8 +45,7 @@ def ragged_values(batch: Batch) -> dict[Path, RaggedArray]:
             if np.array_equal(value.indices[:, 1], positions_in(counts)):
                 ragged = RaggedArray._unchecked(value.values, splits_of(counts))
         elif _is_list_of_vectors(value):
-            flat = np.concatenate(list(value)) if len(value) else np.empty(0, np.int64)
-            ragged = RaggedArray._unchecked(flat, splits_of(row_lengths(value)))
+            ragged = RaggedArray._unchecked(_joined(value), splits_of(row_lengths(value)))
         if not isinstance(ragged, RaggedArray) or getattr(ragged.values, "ndim", 0) != 1:
             raise SchemaError(
                 f"pack() needs every feature to be 1-d and ragged, but this one is"
@@ -59,7 +58,14 @@ def ragged_values(batch: Batch) -> dict[Path, RaggedArray]:
 
 def _is_list_of_vectors(value: Any) -> bool:
     is_list = isinstance(value, list) or (type(value) is np.ndarray and value.dtype == object)
-    return is_list and all(isinstance(row, np.ndarray) and row.ndim == 1 for row in value)
+    return is_list and all(isinstance(row, list) or getattr(row, "ndim", 0) == 1 for row in value)
+
+
+def _joined(rows: Any) -> Array:
+    """An empty row has no say in the dtype, since numpy takes it for floats."""
+    filled = [_as_array(row) for row in rows if len(row)]
+    typed = [row for row in rows if not isinstance(row, list)]
+    return np.concatenate(filled or typed or [np.empty(0, np.int64)])
 
 
 def positions_in(counts: Array) -> Array:

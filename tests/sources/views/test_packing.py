@@ -268,3 +268,16 @@ def test_a_stored_document_of_another_length_is_caught(
     for row in range(len(view)):
         with pytest.raises(rio.ParseError, match=r"data, record 0.*length has changed"):
             view[row]
+
+
+@pytest.mark.parametrize("row_of", [list, np.array])
+@pytest.mark.parametrize("split", [True, False])
+def test_a_tokenizers_rows_are_packed_and_empty_ones_keep_the_dtype(tmp_path, row_of, split):
+    sizes = [{"n": n} for n in (0, 3, 0, 1)]
+    dataset = stored(tmp_path / "data", sizes, {"n": rio.FixedLenFeature((), "int64")})
+    tokens = dataset.map(
+        lambda batch: {"t": [row_of([2**60 + n] * n) for n in batch["n"].tolist()]}
+    )
+    rows = tokens.pack(4, split=split, seed=None)[:]
+    assert rows["t"].dtype == np.int64
+    assert list(documents_in(rows)) == [[2**60 + 3] * 3, [2**60 + 1]]
