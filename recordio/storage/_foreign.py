@@ -43,6 +43,7 @@ _KINDS = [
 ]
 
 PLAIN_TEXT = "a text file"
+TABLES = PLAIN_TEXT, "a Parquet file"
 
 
 def _hadoop_codec(head: bytes) -> str | None:

@@ -10,7 +10,7 @@ from recordio.errors import CorruptRecordError
 from recordio.example.wire._block import Block
 from recordio.storage._compression import Compression
 from recordio.storage._damage import Damage
-from recordio.storage._foreign import PLAIN_TEXT, foreign_kind
+from recordio.storage._foreign import PLAIN_TEXT, TABLES, foreign_kind
 from recordio.storage._inflate import GZIP_MAGIC, inflated, looks_like_zlib
 from recordio.storage._input import ChunkInput
 from recordio.storage._listing import GLOB_HINT
@@ -23,6 +23,7 @@ _REACH = 1 << 20
 """How far a chain of headers must hold. A payload with more of framed records can mislead."""
 _SEARCH_STEP = 1 << 19
 _HEADER_SIZE = 12
+_CONVERT = "`recordio convert` makes records of CSV, JSON Lines and Parquet"
 _UNKNOWN = "a file of an unknown kind"
 _DESCRIPTIONS = {"none": "not compressed", "gzip": "gzip-compressed", "zlib": "zlib-compressed"}
 
@@ -113,7 +114,7 @@ def _foreign_error(
         return None
     kind, remedy = known
     wrapping = "" if compression == "none" else f" inside {compression} compression"
-    advice = remedy or (GLOB_HINT if location.listed else "")
+    advice = remedy or (GLOB_HINT if location.listed else _CONVERT if kind in TABLES else "")
     error = CorruptRecordError(
         f"expected a TFRecord file, found {kind}{wrapping}{advice and '; '}{advice}",
         *(location.name, 0, 0),

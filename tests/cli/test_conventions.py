@@ -58,7 +58,7 @@ def test_a_path_without_files_is_wrong_usage(tmp_path, command, name):
     ("content", "kind"),
     [
         (b"<!DOCTYPE html><html>Not found</html>", "an HTML page"),
-        (b"a,b\n1,2\n" * 10, "a text file"),
+        (b"a,b\n1,2\n" * 10, "a text file; `recordio convert`"),
         (gzip.compress(b"a,b\n1,2\n" * 10, mtime=0), "a text file inside gzip"),
     ],
     ids=["html", "csv", "csv.gz"],
