@@ -37,7 +37,8 @@ class Mix:
     while a step as a whole has the right shares. `batch.source` numbers each row's source.
 
     A source gives all its rows before it repeats one. With `shuffle=True`, each such round has a
-    new order, from the seed and the source's name.
+    new order, from the seed and the source's name. `last_batch="drop"` passes over the rows that it
+    drops, and `"roll_over"` loses none.
 
     A gzip or zlib source streams through a `shuffle_buffer` of its own. Every rank and `DataLoader`
     worker inflates all of it, and each epoch opens it again. So for many ranks or short epochs,
