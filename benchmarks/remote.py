@@ -1,7 +1,7 @@
 """Training from a store with 30 ms of latency: HTTP, S3, and a stand-in for the Hub.
 
 Each run is a new process, whose clock starts after its imports and before it opens the data.
-Times are medians of three rounds.
+Times are medians of three rounds, or beside litdata the better of two.
 """
 
 from __future__ import annotations
@@ -167,9 +167,9 @@ class Bench:
         return Run(max(first), max(seconds), max(last), int(sum(rows)), fetched)
 
 
-def medians(**contenders: Callable[[], Run]) -> dict[str, Run]:
-    """They take turns, in this order."""
-    rounds = [[run() for run in contenders.values()] for _ in range(_ROUNDS)]
+def medians(count: int = _ROUNDS, /, **contenders: Callable[[], Run]) -> dict[str, Run]:
+    """They take turns, in this order. Of two rounds, the better one counts."""
+    rounds = [[run() for run in contenders.values()] for _ in range(count)]
     return {
         name: Run(*map(statistics.median_low, zip(*runs, strict=True)))
         for name, runs in zip(contenders, zip(*rounds, strict=True), strict=True)
@@ -203,11 +203,17 @@ class Stored:
 
 def with_a_cache(data: Stored) -> Iterator[list[str]]:
     shuffled = functools.partial(data.run, shuffle=True, infer=True)
+
+    def from_memory() -> Run:
+        for path in data.folder.iterdir():  # Or a cold disk would flatter the cache.
+            path.read_bytes()
+        return shuffled(str(data.folder), cold=False)
+
     plain, cold, warm, local = medians(
         plain=lambda: data.run(data.url),
         cold=lambda: shuffled(data.url),
         warm=lambda: shuffled(data.url, cold=False),
-        local=lambda: shuffled(str(data.folder), cold=False),
+        local=from_memory,
     ).values()
     yield at_most("Cold, shuffled, no specs: fetched / set", cold.fetched / data.size, 1.2)
     note = f"{cold.seconds:.2f} s and {plain.seconds:.2f} s; first batch after {cold.first:.2f} s"
@@ -253,11 +259,11 @@ def beside_litdata(data: Stored, python: str) -> Iterator[list[str]]:
     url = data.bench.put(chunks.name, sorted(each for each in chunks.iterdir() if each.is_file()))
     ours = functools.partial(data.run, epochs=2, shuffle=True)
     theirs = functools.partial(data.run, url, peer=python, epochs=2)
-    alone, buffered, shipped, unprepared = medians(
+    alone, buffered, shipped = medians(
+        2,
         alone=lambda: theirs(num_workers=0),
         buffered=lambda: ours(data.url, shuffle_buffer=10**7 // SIZES[data.name]),
         shipped=lambda: ours(data.indexed),
-        unprepared=lambda: ours(data.url),
     ).values()
     workers = theirs(num_workers=2)
     best = Run(*map(min, alone, workers))
@@ -266,7 +272,7 @@ def beside_litdata(data: Stored, python: str) -> Iterator[list[str]]:
         "litdata, 2 workers, run once": workers,
         "A shuffle buffer of 10 MB, no index": buffered,
         "A full shuffle, shipped index": shipped,
-        "A full shuffle, no index": unprepared,
+        "A full shuffle, no index, run once": ours(data.url),
     }.items():
         figures = [f"{run.first:.2f}", rate(run.rows, run.seconds), rate(run.rows, run.last)]
         leads = (
