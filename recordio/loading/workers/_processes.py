@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import multiprocessing
 import os
@@ -44,9 +45,12 @@ class WorkerProcess:
             far_end.close()
         self._link = link
         self._channel: Channel | None = None
+        self._is_stopped = False
 
     def run(self, epoch: int, task: Task) -> Outcome:
         with self._lock:
+            if self._is_stopped:  # A task would overwrite the request to stop.
+                raise WorkerError("the worker processes were stopped")
             try:
                 if self._channel is None:
                     self._channel = Channel.offer(self._link, self._process.pid or 0)
@@ -70,6 +74,7 @@ class WorkerProcess:
         return f"was killed by signal {-code} ({signal.strsignal(-code)}){hint}"
 
     def ask_to_stop(self) -> None:
+        self._is_stopped = True
         if self._channel is None or not self._lock.acquire(blocking=False):
             self._process.kill()
             return
@@ -112,6 +117,13 @@ class Crew:
             deadline = time.monotonic() + _GRACE_SECONDS
             for member in members:
                 member.reap(deadline)
+
+
+@atexit.register
+def _close_all() -> None:
+    """Later the collector takes `_open_crews` too, and without the GIL its links go first."""
+    for crew in list(_open_crews):
+        crew.close()
 
 
 class WorkerTraceback(Exception):

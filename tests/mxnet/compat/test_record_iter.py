@@ -152,6 +152,7 @@ def test_closing_ends_the_workers(source):
     assert not any(map(is_running, pids))
 
 
+@pytest.mark.threaded
 def test_exit_ends_the_workers(source):
     code = """
 import pickle, sys
