@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib.metadata
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -169,14 +170,16 @@ def beside_grain(folder: Path, records: list[bytes]) -> list[str]:
 
 def main() -> None:
     describe_machine(*(f"{n} {importlib.metadata.version(n)}" for n in ("array-record", "grain")))
-    small = small_examples(1 << 18)
+    small = small_examples(1 << 19)
     with scratch() as folder:
         title = f"Examples of {sum(map(len, small)) // len(small)} bytes, with zstd, as bytes"
-        table(title, HEADER, rows(folder, small, {1: (2, 2.5, 2), 65536: (1.5, 2.5, 2)}))
+        alone = rows(folder, small[:100_000], {1: (2, 2.5, 2)})
+        grouped = rows(folder, small, {65536: (1.5, None, None)})
+        table(title, HEADER, itertools.chain(alone, grouped))
         floors = dict.fromkeys((1, 64), (None,) * 3)
-        table("Examples of 100 kB", HEADER, rows(folder, large_examples(1500), floors))
+        table("Examples of 100 kB", HEADER, rows(folder, large_examples(1000), floors))
         header = ["recordio", "Grain", "Its best way", "Ratio"]
-        table("Shuffled batches of parsed arrays", header, [beside_grain(folder, small[:20_000])])
+        table("Shuffled batches of parsed arrays", header, [beside_grain(folder, small[:10_000])])
 
 
 if __name__ == "__main__":

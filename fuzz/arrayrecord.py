@@ -1,7 +1,8 @@
 """ArrayRecord's chunks and footer, behind sound hashes, beside a plain decoder.
 
 Each part is a chunk: a byte for its form, its count, two for its decoded size, and its content.
-The options choose the footer, the place of the block header, and damage to the finished file.
+The options choose between chunks alone and a file, its footer, the place of the block header,
+and damage to the finished file.
 """
 
 import contextlib
@@ -12,14 +13,17 @@ import numpy as np
 
 from fuzz._inputs import Trickle, joined, split
 from recordio import CorruptRecordError
+from recordio.arrayrecord._chunks import decode
 from recordio.arrayrecord._format import ArrayRecordFiles
 from recordio.arrayrecord._libraries import KINDS, inflate
+from recordio.arrayrecord._tables import PADDING
 from recordio.storage._damage import Damage
 from recordio.storage._files import OpenFiles
 from recordio.storage._location import location_of_object
 from tests.support.chunks import (
     SAMPLES,
     Chunk,
+    append,
     file_of,
     footer_records,
     section,
@@ -32,6 +36,7 @@ IS_PROTOBUF = False
 MAX_SIZE = 3000
 
 _CODECS = list(KINDS)
+_MOST = 1 << 14
 _CUT = b"\xf6|"
 _RECORDS, _SIMPLE, _TRANSPOSED, _SECTIONS = range(4)
 _MACHINE = bytes.fromhex("04 08080301 06060005 0b01 0001 03")
@@ -50,8 +55,12 @@ def seeds():
             _part(_SIMPLE, 3, 83, simple(records, _CODECS[codec]).data),
             _part(_SECTIONS, 3, 6, _CUT.join(pieces), codec),
         ]
-        yield joined([0, 30 * way, 0, 0, 0], parts)
-        yield joined([0, 0, way + 1, 70 + 8 * codec, 1], parts)
+        for part in parts:
+            yield joined([0, 30 * way, 0, 0, 0], [part] * (1 + way // 2))
+        if way != codec % 3:
+            continue
+        yield joined([2, 30 * way, 0, 0, 0], parts)
+        yield joined([2, 0, way + 1, 70 + 8 * codec, 1], parts)
         yield joined([1, 0, 0, 0, 0], [parts[0], _CUT.join(footer_records([(64, 83, 3)]))])
     for case in ("transposed_mixed", "transposed_examples"):
         chunk = (SAMPLES / case / "data.array_record").read_bytes()[64:]
@@ -74,8 +83,10 @@ def _chunk_of(part):
 
 
 def run(data):
-    (has_footer, short_of, damage, place, flip), parts = split(data, 5)
-    footer = parts.pop().split(_CUT) if has_footer & 1 and parts else None
+    (form, short_of, damage, place, flip), parts = split(data, 5)
+    if form % 16 not in (1, 2):  # A whole file costs many times what its chunks do.
+        return _check_chunks(list(map(_chunk_of, parts)), 65536 - short_of)
+    footer = parts.pop().split(_CUT) if form & 1 and parts else None
     chunks = list(map(_chunk_of, parts))
     placed = {}
 
@@ -96,9 +107,28 @@ def run(data):
     assert damage & 1 and at < 512
 
 
+def _check_chunks(chunks, start):
+    file = bytearray(start)
+    offsets = [*(append(file, chunk) for chunk in chunks), len(file)]
+    rows = [
+        (0, 0, offset, end - offset, chunk.decoded, chunk.count, 0)
+        for chunk, (offset, end) in zip(chunks, itertools.pairwise(offsets), strict=True)
+    ]
+    if not rows:
+        return
+    raw = np.frombuffer(file[start:] + bytes(PADDING), np.uint8)
+    block, faults = decode(raw, np.array(rows, np.int64), _MOST)
+    records = iter(block)
+    for chunk, fault in zip(chunks, faults, strict=True):
+        found = list(itertools.islice(records, chunk.count))
+        if found and not fault:
+            with contextlib.suppress(_Unknown):
+                assert found == _decoded(chunk)
+
+
 def _container(file, trusts_listing=False):
     container = ArrayRecordFiles([location_of_object(file)], "auto")
-    container.limit_records(1 << 14)
+    container.limit_records(_MOST)
     container.trusts_listing = trusts_listing
     return container
 

@@ -78,7 +78,7 @@ def decoded_ahead(items: Iterable[Run | Damage]) -> Iterator[Run | Damage]:
         try:
             for item in items:
                 waiting.append(item)
-                while len(waiting) > 2 * chores.threads or (
+                while len(waiting) > chores.threads or (
                     sum(run.size for run in runs()) > _MOST_BYTES_AHEAD
                 ):
                     yield first()

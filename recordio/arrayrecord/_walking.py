@@ -30,10 +30,18 @@ from recordio.storage._input import FileInput, Input
 from recordio.storage._location import Location
 
 _READ_SIZE = 1 << 19
-# Long chunks take so little time for each byte that the Python around each run would count.
-_LONG_CHUNK, _READ_SIZE_IF_LONG = 1 << 12, 1 << 21
 _MOST_LOOKED_BACK = 1 << 20
 _LONGEST_HEADER = HEADER + BLOCK_HEADER
+
+
+def _read_size(chunk_size: int) -> int:
+    """Long chunks take so little time for each byte that the Python around each run would count.
+
+    One that fills a run alone is read once its size is known, or its start would be copied.
+    """
+    if chunk_size > 2 * _READ_SIZE:
+        return BLOCK
+    return 4 * _READ_SIZE if chunk_size > 1 << 12 else _READ_SIZE
 
 
 class _Window:
@@ -95,8 +103,7 @@ class Walker:
             else:
                 table = walk(window.bytes_from(at), at, self._file, 2 * window.read_size)
                 self.position = int(table[-1, OFFSET] + table[-1, EXTENT])
-                is_long = at and self.position - at > _LONG_CHUNK * len(table)
-                window.read_size = _READ_SIZE_IF_LONG if is_long else _READ_SIZE
+                window.read_size = _read_size((self.position - at) // len(table) if at else 0)
                 yield Run(window.bytes_from(at, PADDING), table, self._most)
         if failure := self._source.failure:
             failure.path, failure.offset = name, self.position
