@@ -1,6 +1,8 @@
 import gc
+import itertools
 import multiprocessing
 import os
+import re
 import signal
 from pathlib import Path
 
@@ -36,6 +38,16 @@ def _private_index_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("RECORDIO_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+_folder_numbers = itertools.count()
+
+
+@pytest.fixture
+def tmp_path(request, tmp_path_factory):
+    """pytest's own finds a free number by listing the folders of all earlier tests."""
+    name = re.sub(r"\W", "_", request.node.name)[:30]
+    return tmp_path_factory.mktemp(f"{name}_{next(_folder_numbers)}", numbered=False)
 
 
 @pytest.fixture
