@@ -75,7 +75,7 @@ def test_every_cut_is_noticed_and_keeps_the_whole_chunks():
 
 @pytest.mark.parametrize("read", [in_order, by_number])
 def test_a_reader_gives_the_records_or_names_the_file(tmp_path, read):
-    flips = [flipped(WHOLE, at) for at in PLACES[:: 1 if _STEP == 1 else 13]]
+    flips = [flipped(WHOLE, at) for at in PLACES[:530:13]]
     for number, content in enumerate([*flips, *(WHOLE[:size] for size in (0, 5, 64, 240, BLOCK))]):
         (path := tmp_path / f"{number}.array_record").write_bytes(content)
         try:

@@ -24,7 +24,7 @@ from recordio.cli.convert._target import Target
 from recordio.cli.convert._text import stored_chunks
 from recordio.cli.output._progress import Progress
 from recordio.cli.output._terminal import counted, note, say
-from recordio.containers._batch_writer import PayloadWriter
+from recordio.containers._batch_writer import ExampleWriter, PayloadWriter
 from recordio.example.encode._table import PAYLOAD_KEY, Outline, Table
 from recordio.example.wire._block import Block
 from recordio.sources._formats import LISTING
@@ -48,7 +48,10 @@ def convert(sources: Sequence[str], destination: str, options: Options) -> None:
     target.prepare([*locations, *(records.inputs.side_files() if records else ())])
     in_folders = records.partitions.keys if records else []
     is_changed = options.keep or {*options.drop} - {*in_folders} or options.rename or options.text
-    copies = target.writer is own and issubclass(target.writer, PayloadWriter) and not is_changed
+    is_alike = target.writer is own or all(
+        each and issubclass(each, ExampleWriter) for each in (own, target.writer)
+    )
+    copies = is_alike and issubclass(target.writer, PayloadWriter) and not is_changed
     outlines: dict[str, Outline] = {}
     with contextlib.ExitStack() as stack:
         stack.enter_context(as_private_as(sources if is_images else local_paths(locations)))

@@ -171,6 +171,16 @@ def test_records_with_no_place_for_their_folders_column(suffix, payload):
     assert Path(f"b.{suffix}").read_bytes() == Path(f"d/day=1/a.{suffix}").read_bytes()
 
 
+def test_payloads_go_untouched_between_formats_of_examples():
+    payloads = [rio.encode_example({"x": 1}), rio.encode_example({"x": "a"}) + b"\x78\1", b"\xff"]
+    with rio.TFRecordWriter("a.tfrecord") as writer:
+        for payload in payloads:
+            writer.write(payload)
+    convert("a.tfrecord", "b.array_record", "--compression", "snappy")
+    convert("b.array_record", "c.tfrecord")
+    assert list(rio.TFRecordReader("c.tfrecord")) == payloads
+
+
 def test_one_folders_column_leaves_payloads_whole():
     convert(by_day("rec", [b"\xffa"]), "a.tfrecord")
     assert list(rio.TFRecordReader("a.tfrecord")) == [b"\xffa"]
