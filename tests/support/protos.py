@@ -2,8 +2,15 @@
 
 import warnings
 
+import pytest
 from google.protobuf import descriptor_pool, message_factory
+from google.protobuf.internal import api_implementation
 from google.protobuf.message import DecodeError
+
+needs_native_protobuf = pytest.mark.skipif(
+    api_implementation.Type() == "python",
+    reason="free-threaded Python gets protobuf in pure Python, which misreads oddly written tags",
+)
 
 
 def message_classes(file):

@@ -9,6 +9,7 @@ from hypothesis.extra import numpy as hnp
 
 from recordio import ParseError, SchemaError, TensorFeature, parse_tensor, serialize_tensor
 from tests.support.codecs import decoded, encoded
+from tests.support.protos import needs_native_protobuf
 from tests.support.tensors import CODES, LISTS, expected_tensor, tensor
 
 SHAPES = hnp.array_shapes(min_dims=0, max_dims=3, min_side=0)
@@ -148,6 +149,7 @@ def random_message(rng):
     return bytes(data)
 
 
+@needs_native_protobuf
 def test_random_messages_mean_what_protobuf_says(monkeypatch):
     monkeypatch.setitem(sys.modules, "ml_dtypes", None)
     rng = random.Random(0)

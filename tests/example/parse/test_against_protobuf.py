@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from recordio import Parser, RaggedArray, SparseArray
 from recordio.example.wire._block import Block
 from tests.support.parser_checks import check, check_without_schema
+from tests.support.protos import needs_native_protobuf
 from tests.support.results import plain
 from tests.support.schemas import damaged, random_record, schemas
 from tests.support.wire import Encoder
@@ -25,11 +26,13 @@ def payloads_for(rng, schema, oddness, count, faults=0.0):
     return [encoder.example(*random_record(rng, schema, faults)) for _ in range(count)]
 
 
+@needs_native_protobuf
 @given(SCHEMAS, RANDOMS, ODDNESS, st.integers(0, 12))
 def test_records_that_fit_in_any_encoding(schema, rng, oddness, count):
     assert check(Parser(schema), payloads_for(rng, schema, oddness, count))
 
 
+@needs_native_protobuf
 @given(SCHEMAS, RANDOMS, ODDNESS)
 def test_the_first_misfit_is_reported(schema, rng, oddness):
     parser = Parser(schema)
@@ -37,6 +40,7 @@ def test_the_first_misfit_is_reported(schema, rng, oddness):
         check(parser, payloads_for(rng, schema, oddness, 5, faults=0.08))
 
 
+@needs_native_protobuf
 @given(SCHEMAS, RANDOMS, ODDNESS)
 def test_damage_passes_only_inside_unread_features(schema, rng, oddness):
     parser = Parser(schema)
@@ -45,6 +49,7 @@ def test_damage_passes_only_inside_unread_features(schema, rng, oddness):
         check(parser, [intact, intact, damaged(rng, intact)])
 
 
+@needs_native_protobuf
 @given(SCHEMAS, RANDOMS, ODDNESS)
 def test_decode_example_accepts_exactly_what_protobuf_does(schema, rng, oddness):
     (intact,) = payloads_for(rng, schema, oddness, 1, faults=0.2)
