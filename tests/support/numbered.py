@@ -20,7 +20,7 @@ def example(number, ballast=0):
     message.features.feature["id"].int64_list.value.append(number)
     if ballast:
         message.features.feature["ballast"].bytes_list.value.append(bytes(ballast))
-    return message.SerializeToString()
+    return message.SerializeToString(deterministic=True)
 
 
 def _write_tfrecord(path, numbers, compression=None, ballast=0):
