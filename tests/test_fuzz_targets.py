@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from fuzz._mutate import mutate
+from tests.support.protos import needs_native_protobuf
 from tests.support.resources import ROOT
 from tests.support.schemas import damaged
 
@@ -15,7 +16,9 @@ TARGETS = sorted(path.stem for path in (ROOT / "fuzz").glob("[!_]*.py"))
 pytestmark = pytest.mark.filterwarnings("ignore::recordio.SkippedDataWarning")
 
 
-@pytest.mark.parametrize("name", TARGETS)
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=needs_native_protobuf) if n == "example" else n for n in TARGETS]
+)
 def test_the_seeds_the_findings_and_their_mutations_pass(name):
     target, rng = importlib.import_module(f"fuzz.{name}"), random.Random(0)
     seeds = list(target.seeds())
