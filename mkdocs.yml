@@ -58,7 +58,7 @@ nav:
       - project/changelog.md # tools/site/outside_files.py adds it.
       - benchmarks.md
       - architecture.md
-      - fuzzing.md
+      - developing.md
 
 validation:
   nav:

@@ -1,1 +1,1 @@
-"""Coverage-guided fuzzing. See docs/fuzzing.md."""
+"""Coverage-guided fuzzing. See docs/developing.md."""
