@@ -34,16 +34,6 @@ _MOST_LOOKED_BACK = 1 << 20
 _LONGEST_HEADER = HEADER + BLOCK_HEADER
 
 
-def _read_size(chunk_size: int) -> int:
-    """Long chunks take so little time for each byte that the Python around each run would count.
-
-    One that fills a run alone is read once its size is known, or its start would be copied.
-    """
-    if chunk_size > 2 * _READ_SIZE:
-        return BLOCK
-    return 4 * _READ_SIZE if chunk_size > 1 << 12 else _READ_SIZE
-
-
 class _Window:
     """The bytes of an input that are at hand, up to the position `stop`."""
 
@@ -52,7 +42,6 @@ class _Window:
         self._memory: Array = np.empty(PADDING, np.uint8)
         self._start = self.stop = 0
         self._has_ended = False
-        self.read_size = _READ_SIZE
 
     def reach(self, start: int, stop: int) -> bool:
         """Have these bytes at hand, if the input has them. Earlier ones may be dropped."""
@@ -63,7 +52,7 @@ class _Window:
             # A size may lie, so memory only grows with what the input has proved to hold.
             left = self._source.size - self.stop if isinstance(self._source, FileInput) else 0
             least = min(stop - self.stop, max(left * (first == start), 3 * len(kept), _READ_SIZE))
-            memory = np.empty(len(kept) + max(least, self.read_size) + PADDING, np.uint8)
+            memory = np.empty(len(kept) + max(least, _READ_SIZE) + PADDING, np.uint8)
             memory[: len(kept)] = kept
             got = fill(self._source, memory[len(kept) : -PADDING], least)
             self._memory, self._start, self._has_ended = memory, first, got < least
@@ -101,9 +90,8 @@ class Walker:
                 error = TruncatedFileError("the file ends inside a chunk", name, 0, at)
                 yield Damage(error, window.stop - at)
             else:
-                table = walk(window.bytes_from(at), at, self._file, 2 * window.read_size)
+                table = walk(window.bytes_from(at), at, self._file, 2 * _READ_SIZE)
                 self.position = int(table[-1, OFFSET] + table[-1, EXTENT])
-                window.read_size = _read_size((self.position - at) // len(table) if at else 0)
                 yield Run(window.bytes_from(at, PADDING), table, self._most)
         if failure := self._source.failure:
             failure.path, failure.offset = name, self.position
