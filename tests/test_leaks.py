@@ -1,11 +1,13 @@
 """Long runs leave memory and open files flat. RECORDIO_LEAK_ROUNDS=1000000 makes them longer."""
 
+import gc
 import os
 import sys
 
 import pytest
 
-from tests.support.resources import run_script
+from recordio.storage._input import FileInput
+from tests.support.resources import open_files, run_script
 
 pytestmark = [
     pytest.mark.skipif(sys.platform != "linux", reason="reads /proc"),
@@ -64,3 +66,13 @@ def test_memory_and_open_files_stay_flat(tmp_path, case):
     grown, opened = map(int, run_script(tmp_path, SCRIPT, case, tmp_path / "data", rounds).split())
     # The smallest allocation, lost in each round, would be 6 MB.
     assert grown < 3_000_000 and opened <= 0
+
+
+def test_a_file_that_the_collector_frees_is_closed():
+    gc.collect()
+    before = open_files()
+    cycle = [FileInput(os.fsencode(__file__), __file__)]
+    cycle.append(cycle)
+    del cycle
+    gc.collect()
+    assert open_files() == before

@@ -1,5 +1,6 @@
 """Streams of bytes that can be read without the GIL."""
 
+cimport cython
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from libc.errno cimport errno
 from libc.stdint cimport int64_t, uint8_t
@@ -45,6 +46,7 @@ cdef class Input:
         return data[:got]
 
 
+@cython.no_gc_clear  # `name` tells `__dealloc__` that there is a file to close.
 cdef class FileInput(Input):
     """A regular file, up to the size it had when it was opened. It closes with this object.
 
