@@ -1,5 +1,6 @@
 """Random values for every spec, with the message that protobuf makes of them, as an oracle."""
 
+import functools
 import itertools
 import math
 from typing import Any, NamedTuple
@@ -24,6 +25,7 @@ def encoded(columns, features=None, lengths=None):
     return [record for block in batch.blocks() for record in block]
 
 
+@functools.cache
 def values_of(dtype):
     if dtype is bytes:
         return st.binary(max_size=6) | st.integers(100, 140).map(bytes)
