@@ -211,6 +211,18 @@ cdef Fault unblock(uint8_t* raw, int64_t offset, int64_t end) noexcept nogil:
     return SOUND
 
 
+cdef bint hides_records(const uint8_t* raw, const Chunk* chunk, int64_t end) noexcept nogil:
+    """Whether records lie between a chunk's `end` and the next one that the footer lists."""
+    cdef Header header
+    while end - chunk.offset < chunk.extent and read_header(
+        Cursor(raw + (end - chunk.offset), raw + chunk.extent), end, &header
+    ):
+        if header.type_and_count >> 8:
+            return True
+        end = end_of(end, &header)
+    return False
+
+
 cdef Fault check(
     uint8_t* raw, const Chunk* chunk, uint64_t most, Section* sections, Cursor* transposed
 ) noexcept nogil:
@@ -224,7 +236,7 @@ cdef Fault check(
         return TOO_LARGE
     if header.type_and_count >> 8 != count or header.decoded != decoded:
         return NOT_AS_LISTED
-    if end - chunk.offset > chunk.extent:
+    if end - chunk.offset > chunk.extent or hides_records(raw, chunk, end):
         return NOT_AS_LISTED
     if unblock(raw, chunk.offset, end):
         return BAD_BLOCK_HEADER

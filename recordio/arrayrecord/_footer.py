@@ -27,6 +27,7 @@ from recordio.storage._location import Location, SeekableLocation
 VERSION = 1
 _POSTSCRIPT_BYTES = 512
 _LONGEST_RECORD = 1 << 16
+_MOST_BEFORE_RECORDS = 1 << 20
 # Far above any real chunk, and within what the index can hold.
 _MOST_DECODED = 1 << 47
 
@@ -81,6 +82,18 @@ def footer_span(file: Location) -> range | None:
     return range(offset, end) if end and 0 <= last - end < BLOCK + HEADER else None
 
 
+def _records_start_at(file: SeekableLocation, offset: int) -> bool:
+    """Whether only metadata and padding lie before. Decoding a chunk checks what lies after it."""
+    at = start = len(SIGNATURE)
+    if not start < offset <= _MOST_BEFORE_RECORDS:
+        return offset == start
+    data = np.frombuffer(file.read_at(start, offset - start), np.uint8)
+    while len(first := walk(data[at - start :], at, 0, 0)[:1]) and not first[0, COUNT]:
+        if (at := at + int(first[0, EXTENT])) == offset:
+            return True
+    return False
+
+
 def listed_chunks(file: Location, number: int) -> Array | None:
     """The table of a file's chunks, if its footer gives one. If not, reading it all tells why."""
     if (span := footer_span(file)) is None:
@@ -88,6 +101,10 @@ def listed_chunks(file: Location, number: int) -> Array | None:
     assert isinstance(file, SeekableLocation)
     footer = _records_at(file, span.start, len(span))
     if not footer or (entries := entries_in(footer)) is None:
+        return None
+    if not entries[:, 2].all():  # Nobody would read these, so they count as padding.
+        entries = entries[entries[:, 2] > 0]
+    if not _records_start_at(file, int(entries[0, 0]) if len(entries) else span.start):
         return None
     table = np.zeros((len(entries), COLUMNS), np.int64)
     table[:, FILE] = number

@@ -138,6 +138,11 @@ def test_unusual_files_are_read_right(tmp_path, content, records):
         lambda entries: footer_records([(64, 5, 2**40), *entries[1:]]),
         lambda entries: footer_records([(64, 2**46, 2), *entries[1:]]),
         lambda entries: footer_records([(65, 5, 2), *entries[1:]]),
+        lambda entries: footer_records([]),
+        lambda entries: footer_records(entries[1:]),
+        lambda entries: footer_records(entries[::2]),
+        lambda entries: footer_records(entries[:2]),
+        lambda entries: footer_records([entries[0], (113, 0, 0), entries[2]]),
     ],
 )
 def test_a_footer_that_lies_is_refused(tmp_path, footer):
