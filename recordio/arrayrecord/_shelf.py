@@ -22,6 +22,7 @@ from recordio.storage._damage import warn_user
 MEMORY_BYTES = 1 << 28
 """For all shelves of a process. Each may also keep its newest group, whatever the size."""
 LEAST_FREE_BYTES = 1 << 32
+"""The file also leaves half of what was free at its start, for checkpoints and the like."""
 _WASTE = 8
 """A group was nearly unread if it has over this many records for each that was read."""
 _GROUP_COST = 256
@@ -74,7 +75,7 @@ class Shelf:
         self._on_disk: dict[Key, int] = {}
         self._wasted: set[Key] = set()
         self._claimed: set[Key] = set()
-        self._size = self._file_size = 0
+        self._size = self._file_size = self._least_free = 0
         self._folder = ""
         self._may_write = True
         self.descriptor = -1
@@ -131,9 +132,8 @@ class Shelf:
                     self._open()
                 position = self._file_size
                 self._file_size += len(flat)
-            disk = shutil.disk_usage(self._folder)
-            if disk.free - len(flat) < min(LEAST_FREE_BYTES, disk.total // 10):
-                raise OSError("its disk is nearly full")
+            if shutil.disk_usage(self._folder).free - len(flat) < self._least_free:
+                raise OSError("that would leave too little of its disk free")
             written = 0
             while written < len(flat):
                 written += os.pwrite(
@@ -150,6 +150,8 @@ class Shelf:
         """In the cache's folder, since the system's folder for such files may lie in memory."""
         self._folder = cache_folder()
         make_cache_folder()
+        disk = shutil.disk_usage(self._folder)
+        self._least_free = max(disk.free // 2, min(LEAST_FREE_BYTES, disk.total // 10))
         with tempfile.TemporaryFile(dir=self._folder) as file:
             self.descriptor = os.dup(file.fileno())
         weakref.finalize(self, os.close, self.descriptor)

@@ -1,5 +1,6 @@
 import hashlib
 import json
+import os
 import pickle
 import shutil
 import sys
@@ -15,7 +16,7 @@ from recordio.arrayrecord._codecs import hash_of
 from recordio.integrations import tfds
 from recordio.sources._files import open_files
 from recordio.sources._shares import plan_shares
-from tests.support.chunks import SAMPLES, by_number, in_order, write_records
+from tests.support.chunks import SAMPLES, by_number, file_of, in_order, simple, write_records
 from tests.support.command import run
 from tests.support.resources import run_script
 
@@ -93,9 +94,11 @@ def test_only_compressed_files_need_the_extra(tmp_path, monkeypatch):
 
 
 def test_counting_reads_only_the_footer(tmp_path, monkeypatch):
+    (padded := tmp_path / "padded").write_bytes(file_of([simple([b"a"])], short_of=0))
     path = write_records(tmp_path / "data", RECORDS)
     monkeypatch.setattr(_stream, "Walker", None)
     assert run("count", path).out == "6000\n"
+    assert by_number(padded) == [b"a"]
     assert sorted(in_order(path, shuffle=True)) == sorted(RECORDS)
 
 
@@ -171,6 +174,18 @@ def test_without_a_disk_there_is_one_warning_and_no_wrong_record(groups, tmp_pat
     with pytest.warns(UserWarning, match="shuffle_buffer") as caught:
         assert [dataset[row]["record"] for row in rows] == [RECORDS[row] for row in rows]
     assert len(caught) == 1
+
+
+def test_the_temporary_file_leaves_half_of_the_free_disk(groups, tmp_path, monkeypatch):
+    monkeypatch.setattr(_shelf, "MEMORY_BYTES", 40_000)
+    monkeypatch.setattr(_shelf, "LEAST_FREE_BYTES", 0)
+    usage, written, pwrite = shutil.disk_usage(tmp_path), [], os.pwrite
+    monkeypatch.setattr(os, "pwrite", lambda *given: written.append(pwrite(*given)) or written[-1])
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=120_000 - sum(written)))
+    dataset, rows = rio.Dataset(groups, bytes), np.random.default_rng(0).permutation(6000)[:60]
+    with pytest.warns(UserWarning, match="too little of its disk"):
+        assert [dataset[row]["record"] for row in rows] == [RECORDS[row] for row in rows]
+    assert 40_000 < sum(written) <= 60_000
 
 
 @pytest.mark.threaded
