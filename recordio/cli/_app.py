@@ -240,7 +240,7 @@ def index(
       when it is copied with the data.
     - A `.rec` gets the same, and a `.idx`. Its keys are the records' ids if those are unique, and
       otherwise count from 0. An older `.idx` with other keys is kept as `.NAME.idx.old`.
-    - An ArrayRecord gets the same, which only readers that skip damage need.
+    - An ArrayRecord gets `PATH.rioidx`, which only readers that skip damage need.
     - A MindRecord gets the `.db` that MindSpore needs.
     """
     from recordio.cli.commands import _index
@@ -287,8 +287,9 @@ def convert(
         str | None,
         typer.Option(
             metavar="NAME",
-            help="none, gzip, zlib, or for Parquet and ArrayRecord snappy or zstd. By default DST's"
-            " suffix decides, Parquet has snappy, and ArrayRecord zstd.",
+            help="none, gzip, zlib, or for Parquet snappy or zstd. ArrayRecord takes none, zstd,"
+            " brotli or snappy. By default DST's suffix decides, Parquet has snappy, and"
+            " ArrayRecord zstd.",
         ),
     ] = None,
     shuffle: Annotated[bool, typer.Option("--shuffle", help="Shuffle all records.")] = False,

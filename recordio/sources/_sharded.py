@@ -198,6 +198,7 @@ class ShardedWriter(RecordWriter):
         suffix: What follows the numbers, such as ".tfrecord.gz". If it ends in ".array_record", or
             without one `prefix` does, the files are ArrayRecord with groups of 1. `compression` is
             then "zstd" by default, "brotli", "snappy" or None, and `level` is zstd's or brotli's.
+            `max_bytes` leaves out their footer, and the padding of 64 to 128 KiB after it.
 
     Raises:
         FileExistsError: The prefix has shards of another count. With `max_bytes` the count is
