@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from recordio.example.wire._block import Block, payloads_in
 from recordio.storage._input import FileInput
 from tests.support.resources import open_files, run_script
 
@@ -76,3 +77,10 @@ def test_a_file_that_the_collector_frees_is_closed():
     del cycle
     gc.collect()
     assert open_files() == before
+
+
+def test_iterating_keeps_no_block_alive():
+    blocks = [Block.of([b"a", b"b"]), Block.of([b"c"])]
+    before = list(map(sys.getrefcount, blocks))
+    assert [*blocks[0], *payloads_in(blocks)] == [b"a", b"b", b"a", b"b", b"c"]
+    assert list(map(sys.getrefcount, blocks)) == before

@@ -210,12 +210,15 @@ cdef class Payloads:
     def __next__(self):
         cdef Block block
         cdef Py_ssize_t row
+        cdef bint is_taken
         while True:
+            # Cython leaks a reference to `self` if `break` leaves a critical section.
             with cython.critical_section(self):
                 block, row = self.block, self.row
-                if block is not None and row < block.count:
-                    self.row += 1
-                    break
+                is_taken = block is not None and row < block.count
+                self.row += is_taken
+            if is_taken:
+                break
             block = None
             if self.later is None or not self.fetch():
                 raise StopIteration
