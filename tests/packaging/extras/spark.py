@@ -1,8 +1,12 @@
+import os
+import sys
+
 from recordio.integrations.spark import register
 
 # isort: split
 from pyspark.sql import SparkSession
 
+os.environ["PYSPARK_PYTHON"] = sys.executable
 settings = {"spark.driver.host": "127.0.0.1", "spark.ui.enabled": "false"}
 with SparkSession.builder.master("local[1]").config(map=settings).getOrCreate() as spark:
     register(spark)
