@@ -62,19 +62,20 @@ cdef class Reader:
     def read(self):
         """The next record, or None at the end. A damaged record raises each time it is tried."""
         cdef int64_t offset, end = 0
+        cdef bint is_ours
         while True:
             offset = self.position
             record = self.record_at(offset, self.number, &end)
-            with cython.critical_section(self):
-                if self.position != offset:  # Another thread has taken it.
-                    continue
-                if record is not None:
+            with cython.critical_section(self):  # Cython leaks `self` if a jump leaves this.
+                is_ours = self.position == offset  # Or another thread has taken it.
+                if is_ours and record is not None:
                     self.position = end
                     self.number += self.number >= 0
-                    return record
-            if self.check_end is not None:
-                self.check_end(offset)
-            return None
+            if is_ours:
+                break
+        if record is None and self.check_end is not None:
+            self.check_end(offset)
+        return record
 
     def read_at(self, int64_t offset):
         """The record at a position that an index gave. `read` goes on after it."""
