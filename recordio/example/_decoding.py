@@ -117,11 +117,13 @@ def example_decoder(features: SpecMapping, wariness: Wariness | None = None) -> 
 def _whole_payloads(
     block: Block, sizes: Sequence[int], seeds: Seeds = None, mode: Mode = "arrays"
 ) -> list[Batch]:
-    column_of = packed_payloads if mode == "packed" else payload_array
     bounds = itertools.pairwise(itertools.accumulate(sizes, initial=0))
     batches = [empty_batch() for _ in sizes]
     for batch, rows in zip(batches, bounds, strict=True):
-        batch["record"] = column_of(block.cut(*rows))
+        if mode == "packed":
+            batch["record"] = packed_payloads(block.cut(*rows))
+        else:
+            batch["record"] = payload_array(block, *rows)
     return batches
 
 

@@ -60,7 +60,7 @@ class _AsStored(Codec):
     output = Output((None,), bytes)
 
     def decode(self, values: Block, seeds: Array | None = None) -> Array:
-        return payload_array(values)
+        return payload_array(values, 0, len(values))
 
     def encode(self, value: Any) -> bytes:
         return bytes(value)

@@ -19,8 +19,6 @@ from recordio.example.wire._spares cimport blank_bytes
 from recordio.example.wire._wire cimport size_of
 from recordio.example.wire._words cimport LONGEST_WORD, Word, copy_word, word_of
 
-import numpy as np
-
 from recordio._runtime._platform import PORTABLE
 
 cnp.import_array()
@@ -230,18 +228,24 @@ cdef object new_text(Cursor value):
         return None
 
 
-def payload_array(Block block not None):
-    """The payloads as `bytes` in an object array."""
+def payload_array(Block block not None, Py_ssize_t start, Py_ssize_t stop):
+    """These rows' payloads as `bytes` in an object array."""
+    if not 0 <= start <= stop <= block.count:
+        raise IndexError(f"rows {start} to {stop} are out of range for {block.count} records")
     cdef StringMaker strings = StringMaker.__new__(StringMaker)
     cdef const Record* record
     cdef Py_ssize_t row
-    cdef cnp.npy_intp count = block.count
-    cdef cnp.ndarray array = new_array(np.dtype(object), 1, &count)
+    cdef cnp.npy_intp count = stop - start
+    cdef cnp.ndarray array = new_array(cnp.PyArray_DescrFromType(cnp.NPY_OBJECT), 1, &count)
     cdef PyObject** items = <PyObject**>cnp.PyArray_DATA(array)
-    for row in range(block.count):
+    for row in range(start, stop):
         record = block.records + row
+        if row + AHEAD < block.count:  # Another core may have just written them.
+            prefetch(record[AHEAD].data)
+            prefetch(record[AHEAD].data + min(record[AHEAD].size, <size_t>LONG_VALUE))
+            prefetch(record[AHEAD].data + min(record[AHEAD].size, <size_t>CACHE_LINE))
         item = new_bytes(strings, Cursor(record.data, record.data + record.size))
         Py_INCREF(item)
-        items[row] = <PyObject*>item
+        items[row - start] = <PyObject*>item
     strings.finish()
     return array
