@@ -374,8 +374,9 @@ cdef uint8_t* make_room(Block block, size_t size) except NULL:
 def renumber(Block block not None, int64_t first):
     """Count the records of a block that nobody else has yet."""
     cdef Py_ssize_t i
-    for i in range(block.count):
-        block.records[i].number = first + i
+    with nogil:
+        for i in range(block.count):
+            block.records[i].number = first + i
 
 
 def numbers_in(Block block not None):

@@ -47,8 +47,7 @@ class Fetch:
         self._require((wanted[:, ROW].view(np.uint64) < counts.view(np.uint64)) & (counts > 0))
         self._require(counts <= wanted[:, EXTENT])
         if counts.max() == 1:
-            block, losses = self._decoded(wanted)
-            return block, list(losses.items())
+            return self._singles()
         firsts, self._which = grouped(wanted)
         self._chunks = wanted[firsts]
         self._require(counts[firsts][self._which] == counts)
@@ -58,6 +57,16 @@ class Fetch:
         order = np.empty(len(wanted), np.int64)
         order[np.concatenate(rows)] = np.arange(len(wanted))
         return Block.join(blocks).take(order), sorted(self._damage.items())
+
+    def _singles(self) -> Loaded:
+        """Short runs stay in the processor's cache, but each would be a round trip to a store."""
+        wanted, blocks = self._wanted, []
+        is_remote = self._files.locations[wanted[0, FILE]].is_remote
+        for run in [slice(0, None)] if is_remote else in_runs(wanted, _BYTES_AT_ONCE):
+            block, losses = self._decoded(wanted[run])
+            blocks.append(block)
+            self._damage |= {run.start + row: loss for row, loss in losses.items()}
+        return Block.join(blocks), sorted(self._damage.items())
 
     def _require(self, is_sound: Array) -> None:
         if not is_sound.all():

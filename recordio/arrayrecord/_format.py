@@ -19,6 +19,7 @@ from recordio.arrayrecord._stream import (
     stream_file,
 )
 from recordio.arrayrecord._tables import COLUMNS, COUNT, DECODED, OFFSET, in_runs, index_rows
+from recordio.arrayrecord._unread import unread_runs
 from recordio.containers._container import Container
 from recordio.containers._promises import held_to_promises
 from recordio.containers._scan import Item, Loaded
@@ -81,8 +82,12 @@ class ArrayRecordFiles(Container):
 
     def stream(self, file: int, salvage: bool, lazy: bool) -> Iterator[Item]:
         location = self.locations[file]
-        items = stream_file(location, file, self._most, salvage)
-        yield from held_to_promises(_in_pieces(items), location)
+        items: Iterable[Item] | None = None
+        if lazy and not salvage:
+            items = unread_runs(location, file, self._most)
+        if items is None:
+            items = _in_pieces(stream_file(location, file, self._most, salvage))
+        yield from held_to_promises(items, location)
 
     def stream_split(self, file: int, start: int, stop: int, salvage: bool) -> Iterator[Item]:
         location = self.locations[file]

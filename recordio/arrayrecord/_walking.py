@@ -30,6 +30,8 @@ from recordio.storage._input import FileInput, Input
 from recordio.storage._location import Location
 
 _READ_SIZE = 1 << 19
+# Each run costs some Python, which a few long chunks would not repay.
+_CHUNKS_IN_READ, _LONGEST_READ = 32, 1 << 22
 _MOST_LOOKED_BACK = 1 << 20
 _LONGEST_HEADER = HEADER + BLOCK_HEADER
 
@@ -42,6 +44,7 @@ class _Window:
         self._memory: Array = np.empty(PADDING, np.uint8)
         self._start = self.stop = 0
         self._has_ended = False
+        self.read_size = _READ_SIZE
 
     def reach(self, start: int, stop: int) -> bool:
         """Have these bytes at hand, if the input has them. Earlier ones may be dropped."""
@@ -52,7 +55,7 @@ class _Window:
             # A size may lie, so memory only grows with what the input has proved to hold.
             left = self._source.size - self.stop if isinstance(self._source, FileInput) else 0
             least = min(stop - self.stop, max(left * (first == start), 3 * len(kept), _READ_SIZE))
-            memory = np.empty(len(kept) + max(least, _READ_SIZE) + PADDING, np.uint8)
+            memory = np.empty(len(kept) + max(least, self.read_size) + PADDING, np.uint8)
             memory[: len(kept)] = kept
             got = fill(self._source, memory[len(kept) : -PADDING], least)
             self._memory, self._start, self._has_ended = memory, first, got < least
@@ -90,8 +93,10 @@ class Walker:
                 error = TruncatedFileError("the file ends inside a chunk", name, 0, at)
                 yield Damage(error, window.stop - at)
             else:
-                table = walk(window.bytes_from(at), at, self._file, 2 * _READ_SIZE)
+                table = walk(window.bytes_from(at), at, self._file, 2 * window.read_size)
                 self.position = int(table[-1, OFFSET] + table[-1, EXTENT])
+                wanted = _CHUNKS_IN_READ * (self.position - at) // len(table)
+                window.read_size = min(max(wanted, _READ_SIZE), _LONGEST_READ)
                 yield Run(window.bytes_from(at, PADDING), table, self._most)
         if failure := self._source.failure:
             failure.path, failure.offset = name, self.position
