@@ -27,6 +27,11 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 multiprocessing.set_forkserver_preload(["numpy", "pytest", "hypothesis"])
 
 
+def pytest_make_parametrize_id(val, argname):
+    # xdist's workers must agree on the names, and protobuf orders a map anew in each process.
+    return argname if isinstance(val, bytes) else None
+
+
 def pytest_collection_finish():
     # Every full collection would walk the modules and the tests again, and many tests ask for one.
     gc.collect()
