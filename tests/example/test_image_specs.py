@@ -95,7 +95,7 @@ def test_two_fits_of_one_key_in_every_format(tmp_path, format):
 
 def test_a_draw_is_the_same_in_every_format(tmp_path):
     first, *others = (crops(rio.Loader(stored(tmp_path, each), {"data": CROP})) for each in FORMATS)
-    assert others == [first] * 2 and len(set(first)) == 24
+    assert others == [first] * (len(FORMATS) - 1) and len(set(first)) == 24
 
 
 @pytest.mark.parametrize("order", [{}, {"shuffle": True}, {"shuffle": True, "shuffle_buffer": 9}])
