@@ -86,7 +86,7 @@ class ArrayRecordFiles(Container):
         if lazy and not salvage:
             items = unread_runs(location, file, self._most)
         if items is None:
-            items = _in_pieces(stream_file(location, file, self._most, salvage))
+            items = _in_pieces(stream_file(location, file, self._most, salvage), lazy)
         yield from held_to_promises(items, location)
 
     def stream_split(self, file: int, start: int, stop: int, salvage: bool) -> Iterator[Item]:
@@ -124,13 +124,32 @@ class ArrayRecordFiles(Container):
         return vars(self) | {"_shelves": {}}
 
 
-def _in_pieces(items: Iterable[Sound | Damage]) -> Iterator[Block | Damage]:
+class _Rows:
+    """Part of a large block. Cutting it copies nothing, where a block would copy its table."""
+
+    def __init__(self, block: Block, rows: range, mean_size: float) -> None:
+        self._block, self._rows, self._mean_size = block, rows, mean_size
+        self.nbytes = round(len(rows) * mean_size)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def cut(self, start: int, stop: int) -> _Rows:
+        return _Rows(self._block, self._rows[start:stop], self._mean_size)
+
+    def load(self) -> Loaded:
+        return self._block.cut(self._rows.start, self._rows.stop), ()
+
+
+def _in_pieces(items: Iterable[Sound | Damage], lazy: bool = False) -> Iterator[Item]:
     """A group may be far larger than what the next stage wants at a time."""
     for item in items:
         if isinstance(item, Damage):
             yield item
         elif (size := int(item.table[:, DECODED].sum())) <= _PIECE_BYTES:
             yield item.block
+        elif lazy:
+            yield _Rows(item.block, range(len(item.block)), size / len(item.block))
         else:
             count = len(item.block)
             step = count * _PIECE_BYTES // (2 * size) + 1

@@ -95,8 +95,9 @@ class Walker:
             else:
                 table = walk(window.bytes_from(at), at, self._file, 2 * window.read_size)
                 self.position = int(table[-1, OFFSET] + table[-1, EXTENT])
-                wanted = _CHUNKS_IN_READ * (self.position - at) // len(table)
-                window.read_size = min(max(wanted, _READ_SIZE), _LONGEST_READ)
+                wanted = _CHUNKS_IN_READ * (mean := (self.position - at) // len(table))
+                is_alone = mean >= _READ_SIZE  # What is read past it would have to be copied.
+                window.read_size = max(0 if is_alone else min(wanted, _LONGEST_READ), _READ_SIZE)
                 yield Run(window.bytes_from(at, PADDING), table, self._most)
         if failure := self._source.failure:
             failure.path, failure.offset = name, self.position

@@ -1,4 +1,4 @@
-"""Long records in order, which threads read by the footer."""
+"""Long records and large groups in order, which threads load in parts."""
 
 import os
 import random
@@ -6,7 +6,7 @@ import random
 import pytest
 
 import recordio as rio
-from recordio.arrayrecord import _fetching, _unread
+from recordio.arrayrecord import _fetching, _format, _unread
 
 SIZE = 20_000
 RECORDS = [random.Random(n).randbytes(SIZE + n) for n in range(40)]
@@ -74,3 +74,12 @@ def test_a_record_that_does_not_parse_names_its_own_file(paths):
     with pytest.raises(rio.ParseError) as caught:
         list(rio.Loader(paths, {"x": rio.FixedLenFeature((), bytes)}))
     assert (caught.value.path, caught.value.record) == (str(paths[1]), 0)
+
+
+@pytest.mark.parametrize("options", [{}, {"threads": 0}, {"processes": 1}, {"last_batch": "drop"}])
+def test_a_large_group_is_cut_among_batches(tmp_path, monkeypatch, options):
+    monkeypatch.setattr(_format, "_PIECE_BYTES", 3 * SIZE)
+    with rio.arrayrecord.Writer(path := tmp_path / "data", group_size=17) as writer:
+        for record in RECORDS:
+            writer.write(record)
+    assert read(path, [], **options) == RECORDS[: 36 if "last_batch" in options else 40]
