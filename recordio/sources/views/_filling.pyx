@@ -6,6 +6,7 @@ from libc.string cimport memcpy, memset
 
 from recordio.example.wire._block cimport Block, Record
 from recordio.example.wire._lists cimport INT64_LIST, NO_KIND, Kind, Reading, Sink, add_chunk
+from recordio.example.wire._references cimport prefetch_to_write
 from recordio.example.wire._wire cimport OK, Cursor, size_of
 from recordio.sources.views._value_lists cimport Cut, find_values, passes
 
@@ -17,6 +18,7 @@ cnp.import_array()
 cdef enum:
     # Varints are decoded quickest where this many more may be overwritten.
     SLACK = 64
+    WRITTEN_SOON = 512
 
 
 cdef class Documents:
@@ -193,7 +195,13 @@ cdef inline void copy(uint8_t* target, const uint8_t* source, size_t size) noexc
 
 
 cdef inline void number(int32_t* ids, int32_t* positions, int32_t size, int32_t id) noexcept nogil:
-    cdef int32_t i
-    for i in range(size):
-        ids[i] = id
-        positions[i] = i
+    cdef int32_t i, line
+    for line in range(size // 16):
+        prefetch_to_write(ids + 16 * line + WRITTEN_SOON)
+        prefetch_to_write(positions + 16 * line + WRITTEN_SOON)
+        for i in range(16):
+            ids[16 * line + i] = id
+        for i in range(16):
+            positions[16 * line + i] = 16 * line + i
+    for i in range(size - size % 16, size):
+        ids[i], positions[i] = id, i

@@ -20,6 +20,8 @@ cdef extern from *:
 cdef enum:
     RUN = 32
     DRAWS_FROM_A_WORD = 8
+    # Fewer rows are found sooner than another thread could take the GIL and give it back.
+    WORTH_THE_GIL = 256
 
 
 cdef inline uint64_t divided(wide number, uint64_t divisor) noexcept nogil:
@@ -86,20 +88,29 @@ cdef class Sample:
         """The rows that stand at `positions` among the chosen."""
         numbers = np.empty(positions.shape[0], np.int64)
         cdef int64_t[::1] view = numbers
+        cdef Py_ssize_t i
+        for i in range(positions.shape[0]):
+            if <uint64_t>positions[i] >= self.size:
+                raise IndexError(f"position {positions[i]} is out of range for {self.size}")
+        if positions.shape[0] < WORTH_THE_GIL:
+            self.find(positions, view)
+        else:
+            with nogil:
+                self.find(positions, view)
+        return numbers
+
+    cdef void find(self, const int64_t[:] positions, int64_t[::1] numbers) noexcept nogil:
         cdef uint64_t position, first = 0, rows, low = 0, high = 0, run = 0
         cdef Py_ssize_t i
         for i in range(positions.shape[0]):
             position = positions[i]
-            if position >= self.size:
-                raise IndexError(f"position {positions[i]} is out of range for {self.size}")
             if not low <= position < high:
                 first = divided(<wide>(position + 1) * self.count - self.phase - 1, self.size)
                 first -= first % RUN
                 rows = min(<uint64_t>RUN, self.count - first)
                 low, high = self.before(first), self.before(first + rows)
                 run = self.members(first, rows, high - low)
-            view[i] = first + nth_bit(run, position - low)
-        return numbers
+            numbers[i] = first + nth_bit(run, position - low)
 
 
 def shuffle(int64_t[::1] numbers, uint64_t seed):
