@@ -1,7 +1,7 @@
 """Training from a store with 30 ms of latency: HTTP, S3, and a stand-in for the Hub.
 
 Each run is a new process, whose clock starts after its imports and before it opens the data.
-Times are medians of three rounds, or beside litdata the better of two.
+Times are medians of three rounds, or of nine from the cache, or beside litdata the better of two.
 """
 
 from __future__ import annotations
@@ -29,7 +29,10 @@ from benchmarks.loopback import Server, http_server, moto_server, seaweed_server
 
 SHARDS = 32
 # moto reads a whole object for each range, and answers some 100 requests a second.
-MEGABYTES, MEGABYTES_ON_MOTO = 256, 32
+MEGABYTES, MEGABYTES_ON_MOTO = 1000, 32
+# A local epoch over 1,000 MB of long records is over about as soon as a store has been opened.
+LARGER = 8
+LITDATA_CHUNK_BYTES = 8_000_000
 SIZES = {"1kB": 1000, "100kB": 100_000}
 BATCH = {"1kB": 256, "100kB": 32}
 SPECS = {"label": rio.FixedLenFeature((), "int64"), "data": rio.FixedLenFeature((), "bytes")}
@@ -189,11 +192,14 @@ class Stored:
 
     def __init__(self, bench: Bench, name: str, megabytes: int) -> None:
         self.bench, self.name, self.folder = bench, name, data_set(name, megabytes)
-        files = sorted(self.folder.iterdir())
-        shards = [path for path in files if path.suffix != ".rioidx"]
+        shards = sorted(path for path in self.folder.iterdir() if path.suffix != ".rioidx")
         self.size = sum(path.stat().st_size for path in shards)
         self.count = len(rio.Dataset(self.folder, SPECS))
-        self.url, self.indexed = bench.put(name, shards), bench.put(f"{name}-indexed", files)
+        self.url = bench.put(self.folder.name, shards)
+
+    @functools.cached_property
+    def indexed(self) -> str:
+        return self.bench.put(f"{self.folder.name}-indexed", sorted(self.folder.iterdir()))
 
     def run(self, url: str, cold: bool = True, peer: str | None = None, **options: Any) -> Run:
         run = self.bench.run(url, {"batch_size": BATCH[self.name], **options}, cold=cold, peer=peer)
@@ -201,29 +207,29 @@ class Stored:
         return run
 
 
-def with_a_cache(data: Stored) -> Iterator[list[str]]:
-    shuffled = functools.partial(data.run, shuffle=True, infer=True)
-
-    def from_memory() -> Run:
-        for path in data.folder.iterdir():  # Or a cold disk would flatter the cache.
-            path.read_bytes()
-        return shuffled(str(data.folder), cold=False)
-
-    plain, cold, warm, local = medians(
-        plain=lambda: data.run(data.url),
-        cold=lambda: shuffled(data.url),
-        warm=lambda: shuffled(data.url, cold=False),
-        local=from_memory,
+def from_the_cache(data: Stored) -> Iterator[list[str]]:
+    again = functools.partial(data.run, cold=False, shuffle=True, infer=True)
+    for path in data.folder.iterdir():  # Or a cold disk would flatter the cache.
+        path.read_bytes()
+    warm, local = medians(
+        3 * _ROUNDS, warm=lambda: again(data.url), local=lambda: again(str(data.folder))
     ).values()
-    yield at_most("Cold, shuffled, no specs: fetched / set", cold.fetched / data.size, 1.2)
-    note = f"{cold.seconds:.2f} s and {plain.seconds:.2f} s; first batch after {cold.first:.2f} s"
-    yield at_most("Its time / a plain pass's", cold.seconds / plain.seconds, 2, note)
     yield at_most("Again in a new process: fetched / set", warm.fetched / data.size, 0.02)
     note = f"{warm.seconds:.2f} s and {local.seconds:.2f} s"
     yield at_least("Its rate / the local rate", local.seconds / warm.seconds, 0.8, note)
     steady = (local.seconds - local.first) / (warm.seconds - warm.first)
     note = f"which comes {warm.first - local.first:.2f} s later than from local files"
     yield at_least("The same from the first batch on", steady, 0.8, note)
+
+
+def with_a_cache(data: Stored) -> Iterator[list[str]]:
+    plain, cold = medians(
+        plain=lambda: data.run(data.url), cold=lambda: data.run(data.url, shuffle=True, infer=True)
+    ).values()
+    yield at_most("Cold, shuffled, no specs: fetched / set", cold.fetched / data.size, 1.2)
+    note = f"{cold.seconds:.2f} s and {plain.seconds:.2f} s; first batch after {cold.first:.2f} s"
+    yield at_most("Its time / a plain pass's", cold.seconds / plain.seconds, 2, note)
+    yield from from_the_cache(data)
     options = {"batch_size": BATCH[data.name], "shuffle": True, "infer": True, "world_size": 4}
     run = data.bench.run(data.url, *(options | {"rank": rank} for rank in range(4)))
     assert run.rows == data.count, run
@@ -254,7 +260,7 @@ def beside_litdata(data: Stored, python: str) -> Iterator[list[str]]:
     of each. Ours is most like that with a shuffle buffer. Its figures are the better of two setups.
     """
     if not (chunks := data.folder.with_name(f"{data.folder.name}-litdata")).exists():
-        arguments = map(str, (chunks, data.count, SIZES[data.name], data.size // SHARDS))
+        arguments = map(str, (chunks, data.count, SIZES[data.name], LITDATA_CHUNK_BYTES))
         subprocess.run([python, "-c", _LITDATA_WRITER, *arguments], check=True)
     url = data.bench.put(chunks.name, sorted(each for each in chunks.iterdir() if each.is_file()))
     ours = functools.partial(data.run, epochs=2, shuffle=True)
@@ -334,7 +340,7 @@ def main() -> None:
             bench = Bench(kind, stack.enter_context(server), folder, folder / "cache")
             megabytes = arguments.megabytes or megabytes
             for name in arguments.sets:
-                title = f"{program}: {megabytes} MB of {name} records in {SHARDS} shards"
+                title = f"{program}: {megabytes:,} MB of {name} records in {SHARDS} shards"
                 data = Stored(bench, name, megabytes)
                 table(title, header, itertools.chain(with_a_cache(data), without_a_cache(data)))
                 if arguments.litdata and kind == "S3":
@@ -343,6 +349,11 @@ def main() -> None:
                         "The same beside litdata", columns, beside_litdata(data, arguments.litdata)
                     )
             many_files.append(small_files(bench, folder))
+            if "100kB" in arguments.sets:
+                data = Stored(bench, "100kB", LARGER * megabytes)
+                data.run(data.url, shuffle=True)
+                title = f"{program}: {LARGER * megabytes:,} MB of 100kB records"
+                table(title, header, from_the_cache(data))
     with scratch() as folder:
         table("Many files", header, itertools.chain(many_files, hub_calls(folder)))
 
