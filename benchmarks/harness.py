@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import operator
 import os
 import platform
 import statistics
@@ -30,6 +31,7 @@ def race(
 ) -> dict[str, float]:
     """The median seconds for one call of each. They take turns, so drift hits all alike.
 
+    Each round is scaled to the typical one, or two medians could come from a slow and a fast spell.
     Each is called once first to warm up. `before` runs ahead of every call, and is not timed.
     """
 
@@ -49,7 +51,11 @@ def race(
             while sum(calls) < _TURN_SECONDS and len(calls) < 50:
                 calls.append(timed(contender))
             turns[name].append(statistics.mean(calls))
-    return {name: statistics.median(seconds) for name, seconds in turns.items()}
+    paces = list(map(statistics.geometric_mean, zip(*turns.values(), strict=True)))
+    return {
+        name: statistics.median(paces) * statistics.median(map(operator.truediv, seconds, paces))
+        for name, seconds in turns.items()
+    }
 
 
 def drain(items: Iterable[object]) -> None:
@@ -104,9 +110,9 @@ def in_new_process(code: str, *arguments: object) -> list[float]:
 def rate(count: float, seconds: float) -> str:
     """Items a second, such as 402k or 4.8M."""
     speed = count / seconds
-    for unit, size in (("M", 1e6), ("k", 1e3)):
-        if speed >= size:
-            return f"{speed / size:.3g}{unit}" if speed < 999.5 * size else f"1000{unit}"
+    for unit, size in (("G", 1e9), ("M", 1e6), ("k", 1e3)):
+        if speed >= 0.9995 * size:
+            return f"{speed / size:.3g}{unit}"
     return f"{speed:.0f}"
 
 

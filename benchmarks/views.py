@@ -13,14 +13,27 @@ import numpy as np
 from PIL import Image
 
 import recordio as rio
-from benchmarks.harness import describe_machine, drain, in_new_process, race, rate, scratch, table
+from benchmarks.harness import (
+    ROUNDS,
+    describe_machine,
+    drain,
+    in_new_process,
+    race,
+    rate,
+    scratch,
+    table,
+)
 from benchmarks.workloads import WORKLOADS
 from recordio.example.codecs._image import ImageCodec
 
 TOKENS = {"ids": rio.RaggedFeature("int64")}
 LENGTH = 2048
 LENGTHS = (512, 1024, 2048, 4096)
-MEANS = (64, 256, 512, 1024, 2048, 16_384, 262_144)
+MEANS, LONG_MEANS = (64, 256, 512, 1024), (2048, 16_384, 262_144)
+BATCH = 32 * LENGTH  # Tokens, for all alike.
+# An epoch over less data takes 10 ms, stays in the processor's cache, and is mostly noise.
+TOKENS_IN_ALL = 48_000_000
+TURNS = 2 * ROUNDS + 1
 PEAK = """
 import sys, tracemalloc, recordio as rio
 dataset, other = (rio.Dataset(sys.argv[1], {"ids": rio.RaggedFeature("int64")}) for _ in "ab")
@@ -48,39 +61,61 @@ def share(ratio: float, floor: float) -> str:
 
 def selections(name: str, folder: Path) -> list[str]:
     workload = WORKLOADS[name]
-    dataset = rio.Dataset(written(folder / name, workload.columns()), workload.features)
+    columns = workload._replace(count=4 * workload.count).columns()
+    dataset = rio.Dataset(written(folder / name, columns), workload.features)
     views = {
         "plain": dataset,
         "split": dataset.split(0.9, 0.1)[0],
         "filter": dataset.filter(lambda batch: batch["label"] < 500, ["label"]),
         "concat": rio.concat(dataset.split(0.5, 0.3, 0.2)),
     }
-    seconds = race({key: epoch(view, workload.batch_size) for key, view in views.items()})
+    seconds = race({key: epoch(view, workload.batch_size) for key, view in views.items()}, TURNS)
     floors = 0.85, 0.85, 0.7  # Joined parts are read as a mix is.
     plain, *others = (len(view) / seconds[key] for key, view in views.items())
     return [name, rate(plain, 1), *map(share, (each / plain for each in others), floors)]
 
 
-def packing(mean: int, folder: Path) -> list[str]:
+def documents(mean: int, folder: Path) -> tuple[rio.Dataset, rio.RaggedArray]:
     rng = np.random.default_rng(0)
-    sizes = rng.lognormal(np.log(mean) - 0.25, 0.7, 16_000_000 // mean).astype(np.int64) + 1
+    sizes = rng.lognormal(np.log(mean) - 0.25, 0.7, TOKENS_IN_ALL // mean).astype(np.int64) + 1
     ids = np.exp(rng.uniform(0, np.log(50_000), sizes.sum())).astype(np.int64)
-    path = written(folder / f"{mean}", {"ids": rio.RaggedArray(ids, np.append(0, sizes.cumsum()))})
-    dataset = rio.Dataset(path, TOKENS)
-    batch = 32 * LENGTH  # Tokens, for all alike.
-    runs = {"plain": epoch(dataset, max(batch // mean, 1))}
-    runs |= {f"{length}": epoch(dataset.pack(length), batch // length) for length in LENGTHS}
-    if (kept := int(sizes[sizes <= LENGTH].sum())) >= len(ids) / 2:
-        whole = dataset.select(sizes <= LENGTH).pack(LENGTH, split=False)
-        runs["whole"] = epoch(whole, batch // LENGTH)
-    seconds = race(runs)
-    plain = seconds["plain"]
-    cells = [f"{mean:,}", rate(len(ids), plain)]
-    cells += [share(plain / seconds[f"{length}"], 0.5) for length in LENGTHS]
-    if "whole" not in runs:
-        return [*cells, "", ""]
-    fill = kept / (len(whole) * LENGTH)
-    return [*cells, share(kept / seconds["whole"] / (len(ids) / plain), 0.5), f"{fill:.1%}"]
+    ragged = rio.RaggedArray(ids, np.append(0, sizes.cumsum()))
+    return rio.Dataset(written(folder / f"{mean}", {"ids": ragged}), TOKENS), ragged
+
+
+def packing(mean: int, folder: Path) -> list[str]:
+    dataset, ragged = documents(mean, folder)
+    sizes, tokens = ragged.row_lengths(), len(ragged.values)
+    runs = {"plain": epoch(dataset, BATCH // mean)}
+    runs |= {f"{length}": epoch(dataset.pack(length), BATCH // length) for length in LENGTHS}
+    whole = dataset.select(sizes <= LENGTH).pack(LENGTH, split=False)
+    seconds = race(runs | {"whole": epoch(whole, BATCH // LENGTH)}, TURNS)
+    dataset.close()
+    plain, kept = seconds["plain"], int(sizes[sizes <= LENGTH].sum())
+    return [
+        *(f"{mean:,}", rate(tokens, plain)),
+        *(share(plain / seconds[f"{length}"], 0.5) for length in LENGTHS),
+        share(kept / seconds["whole"] / (tokens / plain), 0.5),
+        f"{kept / (len(whole) * LENGTH):.1%}",
+    ]
+
+
+def packing_long(mean: int, folder: Path) -> list[str]:
+    """A shuffle of whole documents is far coarser than one of rows, so it has a second peer."""
+    dataset, ragged = documents(mean, folder)
+    cells, ids = [f"{mean:,}"], ragged.values
+    for length in LENGTHS:
+        rows = rio.RaggedArray(ids, np.append(np.arange(0, len(ids), length), len(ids)))
+        with rio.Dataset(written(folder / "rows", {"ids": rows}), TOKENS) as cut:
+            runs = {
+                "documents": epoch(dataset, max(BATCH // mean, 1)),
+                "rows": epoch(cut, BATCH // length),
+                "packed": epoch(dataset.pack(length), BATCH // length),
+            }
+            whole, stored, packed = race(runs, TURNS).values()
+        cells.append(f"{whole / packed:.0%}; {share(stored / packed, 0.5)}")
+    dataset.close()
+    return cells
 
 
 def windows(folder: Path) -> Iterator[list[str]]:
@@ -145,6 +180,11 @@ def main() -> None:
                 *(f"Whole in {LENGTH:,}", "Fill"),
             ],
             (packing(mean, folder) for mean in MEANS),
+        )
+        table(
+            "The same for long documents: beside whole documents; beside rows stored as records",
+            ["Mean document", *(f"Rows of {length:,}" for length in LENGTHS)],
+            (packing_long(mean, folder) for mean in LONG_MEANS),
         )
         table(
             "Episodes of 40 JPEGs of 224 by 224",
