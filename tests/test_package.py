@@ -52,6 +52,16 @@ def test_reading_in_order_with_specs_loads_neither_inference_nor_hashes(tmp_path
     assert run_script(tmp_path, code, tmp_path / "data") == "set()\n"
 
 
+def test_a_folder_with_indexes_loads_no_other_format(tmp_path):
+    with recordio.ShardedWriter(tmp_path / "set" / "train", shards=2, index=True) as writer:
+        writer.write_batch({"x": [1, 2]})
+    code = """
+        import sys, recordio
+        print(len(recordio.Dataset(sys.argv[1])), "recordio.mindrecord" in sys.modules)
+    """
+    assert run_script(tmp_path, code, tmp_path / "set") == "2 False\n"
+
+
 def test_an_integration_is_an_attribute_of_the_package(tmp_path):
     code = """
         import recordio

@@ -9,6 +9,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 from recordio.containers._container import Container
+from recordio.containers._index_file import MAGIC as INDEX_MAGIC
 from recordio.containers._shard_sets import TFDS_FOUND, OnFault, find_shards, report
 from recordio.errors import CorruptRecordError
 from recordio.storage._listing import GLOB_HINT, Listing
@@ -37,6 +38,8 @@ def _format_in(module: str, name: str) -> type[Container]:
 
 
 def _recognise(head: bytes) -> type[Container] | None:
+    if head.startswith(INDEX_MAGIC):  # Or a folder with indexes would import every format.
+        return None
     for entry in _FORMATS:
         if (format := _format_in(*entry)).recognises(head):
             return format
