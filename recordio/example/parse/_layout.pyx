@@ -3,11 +3,10 @@
 from libc.stdint cimport int64_t, uint8_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memset
-from posix.stdlib cimport posix_memalign
 
 from recordio.example.parse._columns cimport PADDED, RAW_STEPS, SPARSE, Output
 from recordio.example.wire._bits cimport prefetch
-from recordio.example.wire._copy cimport copy_past_caches, end_bypass, gains_from_bypass
+from recordio.example.wire._copy cimport end_bypass, gains_from_bypass, stream
 from recordio.example.wire._pages cimport prefer_huge_pages
 from recordio.example.wire._wire cimport NO_MEMORY, OK, TOO_MUCH_PADDING, Cursor
 
@@ -58,8 +57,9 @@ cdef uint8_t* padded_past_caches(const Output* output, size_t rows, size_t size)
     cdef const Cursor* steps = <const Cursor*>output.values.data
     cdef size_t row, part, row_size = output.longest_row * size
     cdef int64_t step
-    cdef char* padded
-    if posix_memalign(<void**>&padded, CACHE_LINE, rows * row_size):
+    # posix_memalign would fragment glibc's heap, which then keeps growing and shrinking.
+    cdef char* padded = <char*>malloc(rows * row_size)
+    if padded == NULL:
         return NULL
     prefer_huge_pages(padded, rows * row_size)
     cdef char* out = padded
@@ -67,11 +67,11 @@ cdef uint8_t* padded_past_caches(const Output* output, size_t rows, size_t size)
         for step in range(output.splits[row], output.splits[row + 1]):
             for part in range(min(size, <size_t>READ_SOON) // CACHE_LINE):
                 prefetch(<const void*>(<size_t>steps[step].at + READ_SOON + part * CACHE_LINE))
-            copy_past_caches(out, steps[step].at, size)
+            stream(out, steps[step].at, size)
             out += size
         while out < padded + (row + 1) * row_size:
             part = min(<size_t>(padded + (row + 1) * row_size - out), sizeof(ZEROS))
-            copy_past_caches(out, ZEROS, part)
+            stream(out, ZEROS, part)
             out += part
     end_bypass()
     return <uint8_t*>padded

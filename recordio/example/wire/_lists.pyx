@@ -45,7 +45,9 @@ cdef bint grow(Sink* sink, size_t extra, size_t item_size) noexcept nogil:
     cdef size_t needed = sink.count + extra
     # Expect the other bytes to be like those so far, with some margin, since moving is costly.
     # No batch has more values than bytes.
-    cdef double foreseen = 1.125 * needed * progress.payload_bytes / (progress.bytes_reached + 1)
+    cdef double foreseen = 0
+    if progress.bytes_reached:
+        foreseen = 1.125 * needed * progress.payload_bytes / progress.bytes_reached
     cdef size_t capacity = <size_t>min(foreseen, <double>progress.payload_bytes)
     capacity = max(capacity, needed, 2 * sink.capacity)
     if capacity > SIZE_MAX // item_size:

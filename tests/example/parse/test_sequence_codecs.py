@@ -1,9 +1,12 @@
 """Raw memory, tensors and images as the steps of a feature list."""
 
+import sys
+
 import numpy as np
 import pytest
 
 import recordio as rio
+from tests.support.resources import run_script
 
 COUNTS = [2, 0, 3, 1]
 FIXED = [
@@ -164,3 +167,35 @@ def test_one_list_gives_several_views():
     found = {key: batch[key][0].tolist() for key in batch}
     assert found == {"x": [b"\1\0", b"\2\1"], "bytes": [[1, 0], [2, 1]], "number": [1, 258]}
     assert {key: batch.lengths[key].tolist() for key in views} == {key: [2] for key in views}
+
+
+@pytest.mark.measures_memory
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_feature_lists_reserve_room_for_their_steps_and_not_for_all_the_bytes(tmp_path):
+    code = """
+        import recordio as rio
+
+        def megabytes(name):
+            with open("/proc/self/status") as status:
+                return int(status.read().split(name)[1].split()[0]) >> 10
+
+        keys = "abcd"
+        record = rio.encode_sequence_example({}, dict.fromkeys(keys, [[bytes(1 << 16)]] * 8))
+        specs = dict.fromkeys(keys, rio.RawFeature([1 << 16], "uint8"))
+        rio.parse_sequence_example([record], {}, specs)
+        before = megabytes("VmPeak:")
+        rio.parse_sequence_example([record] * 16, {}, specs)
+        print(megabytes("VmPeak:") - before)
+    """
+    assert int(run_script(tmp_path, code)) < 3 * 32  # The records take 32 MB.
+
+
+@pytest.mark.parametrize("size", [64, 1088, 1100])
+def test_megabytes_of_frames_are_padded_like_a_few(size):
+    rng, longest = np.random.default_rng(0), (2 << 20) // size
+    rows = [rng.integers(1, 256, (n, size), np.uint8) for n in (longest, 0, 7, longest - 1)]
+    records = [rio.encode_sequence_example({}, {"x": [[bytes(s)] for s in row]}) for row in rows]
+    specs = {"x": rio.RawFeature([size], "uint8")}
+    found = rio.parse_sequence_example(records, {}, specs)[1]["x"]
+    expected = [np.pad(row, [(0, longest - len(row)), (0, 0)]) for row in rows]
+    np.testing.assert_array_equal(found, expected)
