@@ -26,24 +26,31 @@ Result = TypeVar("Result")
 
 # A thread that is still inside a user's function after this long is left to finish by itself.
 _PATIENCE_SECONDS = 1.0
+# On demand, the threads double whenever a result keeps the caller waiting for this long.
+_SLOW_SECONDS = 0.001
 _SHARED_NAME = "recordio-shared"
 
 _running: weakref.WeakSet[Threads[Any, Any]] = weakref.WeakSet()
 
 
 def ordered_map(
-    function: Callable[[Task], Result], items: Iterable[Task], threads: int, window: int = 0
+    function: Callable[[Task], Result],
+    items: Iterable[Task],
+    threads: int,
+    window: int = 0,
+    on_demand: bool = False,
 ) -> Generator[Result, None, None]:
     """Give `function` of each item, in order, working at most `window` items ahead.
 
-    With one thread, that is the caller's. Closing the generator ends the threads.
+    With one thread, that is the caller's. Closing the generator ends the threads. `on_demand` is
+    for calls that may all be quick, where starting the threads would take longer than the work.
     """
     if threads <= 1:
         for item in items:
             yield function(item)
         return
     with contextlib.closing(Threads([function] * threads)) as pool:
-        for result in pool.map(iter(items), window or 4 * threads):
+        for result in pool.map(iter(items), window or 4 * threads, on_demand=on_demand):
             check_cancelled()
             yield result
 
@@ -58,6 +65,11 @@ class _Job:
         self.outcome: list[Any] | BaseException = []
         self.pending = threading.Lock()
         self.pending.acquire()
+
+    def ends_within(self, seconds: float) -> bool:
+        if has_ended := self.pending.acquire(timeout=seconds):
+            self.pending.release()
+        return has_ended
 
     def take(self) -> list[Any]:
         """Wait, and give the result in a list, or an empty list if the threads were stopped."""
@@ -151,7 +163,11 @@ class Threads(Generic[Task, Result]):
         return True
 
     def map(
-        self, tasks: Iterator[Task], window: int, room: Callable[[], int] | None = None
+        self,
+        tasks: Iterator[Task],
+        window: int,
+        room: Callable[[], int] | None = None,
+        on_demand: bool = False,
     ) -> Generator[Result, None, None]:
         """Give the results, while the threads work at most `window` tasks ahead.
 
@@ -167,11 +183,17 @@ class Threads(Generic[Task, Result]):
             while len(jobs) < most:
                 jobs.append(self.start(tasks.__next__))
 
-        top_up()
-        try:
-            for runner in self._runners:  # Only now, so that none has to be woken for its first.
+        def staff(count: int) -> None:
+            for runner in self._runners[len(self._threads) : count]:
                 self._add(runner)
+
+        top_up()
+        full = len(self._runners)
+        try:
+            staff(1 if on_demand else full)  # Only now, so that none has to be woken.
             while self.pid == os.getpid():
+                while len(self._threads) < full and not jobs[0].ends_within(_SLOW_SECONDS):
+                    staff(2 * len(self._threads))
                 result = jobs.popleft().take()
                 if self._stop.is_set():
                     return

@@ -122,7 +122,7 @@ class Index:
             for waits in (False, True):
                 due = [file for file in files if file not in self._known]
                 action = functools.partial(index_if_free, waits=waits)
-                list(ordered_map(action, due, min(width, len(due))))
+                list(ordered_map(action, due, min(width, len(due)), on_demand=True))
         if added := [self._known[file] for file in files if self._known[file].is_new]:
             self._make_room(sum(index.rows_size + _SUMMARY_BYTES for index in added))
 

@@ -20,7 +20,7 @@ def for_each_file(action: Callable[[int], Result], locations: Sequence[Location]
     """Call `action` with each file's number, on several threads if any file is remote."""
     is_remote = any(location.is_remote for location in locations)
     threads = min(len(locations), REMOTE_THREADS) if is_remote else 1
-    return list(ordered_map(action, range(len(locations)), threads))
+    return list(ordered_map(action, range(len(locations)), threads, on_demand=True))
 
 
 def keep_in_cache(locations: Sequence[Location]) -> None:

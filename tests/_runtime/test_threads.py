@@ -31,6 +31,20 @@ def test_results_keep_their_order_and_an_error_its_place(threads):
     assert not our_threads()
 
 
+def test_on_demand_all_threads_come_to_calls_that_wait():
+    meeting = threading.Barrier(13, timeout=60)
+    assert sorted(ordered_map(lambda _: meeting.wait(), range(13), 13, on_demand=True)) == [
+        *range(13)
+    ]
+    assert not our_threads()
+
+
+def test_on_demand_one_thread_does_calls_that_are_quick(monkeypatch):
+    monkeypatch.setattr("recordio._runtime._threads._SLOW_SECONDS", 60)
+    counts = ordered_map(lambda _: len(our_threads()), range(100), 13, on_demand=True)
+    assert max(counts) == 1
+
+
 def test_one_thread_is_the_callers():
     assert list(ordered_map(lambda _: threading.get_ident(), [0], 1)) == [threading.get_ident()]
 
