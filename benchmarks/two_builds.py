@@ -28,7 +28,7 @@ from benchmarks.workloads import WIDE, WORKLOADS, Workload
 Job = Callable[[], object]
 """What is timed. It is made on first use, by a function that prepares its input."""
 
-_PROCESSES = 3
+_PROCESSES = max(ROUNDS // 3, 3)
 _ROWS = {"100 B": (76, 100_000, 256), "100 KB": (100_000, 1_500, 32)}
 _FIELDS = {"name": {"type": "string"}, "label": {"type": "int32"}, "data": {"type": "bytes"}}
 

@@ -26,8 +26,9 @@ Result = TypeVar("Result")
 
 # A thread that is still inside a user's function after this long is left to finish by itself.
 _PATIENCE_SECONDS = 1.0
-# On demand, the threads double whenever a result keeps the caller waiting for this long.
-_SLOW_SECONDS = 0.001
+# On demand, the threads double whenever a result keeps the caller waiting for this long. Once
+# all the calls have taken `_LONG_SECONDS`, any waiting does.
+_SLOW_SECONDS, _LONG_SECONDS = 0.001, 0.02
 _SHARED_NAME = "recordio-shared"
 
 _running: weakref.WeakSet[Threads[Any, Any]] = weakref.WeakSet()
@@ -188,11 +189,13 @@ class Threads(Generic[Task, Result]):
                 self._add(runner)
 
         top_up()
-        full = len(self._runners)
+        full, long_at = len(self._runners), time.monotonic() + _LONG_SECONDS
         try:
             staff(1 if on_demand else full)  # Only now, so that none has to be woken.
             while self.pid == os.getpid():
-                while len(self._threads) < full and not jobs[0].ends_within(_SLOW_SECONDS):
+                while len(self._threads) < full:
+                    if jobs[0].ends_within(_SLOW_SECONDS if time.monotonic() < long_at else 0):
+                        break
                     staff(2 * len(self._threads))
                 result = jobs.popleft().take()
                 if self._stop.is_set():

@@ -2,6 +2,7 @@ import functools
 import subprocess
 import sys
 import threading
+import time
 import weakref
 
 import pytest
@@ -39,10 +40,16 @@ def test_on_demand_all_threads_come_to_calls_that_wait():
     assert not our_threads()
 
 
-def test_on_demand_one_thread_does_calls_that_are_quick(monkeypatch):
+@pytest.mark.parametrize(("long_seconds", "threads"), [(60, 1), (0, 4)])
+def test_on_demand_quick_calls_get_threads_only_if_they_add_up(monkeypatch, long_seconds, threads):
     monkeypatch.setattr("recordio._runtime._threads._SLOW_SECONDS", 60)
-    counts = ordered_map(lambda _: len(our_threads()), range(100), 13, on_demand=True)
-    assert max(counts) == 1
+    monkeypatch.setattr("recordio._runtime._threads._LONG_SECONDS", long_seconds)
+
+    def count_threads(_):
+        time.sleep(0.002)
+        return len(our_threads())
+
+    assert max(ordered_map(count_threads, range(100), 4, on_demand=True)) == threads
 
 
 def test_one_thread_is_the_callers():
