@@ -238,6 +238,12 @@ RIO_AVX2 static inline __m256i rio_avx2_any(const uint8_t *at, const uint16_t *p
 #define RIO_STRETCH 32
 #define RIO_WRITTEN_SOON 4096
 
+/* The output is up to eight times the input, and waiting for it takes half the time. */
+RIO_AVX2 static inline void rio_ask_for_two_lines(const uint64_t *out) {
+    __builtin_prefetch((const void *)((uintptr_t)out + RIO_WRITTEN_SOON), 1);
+    __builtin_prefetch((const void *)((uintptr_t)out + RIO_WRITTEN_SOON + 64), 1);
+}
+
 /* Decodes up to `steps` steps for as long as they have long values, which negative numbers are.
  * Listing all the starts first leaves no branch that depends on a value's size. Moves `*from` on,
  * and returns as a step does. */
@@ -299,10 +305,9 @@ RIO_AVX2 static __attribute__((noinline)) ptrdiff_t rio_avx2_long_list(
         for (const uint8_t *last = at + size; last - at >= RIO_STEP;) {
             uint64_t continued = rio_avx2_continued(at);
             uint32_t starts = rio_starts(continued, RIO_STEP, inside);
-            /* The output is up to eight times the input, and waiting for it takes half the time. */
-            for (int line = 0; line < 8 * RIO_STEP; line += 64)
-                __builtin_prefetch((const void *)((uintptr_t)next + RIO_WRITTEN_SOON + line), 1);
+            rio_ask_for_two_lines(next);
             if (!((uint32_t)continued | inside)) {
+                rio_ask_for_two_lines(next + 16);
                 rio_avx2_bytes(at, next);
                 /* Taking a few less keeps the next stores from straddling cache lines. */
                 size_t taken = RIO_STEP - (uintptr_t)next / 8 % 4;

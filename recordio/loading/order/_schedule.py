@@ -80,6 +80,8 @@ class Schedule:
         return slots
 
     def _position(self, epoch: int, step: int) -> int:
+        if step < self.count // self._step_size:  # All the steps before it are full.
+            return step * self._size
         share = len(self.share(epoch))
         if self._mode != "keep":
             return min(step * self._size, share)
