@@ -75,3 +75,7 @@ def test_the_readme_lists_every_page():
 def test_the_demo(tmp_path):
     output = run_script(tmp_path, (ROOT / "examples" / "demo.py").read_text(), cwd=tmp_path)
     assert "10,000 records" in output and "skipped" in output
+
+
+def test_the_written_pages_stay_under_20_000_words():
+    assert sum(len(page.read_text().split()) for page in PAGES) < 20_000
