@@ -17,7 +17,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::recordio.SkippedDataWarning")
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(n, marks=needs_native_protobuf) if n == "example" else n for n in TARGETS]
+    "name", [pytest.param(n, marks=needs_native_protobuf) if "example" in n else n for n in TARGETS]
 )
 def test_the_seeds_the_findings_and_their_mutations_pass(name):
     target, rng = importlib.import_module(f"fuzz.{name}"), random.Random(0)

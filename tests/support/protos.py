@@ -26,10 +26,7 @@ def parsed(kind, data):
     """protobuf 3 only warns of a group's end that has no start, and drops what follows it."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        try:
-            message = kind.FromString(data)
-        except UnicodeDecodeError as error:  # From protobuf in pure Python.
-            raise DecodeError(str(error)) from error
+        message = kind.FromString(data)
     for warning in caught:
         if "end-group" in str(warning.message):
             raise DecodeError(str(warning.message))
