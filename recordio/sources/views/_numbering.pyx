@@ -21,7 +21,7 @@ cdef enum:
     RUN = 32
     DRAWS_FROM_A_WORD = 8
     # Fewer rows are found sooner than another thread could take the GIL and give it back.
-    WORTH_THE_GIL = 256
+    WORTH_RELEASING = 256
 
 
 cdef inline uint64_t divided(wide number, uint64_t divisor) noexcept nogil:
@@ -92,7 +92,7 @@ cdef class Sample:
         for i in range(positions.shape[0]):
             if <uint64_t>positions[i] >= self.size:
                 raise IndexError(f"position {positions[i]} is out of range for {self.size}")
-        if positions.shape[0] < WORTH_THE_GIL:
+        if positions.shape[0] < WORTH_RELEASING:
             self.find(positions, view)
         else:
             with nogil:
