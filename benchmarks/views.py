@@ -113,7 +113,7 @@ def packing_long(mean: int, folder: Path) -> list[str]:
                 "packed": epoch(dataset.pack(length), BATCH // length),
             }
             whole, stored, packed = race(runs, TURNS).values()
-        cells.append(f"{whole / packed:.0%}; {share(stored / packed, 0.5)}")
+        cells.append(f"{share(whole / packed, 0.5)}; {share(stored / packed, 0.5)}")
     dataset.close()
     return cells
 
