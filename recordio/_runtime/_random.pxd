@@ -3,6 +3,10 @@
 from libc.stdint cimport uint64_t
 
 
+cdef extern from *:
+    ctypedef unsigned long long wide "unsigned __int128"
+
+
 cdef enum Purpose:
     RECORD_ORDER = 1
     FILE_ORDER = 2
@@ -33,5 +37,5 @@ cdef inline uint64_t first_state(uint64_t seed, uint64_t epoch, uint64_t use) no
 
 
 cdef inline uint64_t below(uint64_t word, uint64_t bound) noexcept nogil:
-    """Map a random word to `[0, bound)`, for a bound of at most 2**32."""
-    return ((word >> 32) * bound + ((word & 0xFFFFFFFFULL) * bound >> 32)) >> 32
+    """Map a random word to `[0, bound)`."""
+    return <uint64_t>(<wide>word * bound >> 64)

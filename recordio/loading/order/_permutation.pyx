@@ -20,6 +20,7 @@ cdef enum:
     # A Feistel network over a few values is measurably uneven, so those are shuffled in a table.
     TABLE_UP_TO = 4096
     ROUNDS = 8
+    ABREAST = 32
 
 
 cdef class Permutation:
@@ -50,31 +51,39 @@ cdef class Permutation:
             for i in range(<uint64_t>ROUNDS):
                 self.keys[i] = next_word(&state)
 
-    cdef inline uint64_t network(self, uint64_t position) noexcept nogil:
-        cdef uint64_t high = position // self.low_base, low = position % self.low_base
-        cdef int i
-        for i in range(0, ROUNDS, 2):
-            high += below(scramble(low ^ self.keys[i]), self.high_base)
-            high -= self.high_base if high >= self.high_base else 0
-            low += below(scramble(high ^ self.keys[i + 1]), self.low_base)
-            low -= self.low_base if low >= self.low_base else 0
-        return high * self.low_base + low
+    cdef void network(self, uint64_t* numbers, Py_ssize_t count) noexcept nogil:
+        """In place. Each round waits for the last, so several numbers go through it abreast."""
+        cdef uint64_t[ABREAST] highs, lows
+        cdef Py_ssize_t i
+        cdef int key
+        for i in range(count):
+            highs[i], lows[i] = numbers[i] // self.low_base, numbers[i] % self.low_base
+        for key in range(0, ROUNDS, 2):
+            for i in range(count):
+                highs[i] = mixed(highs[i], lows[i] ^ self.keys[key], self.high_base)
+            for i in range(count):
+                lows[i] = mixed(lows[i], highs[i] ^ self.keys[key + 1], self.low_base)
+        for i in range(count):
+            numbers[i] = highs[i] * self.low_base + lows[i]
 
     def __call__(self, const int64_t[::1] positions):
         """The numbers that stand at `positions` in this order."""
-        numbers = np.empty(positions.shape[0], np.int64)
+        cdef Py_ssize_t i, count = positions.shape[0]
+        numbers = np.empty(count, np.int64)
         cdef int64_t[::1] view = numbers
-        cdef Py_ssize_t i
-        cdef uint64_t number
-        for i in range(positions.shape[0]):
-            number = positions[i]
-            if number >= self.count:
+        for i in range(count):
+            if <uint64_t>positions[i] >= self.count:
                 raise IndexError(f"position {positions[i]} is out of range for {self.count}")
-            if self.count <= TABLE_UP_TO:
-                number = self.table[number]
-            else:
-                number = self.network(number)
-                while number >= self.count:
-                    number = self.network(number)
-            view[i] = number
+            view[i] = self.table[positions[i]] if self.count <= TABLE_UP_TO else positions[i]
+        if self.count > TABLE_UP_TO:
+            for i in range(0, count, ABREAST):
+                self.network(<uint64_t*>&view[i], min(count - i, <Py_ssize_t>ABREAST))
+            for i in range(count):
+                while <uint64_t>view[i] >= self.count:
+                    self.network(<uint64_t*>&view[i], 1)
         return numbers
+
+
+cdef inline uint64_t mixed(uint64_t digit, uint64_t word, uint64_t base) noexcept nogil:
+    digit += below(scramble(word), base)
+    return digit - (base if digit >= base else 0)

@@ -6,15 +6,13 @@ from recordio._runtime._random cimport (
     PACK_ORDER,
     SPLIT_CHOICE,
     absorb,
+    below,
     first_state,
     next_word,
+    wide,
 )
 
 import numpy as np
-
-
-cdef extern from *:
-    ctypedef unsigned long long wide "unsigned __int128"
 
 
 cdef enum:
@@ -119,7 +117,7 @@ def shuffle(int64_t[::1] numbers, uint64_t seed):
     cdef Py_ssize_t i, other
     with nogil:
         for i in range(1, numbers.shape[0]):
-            other = <Py_ssize_t>(<wide>next_word(&state) * <uint64_t>(i + 1) >> 64)
+            other = below(next_word(&state), i + 1)
             numbers[i], numbers[other] = numbers[other], numbers[i]
 
 
@@ -135,6 +133,30 @@ def equal_runs(const int64_t[:] numbers):
     return firsts[:count], runs
 
 
+cdef void find_spans(
+    const int64_t[::1] bounds, const int64_t[:] rows, int64_t length,
+    int64_t[::1] firsts, int64_t[::1] ends,
+) noexcept nogil:
+    cdef Py_ssize_t i, count = rows.shape[0], last = bounds.shape[0] - 1
+    cdef int64_t end, half, left = last if length else 0
+    for i in range(count):
+        firsts[i] = 0
+    while left > 1:  # The rows bisect in step, so that their cache misses overlap.
+        half = left // 2
+        for i in range(count):
+            firsts[i] += half * (bounds[firsts[i] + half] <= rows[i] * length)
+        left -= half
+    ends[0] = 0
+    for i in range(count):
+        if length:
+            end = firsts[i]
+            while end < last and bounds[end] < (rows[i] + 1) * length:
+                end += 1
+        else:
+            firsts[i], end = bounds[rows[i]], bounds[rows[i] + 1]
+        ends[i + 1] = ends[i] + end - firsts[i]
+
+
 def row_spans(const int64_t[::1] bounds, const int64_t[:] rows, int64_t length):
     """The documents that rows of a joined stream touch, each row's splits of them, and the cuts.
 
@@ -144,25 +166,16 @@ def row_spans(const int64_t[::1] bounds, const int64_t[:] rows, int64_t length):
     """
     cdef Py_ssize_t i, count = rows.shape[0], last = bounds.shape[0] - 1
     cdef int64_t end, at, limit = (bounds[last] + length - 1) // length if length else last
-    splits = np.zeros(count + 1, np.int64)
-    cdef int64_t[::1] ends = splits, firsts = np.zeros(count, np.int64)
+    splits = np.empty(count + 1, np.int64)
+    cdef int64_t[::1] ends = splits, firsts = np.empty(count, np.int64)
     for i in range(count):
         if not 0 <= rows[i] < limit:
             raise IndexError(f"row {rows[i]} is out of range for {limit} rows")
-    cdef int64_t half, left = last if length else 0
-    while left > 1:  # The rows bisect in step, so that their cache misses overlap.
-        half = left // 2
-        for i in range(count):
-            firsts[i] += half * (bounds[firsts[i] + half] <= rows[i] * length)
-        left -= half
-    for i in range(count):
-        if length:
-            end = firsts[i]
-            while end < last and bounds[end] < (rows[i] + 1) * length:
-                end += 1
-        else:
-            firsts[i], end = bounds[rows[i]], bounds[rows[i] + 1]
-        ends[i + 1] = ends[i] + end - firsts[i]
+    if count < WORTH_RELEASING:
+        find_spans(bounds, rows, length, firsts, ends)
+    else:
+        with nogil:
+            find_spans(bounds, rows, length, firsts, ends)
     places = np.empty(ends[count], np.int64)
     cuts = np.empty((ends[count], 3), np.int64) if length else None
     cdef int64_t[::1] view = places
