@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from recordio.arrayrecord._chunks import decode, flattened, gather, grouped, read
+from recordio.arrayrecord._chunks import decode, read
+from recordio.arrayrecord._groups import flattened, gather, grouped
 from recordio.arrayrecord._shelf import Need, Shelf
 from recordio.arrayrecord._tables import (
     COUNT,
