@@ -71,13 +71,22 @@ class RecSession(Session):
 _writing: weakref.WeakSet[RecSession] = weakref.WeakSet()
 
 
-def refuse_unclosed(path: str) -> None:
-    """MXNet lets a reader see what a writer has not closed. Here it would get an older file."""
-    sessions = [session for session in list(_writing) if session.ready]
+def catch_up_with_writers(path: str) -> None:
+    """MXNet lets a reader see what a writer has not closed. Here it must not get less silently.
+
+    A file that was flushed before is flushed again. Any other would be an older one, or absent.
+    """
+    sessions = list(_writing)
     real_path = os.path.realpath(path) if sessions else None
-    for file in (file for session in sessions for file in session.output.hidden_files()):
-        if file.path == real_path and file.present() == file.older:
-            raise ValueError(
-                f"{path!r} is still being written by this process; call close() or flush() on its"
-                " writer before you read it"
-            )
+    for session in sessions:
+        for file in (output.file for output in session.output.outputs):
+            if not file or file.path != real_path:
+                continue
+            with session.lock:
+                if session.ready and file.published:
+                    session.run(session.output.flush)
+                elif session.ready and file.present() == file.older:
+                    raise ValueError(
+                        f"{path!r} is still being written by this process; call close() or flush()"
+                        " on its writer before you read it"
+                    )

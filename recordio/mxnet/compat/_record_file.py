@@ -17,7 +17,7 @@ from recordio.containers._promises import broken_promises
 from recordio.containers._scan import scan
 from recordio.errors import CorruptRecordError, TruncatedFileError
 from recordio.mxnet._index_text import key_text, read_index
-from recordio.mxnet._output import RecOutput, RecSession, refuse_unclosed
+from recordio.mxnet._output import RecOutput, RecSession, catch_up_with_writers
 from recordio.mxnet._packing import as_payload
 from recordio.mxnet._part_writer import check_size
 from recordio.mxnet._stream import refuse_foreign, stream_file
@@ -116,7 +116,7 @@ class MXRecordIO:
 
     def _open_reader(self) -> None:
         if isinstance(self.uri, str):
-            refuse_unclosed(self.uri)
+            catch_up_with_writers(self.uri)
             if os.path.isdir(self.uri):  # It would pass for a pipe until the first read.
                 raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), self.uri)
             if isinstance(self._location, LocalFile):
@@ -280,7 +280,7 @@ class MXIndexedRecordIO(MXRecordIO):
 
     def _open_reader(self) -> None:
         path = os.fsdecode(self.idx_path)
-        refuse_unclosed(path)
+        catch_up_with_writers(path)
         self.keys, self.idx = read_index(path, self.key_type)
         super()._open_reader()
 

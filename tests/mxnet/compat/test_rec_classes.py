@@ -165,6 +165,30 @@ def test_a_reader_sees_what_this_process_has_flushed(reader, rec, idx):
     assert (rec.read_bytes(), idx.read_text()) == (rec_bytes([b"anew"]), "6\t0\n")
 
 
+def test_a_reader_misses_nothing_that_was_written_after_a_flush(rec, idx):
+    with MXIndexedRecordIO(idx, rec, "w") as writer:
+        writer.write_idx(0, b"a")
+        writer.flush()
+        writer.write_idx(1, b"b")
+        assert list(MXRecordIO(rec, "r")) == [b"a", b"b"]
+        writer.write_idx(2, b"c")
+        assert MXIndexedRecordIO(idx, rec, "r").keys == [0, 1, 2]
+
+
+def test_a_forked_reader_leaves_the_records_of_its_parents_writer_alone(rec):
+    with MXRecordIO(rec, "w") as writer:
+        writer.write(b"a")
+        writer.flush()
+        writer.write(b"b")
+        if not (child := os.fork()):
+            try:
+                os._exit(list(MXRecordIO(rec, "r")) != [b"a"])
+            finally:
+                os._exit(2)
+        assert os.waitpid(child, 0)[1] == 0
+    assert list(MXRecordIO(rec, "r")) == [b"a", b"b"]
+
+
 def test_damage_never_turns_into_the_end_of_the_file():
     data = rec_bytes([b"abcd"])[:-1]
     with piped(data) as pipe:
