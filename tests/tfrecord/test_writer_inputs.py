@@ -77,6 +77,22 @@ def test_what_cannot_be_written_is_refused_by_its_key():
             written(columns)
 
 
+def test_arrow_structs_in_a_dict_are_written_as_in_a_table():
+    table = pa.Table.from_pylist(ROWS)
+    assert written({key: table[key] for key in ROWS[0]}) == written(table)
+    with pytest.raises(rio.SchemaError, match="two columns have this name"):
+        written({"m": table["m"].chunk(0), "m/x": [1, 2, 3]})
+
+
+@pytest.mark.parametrize(
+    "columns", [{"m": [{}, {}]}, pa.table({"m": [{}, {}]}), pa.table({"n": [1, 2]}).select([])]
+)
+def test_rows_without_any_key_are_not_dropped_silently(columns):
+    with pytest.raises(rio.SchemaError, match="no column has a key"):
+        written(columns)
+    assert written({}) == written(pa.table({"m": [{}]})[:0]) == []
+
+
 def test_nested_dicts_meet_their_specs():
     features = {"a/b": rio.FixedLenFeature([], "float32")}
     expected = rio.encode_example({"a/b": 1.0})

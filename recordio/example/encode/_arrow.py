@@ -18,6 +18,7 @@ from recordio.example._packed import PackedStrings
 from recordio.example.encode._columns import ForeignColumn, row_holding
 from recordio.example.encode._sparse import splits_of
 from recordio.example.values._arrow_tensors import as_lists, is_tensor_type
+from recordio.example.values._inputs import is_arrow_column
 from recordio.example.values._narrowing import Refused
 
 Level = tuple[Array, int | None]
@@ -66,6 +67,19 @@ def table_columns(table: pa.Table | pa.RecordBatch) -> dict[str, ForeignColumn]:
                 )
             columns[key] = _Leaf(field.name, array, key)
     return columns
+
+
+def without_structs(columns: dict[str, Any]) -> dict[str, Any]:
+    """Among any columns, give each field of an Arrow struct its own, as in a table."""
+    flat: dict[str, Any] = {}
+    for name, column in columns.items():
+        own: dict[str, Any] = {name: column}
+        if is_arrow_column(column) and [key for key, *_ in leaves(name, column.type)] != [name]:
+            own = table_columns(pa.table(own))
+        for key in own.keys() & flat.keys():
+            raise SchemaError("two columns have this name", key)
+        flat |= own
+    return flat
 
 
 def columns_of(batch: pa.RecordBatch) -> dict[str, Any]:

@@ -19,7 +19,7 @@ from recordio.example.encode._fields import Field, field_of
 from recordio.example.encode._nested import flat
 from recordio.example.encode._record import RecordEncoder
 from recordio.example.parse._plan import Plan
-from recordio.example.values._inputs import is_arrow_table
+from recordio.example.values._inputs import is_arrow_column, is_arrow_table
 from recordio.example.values._narrowing import Refused
 
 
@@ -168,6 +168,12 @@ class Encoder:
             items: dict[str, Any] = table_columns(columns)
         else:
             items = flat(_items(columns, "columns"), self._keys)
+            if any(map(is_arrow_column, items.values())):
+                from recordio.example.encode._arrow import without_structs
+
+                items = without_structs(items)
+        if not items and len(columns):
+            raise SchemaError("no column has a key to write, so every record would be lost")
         if lengths is None and isinstance(columns, dict):
             lengths = {key: steps for key, steps in lengths_of(columns).items() if key in items}
         steps = {key: self._lengths(key, value) for key, value in (lengths or {}).items()}
@@ -239,7 +245,7 @@ def encode_example(values: Mapping[str, Any], features: SpecMapping | None = Non
     dicts give keys such as `a/b`, and a list of dicts gives a list for each key. A PIL image
     becomes a PNG. Keys are sorted, so the same values always give the same bytes.
 
-    Whatever would lose more than float32's precision is refused:
+    Floats are rounded to float32. These are refused:
 
     - An integer beyond int64, or one among floats that float32 would round.
     - A finite float that would become infinite, such as `1e300`.

@@ -37,6 +37,10 @@ def is_arrow_table(value: object) -> bool:
     return _is_instance(value, "pyarrow", "Table", "RecordBatch")
 
 
+def is_arrow_column(value: object) -> bool:
+    return _is_instance(value, "pyarrow", "Array", "ChunkedArray")
+
+
 def is_pillow_image(value: object) -> bool:
     return _is_instance(value, "PIL.Image", "Image")
 
