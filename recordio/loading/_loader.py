@@ -78,8 +78,9 @@ class Loader:
         compression: "auto" to detect it from each file's content, None, "gzip" or "zlib".
         on_corrupt: "raise", or "skip" to leave out damaged frames, malformed payloads and
             undecodable images, warn, and list them in `skipped`. A malformed payload makes its
-            batch shorter, or even empty, unless `last_batch` is "pad". A record that does not fit
-            `features` always raises.
+            batch shorter, or even empty, unless `last_batch` is "pad". Even that leaves it empty if
+            all its rows are malformed, as are the rank's first `batch_size + 64`. A record that
+            does not fit `features` always raises.
         max_record_size: A longer record of a TFRecord file counts as damage, and nothing is
             allocated for it. In an ArrayRecord file, so does its whole group. Lower it for
             compressed files that you do not trust.

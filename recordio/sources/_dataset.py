@@ -15,6 +15,7 @@ from recordio.errors import NotSeekableError, Skipped
 from recordio.example._batch import Batch
 from recordio.example._decoding import Features
 from recordio.example._dtypes import Array
+from recordio.example.values._inputs import is_masked_array
 from recordio.sources._batching import Batcher
 from recordio.sources._feed import BlockFeed, Feed, RecordFeed
 from recordio.sources._objects import ObjectFeed, is_indexable_source
@@ -295,6 +296,10 @@ class Dataset:
         return np.array([number % count], np.int64)
 
     def _numbers(self, which: Any) -> Array:
+        if is_masked_array(which):
+            from recordio.example._batch_rows import positions
+
+            return positions(which, self._count())
         numbers, count = np.asarray(which), self._count()
         if numbers.dtype == bool and numbers.shape == (count,):
             return np.flatnonzero(numbers)

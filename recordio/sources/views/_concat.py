@@ -13,7 +13,14 @@ from recordio.example._batch_rows import leaves, splits_of
 from recordio.example._decoding import Decoder, Features
 from recordio.example._dtypes import Array
 from recordio.sources.views._bundle import Bundle, Held
-from recordio.sources.views._merging import batch_of, check_alike, merged
+from recordio.sources.views._merging import (
+    batch_of,
+    check_alike,
+    check_strings,
+    described,
+    merged,
+    string_type,
+)
 from recordio.sources.views._stored import Stored
 from recordio.sources.views._view import Fetched, Request, View
 
@@ -43,6 +50,8 @@ class Concat(View):
         names = [name for name, b in zip(self._names, samples, strict=True) if b is not None]
         if batches:
             check_alike(batches, names, [*lengths_of(batches[0]), *self.fills])
+            if any("object" in described(value) for _, value in leaves(batches[0])):
+                check_strings([member.sample(1) for member in self.parents], self._names)
 
     def reading(self, wanted: Features) -> Concat:
         return Concat([member.reading(wanted) for member in self.parents], self._names)
@@ -158,5 +167,5 @@ def _outline(batch: Batch) -> tuple[Any, ...]:
     for path, value in leaves(batch):
         flat = getattr(value, "flat_values", value)
         shape = getattr(flat, "shape", ())[1:]
-        outline.append((path, type(value), getattr(flat, "dtype", None), shape))
+        outline.append((path, type(value), getattr(flat, "dtype", None), shape, string_type(flat)))
     return tuple(outline)

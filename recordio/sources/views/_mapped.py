@@ -3,41 +3,69 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, cast
 
 import numpy as np
 
 from recordio._runtime._lazy import lazy
-from recordio.errors import SchemaError
+from recordio.errors import ParseError, SchemaError
 from recordio.example._arrays import RaggedArray
 from recordio.example._batch import Batch, Loan, _shape
 from recordio.example._batch_rows import Path, key_of, leaves
 from recordio.example._decoding import Features
 from recordio.example._dtypes import Array
+from recordio.example._parser import Seeds
 from recordio.example._schema import Schema
 from recordio.example._undecoded import Columns
+from recordio.example.wire._block import Block
 from recordio.sources._batching import numbered
+from recordio.sources._sift import faulty_rows
 from recordio.sources.views._bundle import Held
 from recordio.sources.views._view import Request, View
 
 
 class Mapped(View):
+    narrows = False
+
     def __init__(self, parent: View, function: Callable[[Batch], Mapping[str, Any]]) -> None:
         if not callable(function):
             raise TypeError(f"map takes a function of a batch, found {function!r}")
         super().__init__([parent], f"map {_name_of(function)}")
         self._function = function
+        self._depth = _maps_in(parent)  # So that each map of a chain has its own draws.
 
     @property
     def starts(self) -> Array:
         return self.parent.starts
 
     def decode(self, request: Request) -> list[Batch]:
+        try:
+            return self._decoded(request)
+        except ParseError as error:
+            if error.path is None and len(request.numbers):
+                self._raise_for_its_row(request, error)
+            raise
+
+    def _raise_for_its_row(self, request: Request, error: ParseError) -> None:
+        """Only trying tells which row the function failed on."""
+
+        def attempt(rows: Held, first: int) -> None:
+            self._decoded(request.part(np.arange(first, first + len(rows)), [len(rows)]))
+
+        rows = cast(Block, request.rows)
+        faults = [(0, error)] if len(rows) == 1 else faulty_rows(rows, attempt, ParseError)
+        for row, fault in faults:
+            if fault.path is None:
+                place = f"{self.arguments} failed on row {request.numbers[row]}"
+                fault.record, fault.reason = row, f"{place}: {fault.reason}"
+            raise self.blamed(fault, rows, request.numbers) from fault.__cause__
+
+    def _decoded(self, request: Request) -> list[Batch]:
         batches = self.parent.read(request._replace(instead=None))
         seeds = request.seeds() if request.seeds else request.numbers
         for batch, (start, stop) in zip(batches, request.bounds(), strict=True):
-            batch._entropy = (int(seeds[start]) if start < stop else 0, 0, 0, 0, 0)
+            batch._entropy = (int(seeds[start]) if start < stop else 0, self._depth, 0, 0, 0)
         numbered(batches, request.sizes, request.numbers.copy())
         return list(map(self._applied, batches, request.sizes))
 
@@ -47,6 +75,10 @@ class Mapped(View):
             result = self._function(batch)
         except StopIteration as error:  # It must not pass for the end of the rows.
             raise RuntimeError(f"{self.arguments} raised StopIteration") from error
+        except ParseError as error:  # Its place is not one in this view.
+            own = ParseError(error.reason if error.path is None else str(error), key=error.key)
+            own._malformed = error._malformed
+            raise own from error
         if not isinstance(result, Mapping):
             raise TypeError(f"{self.arguments} must return a dict, found {type(result).__name__}")
         for path, value in leaves(result):
@@ -67,18 +99,18 @@ class Mapped(View):
             attributes.pop(name, None)
         return mapped
 
-    def columns(self, rows: Held, numbers: Array) -> Columns:
+    def columns(self, rows: Held, numbers: Array, seeds: Seeds = None) -> Columns:
         """A dense value may be padded to its batch's longest row, so only a row alone shows it."""
 
         @functools.cache
         def alone() -> list[dict[Path, Any]]:
-            batches = self.decode(Request(rows, numbers, [1] * len(numbers)))
+            batches = self.decode(Request(rows, numbers, [1] * len(numbers), seeds))
             return [dict(leaves(batch)) for batch in batches]
 
         def steps(path: Path) -> Array:
             return np.array([row[path].shape[1] for row in alone()], np.int64)
 
-        columns, schema = super().columns(rows, numbers), self.features
+        columns, schema = super().columns(rows, numbers, seeds), self.features
         sequences = {*self.fills, *(schema.sequence_features if isinstance(schema, Schema) else ())}
         for path, column in columns.items():
             is_dense = isinstance(column.values, np.ndarray) and column.values.ndim > 1
@@ -95,9 +127,6 @@ class Mapped(View):
             " before map()"
         )
 
-    def narrowed(self, keys: Sequence[str]) -> View:
-        return self
-
     def version(self, key: str) -> None:
         return None
 
@@ -112,6 +141,10 @@ class Mapped(View):
     @lazy
     def useful_threads(self) -> int:
         return self.parents[0].useful_threads_with_python
+
+
+def _maps_in(view: View) -> int:
+    return isinstance(view, Mapped) + max(map(_maps_in, view.parents), default=0)
 
 
 def _name_of(function: Any) -> str:

@@ -40,6 +40,24 @@ def described(value: Any, with_shape: bool = True) -> str:
     return f"{kind} {list(value.shape[1:])}" if with_shape else f"{kind} {value.ndim - 1}-d"
 
 
+def string_type(value: Any) -> type | None:
+    """`str` or `bytes`, which share a dtype, if its first item tells."""
+    items = value.values if isinstance(value, SparseArray) else getattr(value, "flat_values", value)
+    if isinstance(items, np.ndarray):
+        items = np.asarray(items).flat[:1] if items.dtype.kind in "OSU" else ()
+    first = items[0] if isinstance(items, (list, np.ndarray)) and len(items) else None
+    return str if isinstance(first, str) else bytes if isinstance(first, bytes) else None
+
+
+def check_strings(batches: Sequence[Batch | None], names: Sequence[str]) -> None:
+    seen: dict[Path, tuple[type, str]] = {}
+    for name, batch in zip(names, batches, strict=True):
+        for path, value in leaves(batch or {}):
+            if (kind := string_type(value)) and seen.setdefault(path, (kind, name))[0] is not kind:
+                reason = f"it is {seen[path][0].__name__} in {seen[path][1]}, but {kind.__name__}"
+                raise SchemaError(f"{reason} in {name}; give both the same features", key_of(path))
+
+
 def check_alike(batches: Sequence[Batch], names: Sequence[str], loose: Any = ()) -> None:
     """Raise unless their rows can be put together. The keys in `loose` may differ in shape."""
     first = dict(leaves(batches[0]))
@@ -54,6 +72,7 @@ def check_alike(batches: Sequence[Batch], names: Sequence[str], loose: Any = ())
             if ours != theirs:
                 reason = f"it is {ours} in {names[0]}, but {theirs} in {name}"
                 raise SchemaError(f"{reason}; give both the same features", key_of(path))
+    check_strings(batches, names)
 
 
 def merged(

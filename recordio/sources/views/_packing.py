@@ -16,6 +16,7 @@ from recordio.example._batch import Batch
 from recordio.example._batch_rows import Path, key_of
 from recordio.example._decoding import Features
 from recordio.example._dtypes import Array
+from recordio.example._parser import Seeds
 from recordio.sources.views._bundle import Bundle, Held
 from recordio.sources.views._excerpts import Excerpts, has_long_documents, stored_keys
 from recordio.sources.views._filling import Decoded, Encoded
@@ -45,6 +46,7 @@ def packed(parent: View, length: Any, split: Any, seed: Any, log: DamageLog) -> 
 
 class Packed(Regrouped):
     has_fixed_rows = True
+    narrows = False
 
     def __init__(
         self, parent: View, length: Any, split: bool, seed: int | None, log: DamageLog
@@ -170,7 +172,8 @@ class Packed(Regrouped):
                 # An excerpt has nothing before or after its segment.
                 around, cuts[:, 0], cuts[:, 2] = cuts[whole], 0, cuts[:, 1]
                 cuts[whole] = around
-            filled = self._from_records(bundle, segments.cuts) or self._from_batch(bundle, segments)
+            filled = self._from_records(bundle, segments.cuts)
+            filled = filled or self._from_batch(bundle, segments, request.seeds)
         arrays = {
             (*path[:-1], path[-1] + suffix): array
             for path, three in zip(self._model, filled, strict=True)
@@ -197,13 +200,14 @@ class Packed(Regrouped):
             filled.append(rows)
         return filled
 
-    def _from_batch(self, bundle: Bundle, segments: Segments) -> list[list[Array]]:
+    def _from_batch(self, bundle: Bundle, segments: Segments, seeds: Seeds) -> list[list[Array]]:
         numbers = self._layout.order.take(segments.places)
         firsts, picks = self.distinct(bundle.needs.values if self._excerpts else numbers)
         numbers, records = numbers[firsts], bundle.records.take(bundle.needs.values[firsts])
         values = self._model
         if len(numbers):
-            (documents,) = self.parent.read(Request(records, numbers, [len(numbers)]))
+            own = seeds and (lambda: seeds().repeat(np.diff(segments.splits))[firsts])
+            (documents,) = self.parent.read(Request(records, numbers, [len(numbers)], own))
             values = ragged_values(documents)
         filled = []
         for path in self._model:
@@ -222,9 +226,6 @@ class Packed(Regrouped):
             "a view from pack() has the features that it was packed with; give specs to the"
             " Dataset before pack()"
         )
-
-    def narrowed(self, keys: Sequence[str]) -> View:
-        return self
 
     def version(self, key: str) -> None:
         return None

@@ -45,7 +45,7 @@ def ragged_values(batch: Batch) -> dict[Path, RaggedArray]:
             if np.array_equal(value.indices[:, 1], positions_in(counts)):
                 ragged = RaggedArray._unchecked(value.values, splits_of(counts))
         elif _is_list_of_vectors(value):
-            ragged = RaggedArray._unchecked(_joined(value), splits_of(row_lengths(value)))
+            ragged = RaggedArray._unchecked(_joined(value, path), splits_of(row_lengths(value)))
         if not isinstance(ragged, RaggedArray) or getattr(ragged.values, "ndim", 0) != 1:
             raise SchemaError(
                 f"pack() needs every feature to be 1-d and ragged, but this one is"
@@ -61,11 +61,17 @@ def _is_list_of_vectors(value: Any) -> bool:
     return is_list and all(isinstance(row, list) or getattr(row, "ndim", 0) == 1 for row in value)
 
 
-def _joined(rows: Any) -> Array:
+def _joined(rows: Any, path: Path) -> Array:
     """An empty row has no say in the dtype, since numpy takes it for floats."""
     filled = [_as_array(row) for row in rows if len(row)]
     typed = [row for row in rows if not isinstance(row, list)]
-    return np.concatenate(filled or typed or [np.empty(0, np.int64)])
+    values = np.concatenate(filled or typed or [np.empty(0, np.int64)])
+    if values.dtype.kind == "f" and (whole := [row for row in filled if row.dtype.kind in "iu"]):
+        is_exact = all(int(row.min()) >= -(2**53) and int(row.max()) <= 2**53 for row in whole)
+        if len(whole) == len(filled) or not is_exact:
+            kinds = " and ".join(sorted({str(row.dtype) for row in filled}))
+            raise SchemaError(f"its rows are {kinds}; give them all one dtype", key_of(path))
+    return values
 
 
 def positions_in(counts: Array) -> Array:

@@ -12,6 +12,7 @@ from recordio.example._batch import Batch
 from recordio.example._batch_rows import is_under
 from recordio.example._decoding import Decoder, Features
 from recordio.example._dtypes import Array
+from recordio.example._parser import Seeds
 from recordio.example._schema import Schema
 from recordio.example._undecoded import Columns, SchemaColumns
 from recordio.example.wire._block import Block
@@ -71,7 +72,7 @@ class Stored(View):
     def _schema_columns(self) -> SchemaColumns:
         return SchemaColumns(self.feed.decoder, lambda specs: self.feed.reading(specs).decoder)
 
-    def columns(self, rows: Held, numbers: Array) -> Columns:
+    def columns(self, rows: Held, numbers: Array, seeds: Seeds = None) -> Columns:
         try:
             return (self.feed.decoder.columns or self._schema_columns)(cast(Block, rows))
         except ParseError as error:

@@ -145,8 +145,8 @@ class View(BlockFeed, RecordSource):
     def decode(self, request: Request) -> list[Batch]:
         return self.parent.read(request)
 
-    def columns(self, rows: Held, numbers: Array) -> Columns:
-        return columns_of(self.decode(Request(rows, numbers, [len(rows)]))[0])
+    def columns(self, rows: Held, numbers: Array, seeds: Seeds = None) -> Columns:
+        return columns_of(self.decode(Request(rows, numbers, [len(rows)], seeds))[0])
 
     def origin(self, number: int) -> tuple[str, int, int]:
         """A row's file, its record's number there, and the bytes that frame that record."""
@@ -159,6 +159,8 @@ class View(BlockFeed, RecordSource):
             if isinstance(rows, Block):
                 error.offset, size = rows.cut(row, row + 1).extents()[0].tolist()
                 error._size = size + overhead
+            else:  # Other rows share its records, so no bytes are lost.
+                error._size = 0
         return error
 
     @property
@@ -190,8 +192,15 @@ class View(BlockFeed, RecordSource):
         view: View = self.over([parent.reading(wanted) for parent in self.parents])
         return view
 
+    @property
+    def narrows(self) -> bool:
+        """Whether it can leave keys out. Joined parts must all do so, or they would disagree."""
+        return all(parent.narrows for parent in self.parents)
+
     def narrowed(self, keys: Sequence[str]) -> View:
         """With at least these keys, decoded as they are here, and as little else as can be."""
+        if not self.narrows:
+            return self
         view: View = self.over([parent.narrowed(keys) for parent in self.parents])
         return view
 

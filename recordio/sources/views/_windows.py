@@ -136,12 +136,13 @@ def _windows(
     for start, stop in request.bounds():
         rows, numbers = request.rows.cut(start, stop), request.numbers[start:stop]
         distinct, firsts, records = np.unique(numbers, True, True)
+        drawn = None if seeds is None else seeds[start:stop]
         if columns is None or not np.array_equal(distinct, parsed):
-            columns, parsed = view.columns(rows.take(firsts), distinct), distinct
+            own = None if drawn is None else drawn[firsts].copy
+            columns, parsed = view.columns(rows.take(firsts), distinct, own), distinct
             for key in () if may_lack else offsets:
                 columns_under(columns, key)
         steps, totals = cast(Array, request.steps)[start:stop].T
-        drawn = None if seeds is None else seeds[start:stop]
         try:
             batches.append(_batch(offsets, columns, records, steps, totals, drawn))
         except ParseError as error:

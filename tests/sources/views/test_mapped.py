@@ -1,0 +1,122 @@
+"""A function among other views: its errors, its random numbers and its dtypes."""
+
+import numpy as np
+import pytest
+
+import recordio as rio
+from tests.support.images import file_of, scene
+
+ID = rio.FixedLenFeature([], "int64")
+TOKENS = rio.RaggedFeature("int64")
+
+
+def dataset(path, columns, features=None, **options):
+    with rio.TFRecordWriter(path) as writer:
+        writer.write_batch(columns)
+    return rio.Dataset(path, features, **options)
+
+
+@pytest.fixture
+def photographs(tmp_path):
+    png = file_of(scene(4, 4), "PNG")
+    columns = {"id": range(40), "x": [png[:40] if i % 10 == 3 else png for i in range(40)]}
+    features = {"id": ID, "x": rio.FixedLenFeature([], bytes)}
+    return lambda **options: dataset(tmp_path / "data", columns, features, **options)
+
+
+def decoded(batch):
+    return {"id": batch["id"], "image": [rio.decode_image(data) for data in batch["x"]]}
+
+
+@pytest.mark.filterwarnings("ignore::recordio.SkippedDataWarning")
+def test_each_record_that_a_function_cannot_decode_is_listed(photographs, tmp_path):
+    loader = rio.Loader(photographs(on_corrupt="skip").map(decoded), batch_size=16)
+    assert [i for batch in loader for i in batch["id"]] == [i for i in range(40) if i % 10 != 3]
+    by_spec = rio.Loader(tmp_path / "data", {"x": rio.ImageFeature([4, 4, 3])}, on_corrupt="skip")
+    list(by_spec)
+    assert len(loader.skipped) == 4
+    assert [loss[:3] for loss in loader.skipped] == [loss[:3] for loss in by_spec.skipped]
+
+
+def test_a_functions_error_names_the_file_and_record(photographs, tmp_path):
+    with pytest.raises(rio.ParseError, match=r"map decoded failed on row 3: .*truncated") as caught:
+        photographs().select(slice(10, None)).map(decoded)[:]
+    assert (caught.value.path, caught.value.record) == (str(tmp_path / "data"), 13)
+
+
+def test_the_row_of_a_functions_own_batch_is_not_taken_for_the_record(tmp_path):
+    inner = [rio.encode_example({"other" if i == 7 else "k": i}) for i in range(10)]
+    data = dataset(tmp_path / "data", {"x": inner}, {"x": rio.FixedLenFeature([], bytes)})
+    with pytest.raises(rio.ParseError) as caught:
+        data.map(lambda batch: rio.parse_example(list(batch["x"][::-1]), {"k": ID}))[5:]
+    assert (caught.value.record, caught.value.key) == (7, "k")
+
+
+@pytest.mark.filterwarnings("ignore::recordio.SkippedDataWarning")
+def test_packed_rows_that_a_function_fails_on_are_each_listed(tmp_path):
+    def refuse_odd(batch):
+        if (batch["t"] % 2).any():
+            rio.decode_image(b"no image")
+        return batch
+
+    data = dataset(tmp_path / "data", {"t": [list(range(6))]}, {"t": TOKENS}, on_corrupt="skip")
+    loader = rio.Loader(data.pack(1).map(refuse_odd))
+    assert next(iter(loader))["t"].ravel().tolist() == [0, 2, 4]
+    assert [(loss.path, loss.size) for loss in loader.skipped] == [(str(tmp_path / "data"), 0)] * 3
+
+
+def test_the_maps_of_a_chain_draw_different_numbers(tmp_path):
+    def drawing(key):
+        return lambda batch: {**batch, key: batch.rng.random(len(batch["id"]))}
+
+    data = dataset(tmp_path / "data", {"id": range(50)})
+    batch = rio.Loader(data.map(drawing("a")).select(range(9)).map(drawing("b"))).peek()
+    assert not set(batch["a"]) & set(batch["b"])
+
+
+@pytest.mark.parametrize("regroup", [lambda d: d.windows({"t": [0]}), lambda d: d.pack(5)])
+def test_draws_below_windows_and_packing_follow_the_seed_and_epoch(tmp_path, regroup):
+    def noise(batch):
+        return {
+            "t": rio.RaggedArray(batch.rng.random(batch["t"].values.size), batch["t"].row_splits)
+        }
+
+    view = regroup(dataset(tmp_path / "data", {"t": [[0] * 3, [0] * 2]}, {"t": TOKENS}).map(noise))
+
+    def draws(seed):
+        return [batch["t"].tobytes() for batch in rio.Loader(view, seed=seed).repeat(2)]
+
+    assert len({*draws(0), *draws(1)}) == 4 and draws(0) == draws(0)
+
+
+def test_a_mapped_and_a_plain_part_agree_when_only_some_keys_are_read(tmp_path):
+    data = dataset(tmp_path / "data", {"id": [0, 1], "t": [[1], [2, 3]]}, {"id": ID, "t": TOKENS})
+    joined = rio.concat([data.map(dict), data])
+    assert joined.filter(lambda batch: batch["id"] > 0, ["id"])[:]["t"].to_list() == [[2, 3]] * 2
+    assert joined.windows({"t": [0]}).lengths("t").tolist() == [1] * 6
+
+
+@pytest.mark.parametrize("other", [np.array([1], np.uint64), np.array([0.5])])
+def test_packing_does_not_round_integers_to_floats(tmp_path, other):
+    rows = [np.array([2**60 + 1]), other]
+    data = dataset(tmp_path / "data", {"id": [0, 1]})
+    with pytest.raises(rio.SchemaError, match="give them all one dtype"):
+        data.map(lambda batch: {"t": [rows[i] for i in batch["id"]]}).pack(2)[:]
+
+
+def test_text_and_bytes_are_not_joined(tmp_path):
+    def both(spec, rows):
+        return [dataset(tmp_path / k.__name__, {"x": rows}, {"x": spec(k)}) for k in (str, bytes)]
+
+    text, raw = both(lambda kind: rio.FixedLenFeature([], kind), ["a"])
+    with pytest.raises(rio.SchemaError, match="str in the source 'a', but bytes in the source 'b'"):
+        rio.Mix({"a": (text, 1), "b": (raw, 1)})
+    with pytest.raises(rio.SchemaError, match="str in data set 0, but bytes in data set 1"):
+        rio.concat(both(rio.RaggedFeature, [[], ["a"]]))[:]
+
+
+def test_a_masked_verdict_chooses_no_row(tmp_path):
+    data = dataset(tmp_path / "data", {"n": [0, None, 1]}, {"n": rio.OptionalFeature([], "int64")})
+    assert data[data[:]["n"] < 1].index.tolist() == [0]
+    with pytest.raises(ValueError, match="masked"):
+        data[data[:]["n"]]
