@@ -257,6 +257,9 @@ class Dataset:
         edge, and `<key>_mask`, of shape `[B, len(offsets)]`, is false there. Other sequences give
         the row's own step, and all else is repeated. Only the frames in a window are decoded.
 
+        After `map`, a value is a sequence if it has a sequence's key, or is one that was only
+        renamed. Name any other in `offsets`, or it is repeated whole.
+
         It reads every row now, unless the `lengths` are cached, and keeps 16 bytes for each record.
 
         Args:

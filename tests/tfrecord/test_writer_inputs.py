@@ -82,6 +82,8 @@ def test_arrow_structs_in_a_dict_are_written_as_in_a_table():
     assert written({key: table[key] for key in ROWS[0]}) == written(table)
     with pytest.raises(rio.SchemaError, match="two columns have this name"):
         written({"m": table["m"].chunk(0), "m/x": [1, 2, 3]})
+    with pytest.raises(rio.SchemaError, match="to_struct_array"):
+        written({"m": pa.table({"id": [2**60 + 1], "x": [0.5]})})
 
 
 @pytest.mark.parametrize(

@@ -129,8 +129,10 @@ def as_array(value: Any) -> Array:
                 isinstance(dtype, np.dtype) for dtype in value.dtypes
             )
             value = value.to_numpy(object if mixed else None)
-        elif _is_instance(value, "pyarrow", "Array", "ChunkedArray"):
+        elif is_arrow_column(value):
             value = _from_arrow(value)
+        elif is_arrow_table(value):  # numpy would make one matrix of floats of it.
+            raise Refused("a table is no value or column; pass its to_struct_array()")
         elif _is_instance(value, "polars", "Series") and (
             value.null_count() or not value.dtype.is_numeric()
         ):

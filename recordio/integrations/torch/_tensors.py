@@ -20,6 +20,11 @@ class MaskedTensor(NamedTuple):
     data: Any
     mask: Any
 
+    @property
+    def shape(self) -> Any:
+        """That of `data`, and of `mask`."""
+        return self.data.shape
+
     def filled(self, fill: Any = 0) -> Any:
         """One tensor, with `fill` where the value is missing."""
         return torch.where(self.mask, self.data.new_full((), fill), self.data)

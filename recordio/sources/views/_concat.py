@@ -12,6 +12,7 @@ from recordio.example._batch import Batch, lengths_of
 from recordio.example._batch_rows import leaves, splits_of
 from recordio.example._decoding import Decoder, Features
 from recordio.example._dtypes import Array
+from recordio.example._schema import Schema
 from recordio.sources.views._bundle import Bundle, Held
 from recordio.sources.views._merging import (
     batch_of,
@@ -51,7 +52,7 @@ class Concat(View):
         if batches:
             check_alike(batches, names, [*lengths_of(batches[0]), *self.fills])
             if any("object" in described(value) for _, value in leaves(batches[0])):
-                check_strings([member.sample(1) for member in self.parents], self._names)
+                check_strings(list(map(_some_strings, self.parents)), self._names)
 
     def reading(self, wanted: Features) -> Concat:
         return Concat([member.reading(wanted) for member in self.parents], self._names)
@@ -155,6 +156,14 @@ class Concat(View):
     def origin(self, number: int) -> tuple[str, int, int]:
         member = int(self.members_of(np.array(number)))
         return self.parents[member].origin(number - int(self.firsts[member]))
+
+
+def _some_strings(view: View) -> Batch | None:
+    """Specs tell their type even where the first row has none."""
+    if view.runs_users_code or not isinstance(schema := view.features, Schema):
+        return view.sample(1)
+    kinds = {key: spec.dtype for key, spec in schema.items()}
+    return Batch._of({key: [kind()] for key, kind in kinds.items() if kind is str or kind is bytes})
 
 
 def _first_stored(view: View) -> Stored:

@@ -83,7 +83,8 @@ class _Measured(View):
 
 
 def _measure(key: str, view: View, request: Request) -> list[Batch]:
-    column = columns_under(view.columns(request.rows, request.numbers), key)[0]
+    seeds = request.numbers.astype(np.uint64).copy  # For a random fit below a function.
+    column = columns_under(view.columns(request.rows, request.numbers, seeds), key)[0]
     lengths = column.unpadded() if column.unpadded else row_lengths(column.values)
     return [Batch(length=lengths[start:stop]) for start, stop in request.bounds()]
 

@@ -17,12 +17,14 @@ from recordio.example._decoding import Features
 from recordio.example._dtypes import Array
 from recordio.example._parser import Seeds
 from recordio.example._schema import Schema
-from recordio.example._undecoded import Columns
+from recordio.example._undecoded import Columns, columns_of
 from recordio.example.wire._block import Block
 from recordio.sources._batching import numbered
 from recordio.sources._sift import faulty_rows
 from recordio.sources.views._bundle import Held
 from recordio.sources.views._view import Request, View
+
+_FIRST_PATHS = "_first_paths"
 
 
 class Mapped(View):
@@ -70,7 +72,7 @@ class Mapped(View):
         return list(map(self._applied, batches, request.sizes))
 
     def _applied(self, batch: Batch, rows: int) -> Batch:
-        loan = Loan(batch)
+        loan, given = Loan(batch), dict(leaves(batch))
         try:
             result = self._function(batch)
         except StopIteration as error:  # It must not pass for the end of the rows.
@@ -95,6 +97,8 @@ class Mapped(View):
         loan.settle(mapped)
         if lengths := attributes.get("lengths"):
             mapped.lengths = {key: value for key, value in lengths.items() if key in mapped}
+        if first_paths := _first_paths(given, mapped, attributes.pop(_FIRST_PATHS, {})):
+            attributes[_FIRST_PATHS] = first_paths
         for name in ("rng", "_entropy", "_index"):  # The loader gives the batch its own.
             attributes.pop(name, None)
         return mapped
@@ -110,13 +114,17 @@ class Mapped(View):
         def steps(path: Path) -> Array:
             return np.array([row[path].shape[1] for row in alone()], np.int64)
 
-        columns, schema = super().columns(rows, numbers, seeds), self.features
+        (batch,) = self.decode(Request(rows, numbers, [len(rows)], seeds))
+        columns, schema = columns_of(batch), self.features
         sequences = {*self.fills, *(schema.sequence_features if isinstance(schema, Schema) else ())}
         for path, column in columns.items():
             is_dense = isinstance(column.values, np.ndarray) and column.values.ndim > 1
             if is_dense:
                 column = column._replace(unpadded=functools.partial(steps, path))
-            if key_of(path) in sequences and (is_dense or isinstance(column.values, RaggedArray)):
+            first = vars(batch).get(_FIRST_PATHS, {}).get(path, path)
+            is_ragged = isinstance(column.values, RaggedArray)
+            has_left_its_folder = is_ragged and len(first) > 1 and first[0] != path[0]
+            if has_left_its_folder or (key_of(first) in sequences and (is_dense or is_ragged)):
                 column = column._replace(owner=())
             columns[path] = column
         return columns
@@ -141,6 +149,15 @@ class Mapped(View):
     @lazy
     def useful_threads(self) -> int:
         return self.parents[0].useful_threads_with_python
+
+
+def _first_paths(
+    given: dict[Path, Any], result: Batch, older: dict[Path, Path]
+) -> dict[Path, Path]:
+    """Where values lay before any function renamed them. That tells which are sequences."""
+    by_value = {id(value): path for path, value in given.items()}
+    before = {path: by_value.get(id(value), path) for path, value in leaves(result)}
+    return {path: first for path, old in before.items() if (first := older.get(old, old)) != path}
 
 
 def _maps_in(view: View) -> int:

@@ -45,7 +45,8 @@ def ragged_values(batch: Batch) -> dict[Path, RaggedArray]:
             if np.array_equal(value.indices[:, 1], positions_in(counts)):
                 ragged = RaggedArray._unchecked(value.values, splits_of(counts))
         elif _is_list_of_vectors(value):
-            ragged = RaggedArray._unchecked(_joined(value, path), splits_of(row_lengths(value)))
+            values = _joined(value, key_of(path))
+            ragged = RaggedArray._unchecked(values, splits_of(row_lengths(value)))
         if not isinstance(ragged, RaggedArray) or getattr(ragged.values, "ndim", 0) != 1:
             raise SchemaError(
                 f"pack() needs every feature to be 1-d and ragged, but this one is"
@@ -61,17 +62,30 @@ def _is_list_of_vectors(value: Any) -> bool:
     return is_list and all(isinstance(row, list) or getattr(row, "ndim", 0) == 1 for row in value)
 
 
-def _joined(rows: Any, path: Path) -> Array:
+def _joined(rows: Any, key: str) -> Array:
     """An empty row has no say in the dtype, since numpy takes it for floats."""
-    filled = [_as_array(row) for row in rows if len(row)]
+    if any(map(np.ma.is_masked, rows)):
+        raise SchemaError("pack() has no place for masked values; fill them or drop them", key)
     typed = [row for row in rows if not isinstance(row, list)]
-    values = np.concatenate(filled or typed or [np.empty(0, np.int64)])
-    if values.dtype.kind == "f" and (whole := [row for row in filled if row.dtype.kind in "iu"]):
-        is_exact = all(int(row.min()) >= -(2**53) and int(row.max()) <= 2**53 for row in whole)
-        if len(whole) == len(filled) or not is_exact:
-            kinds = " and ".join(sorted({str(row.dtype) for row in filled}))
-            raise SchemaError(f"its rows are {kinds}; give them all one dtype", key_of(path))
+    try:
+        filled = [_as_array(row) for row in rows if len(row)]
+        values = np.asarray(np.concatenate(filled or typed or [np.empty(0, np.int64)]))
+    except ValueError:
+        raise SchemaError("pack() needs each of its rows to be a flat list", key) from None
+    if values.dtype.kind not in "iub" and _was_changed(values, rows):
+        raise SchemaError("joining its values would change some; give them all one dtype", key)
     return values
+
+
+def _was_changed(values: Array, rows: Any) -> bool:
+    """numpy makes text of numbers beside text, and floats of int64 beside uint64."""
+    types: set[type] = set()
+    for row in rows:
+        types.update(map(type, row if isinstance(row, list) else np.asarray(row)[:1]))
+    kinds = {np.dtype(each).kind for each in types}
+    if values.dtype.kind != "f":
+        return bool(kinds & set("SU") and kinds & set("iufb"))
+    return bool(kinds & set("iu") and ("f" not in kinds or float(np.nanmax(abs(values))) >= 2**53))
 
 
 def positions_in(counts: Array) -> Array:

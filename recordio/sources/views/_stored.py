@@ -97,7 +97,8 @@ class Stored(View):
             return self if set(keys) == {"record"} else self.reading(list(keys))
         if self.feed.decoder.columns:  # A catalogue knows the keys, and their folders.
             try:
-                return self.reading(list(keys))
+                (view := self.reading(list(keys))).prepare(False)
+                return view
             except SchemaError:  # An image needs the one that it follows.
                 if all(_has(self.features, key) for key in keys):
                     return self

@@ -160,7 +160,8 @@ class View(BlockFeed, RecordSource):
                 error.offset, size = rows.cut(row, row + 1).extents()[0].tolist()
                 error._size = size + overhead
             else:  # Other rows share its records, so no bytes are lost.
-                error._size = 0
+                offset = int(rows.cut(row, row + 1).unshared().extents()[0, 0])
+                error.offset, error._size = offset if offset >= 0 else None, 0
         return error
 
     @property

@@ -62,6 +62,14 @@ def test_random_crops_with_a_second_view_that_follows(folder, key):
         dataset[0]
 
 
+def test_an_image_that_follows_can_be_asked_for_alone():
+    decode = {"video": STRETCHED, "same": ImageFeature(SHAPE, value_key="video", follows="video")}
+    dataset = tfds.load(KINDS, "train", ["video", "same"], decode)
+    assert dataset.lengths("same").tolist() == dataset.lengths("video").tolist()
+    row = dataset.windows({"same": [0], "video": [0]})[0]
+    assert plain(row["same"]) == plain(row["video"])
+
+
 def test_a_view_beside_the_usual_image():
     small = ImageFeature(SHAPE, fit="stretch", value_key=CAMERA)
     large = ImageFeature(SHAPE, fit="stretch", value_key="mask")

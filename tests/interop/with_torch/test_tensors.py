@@ -35,6 +35,12 @@ def path(tmp_path):
     return tmp_path / "data"
 
 
+@pytest.mark.parametrize("batch_size", [2, 3])
+def test_rows_of_a_batch_with_an_optional_feature(path, batch_size):
+    chosen = next(iter(RecordDataset(path, FEATURES, batch_size=batch_size)))[[1, 0]]
+    assert chosen["id"].tolist() == [1, 0] and chosen["maybe"].filled(-1).tolist() == [7, -1]
+
+
 @pytest.mark.parametrize("options", [{}, {"num_workers": 1}])
 def test_every_kind_passes_through_a_data_loader(path, options):
     arguments = {"batch_size": 4, "last_batch": "pad", "seed": 5}

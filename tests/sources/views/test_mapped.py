@@ -62,7 +62,7 @@ def test_packed_rows_that_a_function_fails_on_are_each_listed(tmp_path):
     data = dataset(tmp_path / "data", {"t": [list(range(6))]}, {"t": TOKENS}, on_corrupt="skip")
     loader = rio.Loader(data.pack(1).map(refuse_odd))
     assert next(iter(loader))["t"].ravel().tolist() == [0, 2, 4]
-    assert [(loss.path, loss.size) for loss in loader.skipped] == [(str(tmp_path / "data"), 0)] * 3
+    assert [loss[:3] for loss in loader.skipped] == [(str(tmp_path / "data"), 0, 0)] * 3
 
 
 def test_the_maps_of_a_chain_draw_different_numbers(tmp_path):
@@ -96,23 +96,66 @@ def test_a_mapped_and_a_plain_part_agree_when_only_some_keys_are_read(tmp_path):
     assert joined.windows({"t": [0]}).lengths("t").tolist() == [1] * 6
 
 
-@pytest.mark.parametrize("other", [np.array([1], np.uint64), np.array([0.5])])
-def test_packing_does_not_round_integers_to_floats(tmp_path, other):
-    rows = [np.array([2**60 + 1]), other]
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        ([np.array([2**60 + 1]), np.array([1], np.uint64)], "one dtype"),
+        ([np.array([2**60 + 1]), np.array([0.5])], "one dtype"),
+        ([[2**63 + 1, 5], [1]], "one dtype"),
+        ([[np.uint64(1), 0], [1]], "one dtype"),
+        ([np.array([1]), np.array(["a"])], "one dtype"),
+        ([[1, "a"], ["b"]], "one dtype"),
+        ([np.ma.masked_equal([1, 2], 2), [1]], "masked"),
+        ([[[1, 2], [3]], [1]], "flat list"),
+    ],
+)
+def test_packing_changes_no_value_of_a_function(tmp_path, rows, cause):
     data = dataset(tmp_path / "data", {"id": [0, 1]})
-    with pytest.raises(rio.SchemaError, match="give them all one dtype"):
-        data.map(lambda batch: {"t": [rows[i] for i in batch["id"]]}).pack(2)[:]
+    with pytest.raises(rio.SchemaError, match=cause):
+        data.map(lambda batch: {"t": [rows[i] for i in batch["id"]]}).pack(4)[:]
+
+
+def test_small_integers_are_packed_among_floats(tmp_path):
+    data = dataset(tmp_path / "data", {"id": [1, 2]})
+    packed = data.map(lambda batch: {"t": [[i, 0.5] for i in batch["id"]]}).pack(4, seed=None)
+    assert packed[0]["t"].tolist() == [1, 0.5, 2, 0.5]
 
 
 def test_text_and_bytes_are_not_joined(tmp_path):
-    def both(spec, rows):
-        return [dataset(tmp_path / k.__name__, {"x": rows}, {"x": spec(k)}) for k in (str, bytes)]
+    def both(rows):
+        specs = map(rio.RaggedFeature, (str, bytes))
+        return [dataset(tmp_path / f"{at}", {"x": rows}, {"x": s}) for at, s in enumerate(specs)]
 
-    text, raw = both(lambda kind: rio.FixedLenFeature([], kind), ["a"])
+    text, raw = both([["a"]])
     with pytest.raises(rio.SchemaError, match="str in the source 'a', but bytes in the source 'b'"):
-        rio.Mix({"a": (text, 1), "b": (raw, 1)})
+        rio.Mix({"a": (text.map(dict), 1), "b": (raw, 1)})
+    text, raw = both([[], ["a"]])
     with pytest.raises(rio.SchemaError, match="str in data set 0, but bytes in data set 1"):
-        rio.concat(both(rio.RaggedFeature, [[], ["a"]]))[:]
+        rio.concat([text, raw])
+    with pytest.raises(rio.SchemaError, match="str in data set 0, but bytes in data set 1"):
+        rio.concat([text.map(dict), raw])[:]
+
+
+@pytest.mark.parametrize("spec", [rio.FixedLenSequenceFeature([], "int64"), TOKENS])
+def test_a_renamed_sequence_still_gives_each_row_its_step(tmp_path, spec):
+    schema, steps = rio.Schema({}, {"a": spec, "r": spec}), [[1, 2], [3, 4, 5]]
+    with rio.TFRecordWriter(tmp_path / "data") as writer:
+        for each in steps:
+            writer.write(rio.encode_sequence_example({}, {"a": each, "r": each}))
+    renamed = (
+        rio.Dataset(tmp_path / "data", schema)
+        .map(lambda batch: {"a": batch["a"], "reward": batch["r"]})
+        .map(lambda batch: {"a": batch["a"], "gain": batch["reward"]})
+    )
+    gains = renamed.windows({"a": [0]})[:]["gain"]
+    assert [np.ravel(gain).tolist() for gain in gains] == [[1], [2], [3], [4], [5]]
+
+
+def test_a_random_fit_below_a_function_can_be_bucketed(tmp_path):
+    columns = {"image": [file_of(scene(9, 9), "PNG")] * 2, "t": [[1, 2], [3]]}
+    features = {"image": rio.ImageFeature([4, 4, 3], fit=rio.RandomResizedCrop()), "t": TOKENS}
+    view = dataset(tmp_path / "data", columns, features).map(dict)
+    assert rio.Loader(view, batch_size=2, bucket="t").peek()["t"].to_list() == [[3], [1, 2]]
 
 
 def test_a_masked_verdict_chooses_no_row(tmp_path):

@@ -69,6 +69,14 @@ def test_a_row_for_each_step_decodes_only_its_own_frames(tmp_path, decoded):
     assert sum(decoded) == 8
 
 
+def test_steps_that_a_function_takes_out_of_their_folder():
+    dataset = tfds.load(KINDS, "train", ["steps/pose", "steps/exact"])
+    flat = dataset.map(lambda batch: dict(batch["steps"])).windows({"exact": [0]})
+    assert plain(flat[:]["pose"]) == plain(
+        dataset.windows({"steps/exact": [0]})[:]["steps"]["pose"]
+    )
+
+
 def test_a_tfds_folder(decoded):
     dataset = tfds.load(KINDS, "train")
     view = dataset.windows({"steps/seen": [-1, 0], "steps/exact": [1], "video": [0, 5]})
