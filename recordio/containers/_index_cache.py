@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import io
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -86,7 +87,7 @@ def _of_remote(subject: Subject, scan: Scan, rebuild: bool, waits: bool) -> File
             if index := _cached(key, subject, copy_or_scan, rebuild, waits):
                 return index
         except OSError as error:
-            if error.filename == file.name:  # The store failed, and not the cache.
+            if str(error.filename).startswith(file.name):  # The store failed, and not the cache.
                 raise
     return _in_memory(subject, copy_or_scan)
 
@@ -99,7 +100,7 @@ def _shipped(file: RemoteFile, subject: Subject) -> FileIndex | None:
     try:
         content = beside.whole(_MOST_IN_MEMORY, lambda: file.listed and subject.fingerprint)
     except OSError as error:
-        if error.filename == file.name:
+        if error.filename == file.name or (file.listed and error.errno != errno.ENOENT):
             raise
         return None
     store = beside if content is None else SeekableObject(io.BytesIO(content), beside.name, 0)

@@ -45,7 +45,7 @@ def _shard_lengths(info: SeekableLocation) -> dict[tuple[str, int], list[int]]:
     import json
 
     lengths = {}
-    with contextlib.suppress(OSError, ValueError, KeyError, TypeError, RecursionError):
+    with contextlib.suppress(_excused(info), ValueError, KeyError, TypeError, RecursionError):
         content = json.loads(info.read_at(0, min(info.stamp().size, _MOST_CATALOGUE_BYTES)))
         for split in content["splits"]:
             counts = [int(count) for count in split["shardLengths"]]
@@ -88,7 +88,7 @@ def broken_promises(file: Location, records: int | None, fits_index: bool = Fals
         return []
     size = file.stamp().size
     for name in file.neighbours:
-        with contextlib.suppress(OSError):  # It is gone, or not ours to read.
+        with contextlib.suppress(_excused(file)):
             index = file.sibling(name)
             if (name.endswith(INDEX_SUFFIX) and not fits_index and was_cut(index, file)) or (
                 name.endswith(TEXT_INDEX_SUFFIXES) and size in listed_starts(index, file.name, size)
@@ -99,6 +99,11 @@ def broken_promises(file: Location, records: int | None, fits_index: bool = Fals
                 )
                 return [BrokenPromise(TruncatedFileError(reason, file.name, records, size), None)]
     return []
+
+
+def _excused(file: Location) -> type[OSError]:
+    """A side file may be gone, or locally not ours to read. A store's failure excuses nothing."""
+    return FileNotFoundError if file.is_remote else OSError
 
 
 def _is_empty(file: Location) -> bool:

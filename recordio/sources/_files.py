@@ -136,8 +136,10 @@ class Files(FileSource):
         return Files(locations, *settings)
 
     def expect_all(self) -> None:
-        for location in self.locations:
-            location.is_all_wanted = True
+        """Not of a file that is mostly padding, as a small MindRecord is."""
+        for location, index in zip(self.locations, self.index.files, strict=True):
+            used = index.payload_bytes + self.container.overhead * index.records
+            location.is_all_wanted = 4 * used >= index.subject.stamp.size
 
     def fetch(self, numbers: Array) -> Loaded:
         return self.index.fetch(numbers)

@@ -47,25 +47,40 @@ class _Links(HTMLParser):
 
 
 class HttpStore(Store):
-    async def get(self, path: str, start: int, stop: int | None, known: Version | None) -> Reply:
+    async def _response(self, path: str, headers: Mapping[str, str], inflates: bool = False) -> Any:
         filesystem = self._shared_filesystem
-        options = {**filesystem.kwargs, "auto_decompress": False}
-        options["headers"] = {**options.get("headers", {}), "Accept-Encoding": "identity"}
-        if start or stop is not None:
-            options["headers"]["Range"] = range_header(start, stop)
+        options = {**filesystem.kwargs, "auto_decompress": inflates}
+        options["headers"] = {
+            **options.get("headers", {}),
+            "Accept-Encoding": "identity",
+            **headers,
+        }
         if "timeout" not in options and "timeout" not in filesystem.client_kwargs:
             options["timeout"] = _timeout()
         session = await filesystem.set_session()
-        response = await session.get(filesystem.encode_url(path), **options)
+        return await session.get(filesystem.encode_url(path), **options)
+
+    async def get(self, path: str, start: int, stop: int | None, known: Version | None) -> Reply:
+        wanted = {"Range": range_header(start, stop)} if start or stop is not None else {}
+        response = await self._response(path, wanted)
         reply = _http_reply(response, start, known)
         return reply if known else reply._replace(is_settled=_is_settled(response.headers))
+
+    async def _page(self, path: str) -> str:
+        async with await self._response(path, {}, inflates=True) as response:
+            if response.status != 200:
+                raise StatusError(response.status, response.reason, response.headers)
+            page: bytes = await response.read()
+        if not (_shows_its_end(response) or b"</html>" in page.lower()):
+            raise OSError(errno.ENOTSUP, "The index page has no size and no </html>, so may be cut")
+        return page.decode(errors="replace")
 
     async def entries(self, folder: str) -> list[tuple[str, bool]]:
         """The links of an index page that lead one level down."""
         # fsspec's `ls` takes a relative link that starts with "http" for a URL, and drops it.
         folder = folder.rstrip("/") + "/"
         page = _Links()
-        page.feed((await self.call("cat_file", folder)).decode(errors="replace"))
+        page.feed(await self._page(folder))
         inside = unquote(urlsplit(folder).path)
         found = set()
         for link in (urlsplit(urljoin(folder, each)) for each in page.links):
@@ -94,6 +109,11 @@ def _is_settled(headers: Mapping[str, str]) -> bool:
         return abs(now - moment("Last-Modified")) >= SETTLING_SECONDS
     except (KeyError, ValueError, TypeError, OverflowError):
         return True
+
+
+def _shows_its_end(response: Any) -> bool:
+    is_chunked = "chunked" in response.headers.get("Transfer-Encoding", "").lower()
+    return is_chunked or response.content_length is not None
 
 
 def _timeout() -> Any:
@@ -133,7 +153,7 @@ def _checked_reply(response: Any, asked_start: int, known: Version | None, tag: 
             raise OSError(errno.ENOTSUP, "The server applies a Content-Encoding to each range")
         version = Version(size, tag)
         return Reply(version, start, stop, True, response.content.readany, response.release)
-    if length is None and "chunked" not in headers.get("Transfer-Encoding", "").lower():
+    if not _shows_its_end(response):
         raise OSError(errno.ENOTSUP, "The server gives no size, so a cut would go unnoticed")
     return Reply(Version(length, tag), 0, length, False, response.content.readany, response.release)
 

@@ -154,7 +154,7 @@ async def retrying(
 
     With `is_opening`, an absent host that has never answered is more likely mistyped than down.
     """
-    failures, since, reached = 0, time.monotonic(), progress()
+    failures, since, reached, waited = 0, time.monotonic(), progress(), 0.0
     while True:
         try:
             result = await attempt()
@@ -166,16 +166,18 @@ async def retrying(
                 failure = as_os_error(error, url)
                 break
             if progress() > reached:
-                failures, since, reached = 0, time.monotonic(), progress()
+                failures, since, reached, waited = 0, time.monotonic(), progress(), 0.0
                 continue
             failures += 1
-            spent, asked = time.monotonic() - since, _asked_pause(error)
+            spent, asked = time.monotonic() - since, max(_asked_pause(error), 0)
             if asked > LONGEST_WAIT_SECONDS:
                 failure = as_os_error(error, url, f"; it asks for a pause of {asked:.0f} seconds")
                 break
             is_doubtful = is_opening and _host_of(url) not in _reached_hosts
             is_mistake = is_doubtful and spent > _OPENING_SECONDS and _finds_nobody(error)
-            if is_mistake or failures == ATTEMPTS or (failures > 1 and spent > PATIENCE_SECONDS):
+            is_tired = spent - waited > PATIENCE_SECONDS or waited + asked > LONGEST_WAIT_SECONDS
+            waited += asked  # A pause that the server asks for is no sign that it is down.
+            if is_mistake or failures == ATTEMPTS or (failures > 1 and is_tired):
                 remark = f"; gave up after {failures} attempts in {spent:.0f} seconds"
                 failure = as_os_error(error, url, remark)
                 break
@@ -186,7 +188,7 @@ async def retrying(
             return result
         jitter = 0.5 + os.urandom(1)[0] / 512  # `random` belongs to the user, who may seed it.
         pause = FIRST_PAUSE_SECONDS * min(2 ** (failures - 1), _LONGEST_PAUSE) * jitter
-        await sleep(max(asked, 0) + pause)
+        await sleep(asked + pause)
     raise failure
 
 

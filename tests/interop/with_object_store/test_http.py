@@ -227,3 +227,12 @@ def test_two_writings_with_one_last_modified(web):
     for last in (b"old", b"new"):
         web.files["/rewritten"] = framed([bytes(1000), last])
         assert rio.Dataset(f"{web.url}/rewritten", bytes)[1]["record"] == last
+
+
+def test_a_shuffle_does_not_fetch_a_mindrecords_padding(web, tmp_path):
+    with rio.mindrecord.FileWriter(tmp_path / "m") as writer:
+        writer.add_schema({"id": {"type": "int64"}})
+        writer.write_batch({"id": list(range(2000))})
+    web.files |= {f"/d/{path.name}": path.read_bytes() for path in tmp_path.glob("m*")}
+    assert sorted(flat(ids(rio.Loader(f"{web.url}/d/m", ID, shuffle=True)))) == list(range(2000))
+    assert sum(len(answer.body) for answer in web.answers) < len(web.files["/d/m"]) // 8

@@ -1,5 +1,6 @@
 """Outages and rate limits, on a clock that only the pauses between attempts move."""
 
+import contextlib
 import email.utils
 import errno
 import socket
@@ -124,3 +125,50 @@ def test_a_pause_of_hours_is_an_error_at_once(web, url, clock):
     with pytest.raises(OSError, match="a pause of 86400 seconds"):
         rio.Loader(url, ID)
     assert clock.now == 0
+
+
+@pytest.mark.parametrize(
+    ("pauses", "ends_well"), [([125, 0], True), ([61] * 3, True), ([400] * 3, False)]
+)
+def test_asked_pauses_do_not_use_up_the_two_minutes(web, url, clock, pauses, ends_well):
+    def limit(answer):
+        if len(web.answers) <= len(pauses):
+            answer.status, answer.headers["Retry-After"] = 429, pauses[len(web.answers) - 1]
+
+    web.spoil = limit
+    with contextlib.nullcontext() if ends_well else pytest.raises(OSError, match="gave up"):
+        rio.Loader(url, ID)
+    assert 120 < clock.now < 900
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+@pytest.mark.parametrize("status", [403, 503])
+@pytest.mark.parametrize("side_file", ["d-train.tfrecord-0-of-1.rioidx", "dataset_info.json"])
+def test_a_cut_does_not_pass_since_its_witness_is_not_served(
+    web, clock, tmp_path, side_file, status, shuffle
+):
+    with rio.TFRecordWriter(tmp_path / "data", index=True) as writer:
+        writer.write_batch({"id": [1] * 10})
+    data, witness = (tmp_path / "data").read_bytes(), (tmp_path / "data.rioidx").read_bytes()
+    if side_file.endswith(".json"):
+        witness = b'{"name": "d", "splits": [{"name": "train", "shardLengths": ["10"]}]}'
+    web.files |= {"/d/d-train.tfrecord-0-of-1": data[: len(data) // 2], f"/d/{side_file}": witness}
+    with pytest.raises(rio.TruncatedFileError):
+        list(rio.Loader(f"{web.url}/d/d-train*", ID, shuffle=shuffle))
+    web.spoil = lambda answer: (
+        answer.body and answer.body in witness and setattr(answer, "status", status)
+    )
+    with pytest.raises(OSError, match=f"{status}.*{side_file}"):
+        list(rio.Loader(f"{web.url}/d/d-train*", ID, shuffle=shuffle))
+
+
+@pytest.mark.parametrize("end", [b"</html>", b""])
+def test_an_index_page_without_a_size_must_show_its_end(web, url, end):
+    def without_size(answer):
+        if answer.headers.get("Content-Type") == "text/html":
+            del answer.headers["Content-Length"]
+            answer.body += end
+
+    web.spoil = without_size
+    with contextlib.nullcontext() if end else pytest.raises(OSError, match="may be cut"):
+        assert len(rio.Dataset(f"{web.url}/bucket/", ID)) == 3000
