@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,8 @@ _CAUSES = {
     "rebuilt": "this Batch was made from bare items, as Accelerate and DistributedDataParallel"
     " make theirs; read it before that, or have `transform` store what you need under a key",
     "resized": "the batch's rows or steps were changed; set batch.{name} where you change them",
+    "moved": "the transform took batch[rows] and then returned a dict, whose rows may be in another"
+    " order; return the Batch that batch[rows] gave, with your keys set on it",
     "uncounted": "only a Dataset or a Loader gives it, and with a shuffle buffer only once the"
     " records are counted; call len(loader) before the loop",
     "unmixed": "only a Loader of a Mix gives it",
@@ -48,7 +50,8 @@ class Batch(dict[str, Any]):
     or a slice, is a `Batch` of those rows.
 
     If you change the number of rows or steps yourself, set the attributes to match. One that no
-    longer describes the arrays raises `RuntimeError` until it is set again.
+    longer describes the arrays raises `RuntimeError` until it is set again. Reorder rows only with
+    `batch[rows]`, since no other way can be noticed.
 
     Args:
         items: What `dict` takes. Another `Batch` passes on its attributes.
@@ -68,6 +71,7 @@ class Batch(dict[str, Any]):
     _entropy: tuple[int, ...] = (0, 0, 0, 0)
     _index: Array | range | None = None  # A range costs less, until someone asks.
     _source: Array | None = None
+    _gave_rows = False
 
     def __init__(self, items: Any = None, /, **arrays: Any) -> None:
         if items is not None:
@@ -105,6 +109,8 @@ class Batch(dict[str, Any]):
         result = self._with_items(taken(self, picks))
         attributes = vars(result)
         attributes.pop("_lent_pad", None)
+        attributes.pop("_gave_rows", None)
+        self._gave_rows = True
         if attributes.get("lengths"):
             result.lengths = taken(self.lengths, picks)
         if self._index is not None:
@@ -141,7 +147,7 @@ class Batch(dict[str, Any]):
 
     def _for_rows(self, name: str, numbers: Array | None, lack: str) -> Array:
         if numbers is None:
-            cause = _CAUSES[self._unknown.get("rng", lack)]
+            cause = _CAUSES[self._unknown.get(name) or self._unknown.get("rng", lack)]
         elif self and (len(numbers),) not in (shape[:1] for shape in self._shapes().values()):
             cause = _CAUSES["resized"]
         else:
@@ -168,6 +174,16 @@ class Batch(dict[str, Any]):
         for name in names:
             vars(self).pop(name, None)
         self._unknown = {**self._unknown, **dict.fromkeys(names, cause)}
+
+    def _forget_rows(self, kept: Container[str]) -> None:
+        """All that tells of each row, apart from the attributes in `kept`."""
+        attributes = vars(self)
+        held = {"pad": "_lent_pad", "lengths": "lengths", "index": "_index", "source": "_source"}
+        for name, where in held.items():
+            if name not in kept and where not in kept:
+                value = attributes.pop(where, None)
+                if value is not None and (name != "lengths" or value):
+                    self._forget("moved", name)
 
     def _shapes(self) -> dict[str, tuple[int, ...]]:
         return {key: shape for key, value in self.items() if (shape := _shape(value))}

@@ -69,9 +69,7 @@ def taken(value: Any, rows: Array) -> Any:
         items = RaggedArray._unchecked(np.arange(splits[-1]), splits)[rows]
         splits = _like(items.row_splits, value.row_splits)
         return RaggedArray._unchecked(taken(value.values, items.values), splits)
-    if isinstance(value, tuple) and hasattr(value, "shape"):  # Its fields are arrays of that shape.
-        return type(value)(*(taken(part, rows) for part in value))
-    if isinstance(value, (list, tuple)):
+    if isinstance(value, (list, tuple)) and not hasattr(value, "shape"):
         return [value[row] for row in rows.tolist()]
     has_rows = isinstance(value, RaggedArray) or len(getattr(value, "shape", ())) > 0
     return value[rows] if has_rows else value

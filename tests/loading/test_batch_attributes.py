@@ -115,3 +115,19 @@ def test_writers_refuse_outdated_lengths_and_take_a_batch_of_bare_items(last, tm
             writer.write_batch(last(fewer))
         writer.write_batch(rio.Batch({"id": [7], "steps": np.ones((1, 3, 2), int)}))
     assert rio.Loader(tmp_path / "out", SCHEMA).peek().lengths["steps"].tolist() == [3]
+
+
+def test_a_dict_of_reordered_rows_does_not_get_the_old_attributes(tmp_path):
+    with rio.TFRecordWriter(tmp_path / "data") as writer:
+        writer.write_batch({"id": [0, 1, 2]})
+
+    def batch_from(transform):
+        return rio.Loader(tmp_path / "data", None, 4, last_batch="pad", transform=transform).peek()
+
+    moved = batch_from(lambda batch: {"id": batch[::-1]["id"]})
+    for name in ("pad", "index"):
+        with pytest.raises(RuntimeError, match="another order"):
+            getattr(moved, name)
+    kept = batch_from(lambda batch: {"id": batch["id"], "other": batch[::-1]["id"]})
+    assert (kept.pad, kept.index.tolist()) == (1, [0, 1, 2, 0])
+    assert batch_from(lambda batch: batch[[2, 1, 0, 3]]).index.tolist() == [2, 1, 0, 0]

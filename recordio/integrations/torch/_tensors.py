@@ -25,6 +25,12 @@ class MaskedTensor(NamedTuple):
         """That of `data`, and of `mask`."""
         return self.data.shape
 
+    def __getitem__(self, rows: Any) -> Any:
+        """Some rows, by a slice, a list or a mask. A number gives a field, as in any tuple."""
+        if isinstance(rows, int):
+            return (self.data, self.mask)[rows]
+        return MaskedTensor(self.data[rows], self.mask[rows])
+
     def filled(self, fill: Any = 0) -> Any:
         """One tensor, with `fill` where the value is missing."""
         return torch.where(self.mask, self.data.new_full((), fill), self.data)

@@ -54,6 +54,8 @@ def _transformed(transform: Transform, batch: Batch) -> Any:
         if own := getattr(result, "__dict__", None):
             vars(replacement).update(own)
             vars(replacement).pop("_unknown", None)
+        if batch._gave_rows and set(map(id, batch.values())).isdisjoint(map(id, result.values())):
+            replacement._forget_rows(own or ())
         result = replacement
     if loan is not None:
         for part in result if isinstance(result, (tuple, list)) else (result,):

@@ -24,7 +24,7 @@ from recordio.sources.views._layout import Layout, Segments, fitted, joined
 from recordio.sources.views._lengths import measured
 from recordio.sources.views._merging import batch_of
 from recordio.sources.views._numbering import row_spans, shuffle
-from recordio.sources.views._ragged import SUFFIXES, model_of, ragged_values
+from recordio.sources.views._ragged import SUFFIXES, like, model_of, ragged_values
 from recordio.sources.views._regrouped import Regrouped
 from recordio.sources.views._stretches import whole_records
 from recordio.sources.views._view import Fetched, Request, View
@@ -211,7 +211,8 @@ class Packed(Regrouped):
             values = ragged_values(documents)
         filled = []
         for path in self._model:
-            rows = _rows(values[path], picks, segments, self._room[key := key_of(path)])
+            ragged = like(self._model[path], values[path], key := key_of(path))
+            rows = _rows(ragged, picks, segments, self._room[key])
             if isinstance(rows, int):
                 if not self._splits:  # Any of the row's documents may be the one that grew.
                     rows = int(segments.splits[segments.splits.searchsorted(rows, "right") - 1])

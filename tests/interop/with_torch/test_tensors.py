@@ -39,6 +39,7 @@ def path(tmp_path):
 def test_rows_of_a_batch_with_an_optional_feature(path, batch_size):
     chosen = next(iter(RecordDataset(path, FEATURES, batch_size=batch_size)))[[1, 0]]
     assert chosen["id"].tolist() == [1, 0] and chosen["maybe"].filled(-1).tolist() == [7, -1]
+    assert chosen["maybe"][:1].filled(-1).tolist() == [7] and chosen["maybe"][0].shape == (2,)
 
 
 @pytest.mark.parametrize("options", [{}, {"num_workers": 1}])

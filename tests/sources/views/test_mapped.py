@@ -115,6 +115,33 @@ def test_packing_changes_no_value_of_a_function(tmp_path, rows, cause):
         data.map(lambda batch: {"t": [rows[i] for i in batch["id"]]}).pack(4)[:]
 
 
+@pytest.mark.parametrize(
+    "tokenize",
+    [
+        lambda rows: [np.append(row, 9) for row in rows],
+        lambda rows: np.array([[*row, 9] for row in rows], dtype=object),
+        lambda rows: [(*row, 9) for row in rows],
+    ],
+)
+def test_every_packed_batch_has_the_dtype_of_the_first(tmp_path, tokenize):
+    documents, data = [[1], [], [], [2, 3]], dataset(tmp_path / "data", {"id": range(4)})
+    view = data.map(lambda batch: {"t": tokenize([documents[i] for i in batch["id"]])})
+    rows = [row["t"] for row in view.pack(2, seed=None)]
+    assert [row.tolist() for row in rows] == [[1, 9], [9, 9], [2, 3], [9, 0]]
+    assert {row.dtype for row in rows} == {np.dtype(np.int64)}
+
+
+def test_packing_takes_its_dtype_from_the_first_row_with_values(tmp_path):
+    def packed(rows):
+        data = dataset(tmp_path / "data", {"id": range(len(rows))})
+        view = data.map(lambda batch: {"t": [rows[i] for i in batch["id"]]})
+        return [row["t"].tolist() for row in view.pack(1, seed=None)]
+
+    assert packed([[], [0.5], [1]]) == [[0.5], [1]]
+    with pytest.raises(rio.SchemaError, match="its first row is int64"):
+        packed([[1], [0.5]])
+
+
 def test_small_integers_are_packed_among_floats(tmp_path):
     data = dataset(tmp_path / "data", {"id": [1, 2]})
     packed = data.map(lambda batch: {"t": [[i, 0.5] for i in batch["id"]]}).pack(4, seed=None)
