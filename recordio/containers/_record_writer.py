@@ -79,7 +79,8 @@ class RecordWriter:
 
         Every row is checked before the first is written, so do not change the columns during the
         call. Numeric arrays, and `RaggedArray`s of them, are fastest. A loader's batch can be
-        written back by the same specs. Its filler rows, if it has any, are written too.
+        written back by the same specs. Its filler rows are written too, and so is any padding
+        that its `lengths` do not cover. Read such a feature with `RaggedFeature`.
 
         A column may be any of these, and its values are stored as by `encode_example`:
 
@@ -95,6 +96,7 @@ class RecordWriter:
 
         Args:
             columns: A dict, a DataFrame, a structured array, or an Arrow table or record batch.
+                A DataFrame's named index is a column too, unless `features` leaves it out.
             lengths: For each padded sequence feature, the number of steps in each row. A `Batch`
                 brings its own.
 

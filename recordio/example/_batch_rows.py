@@ -88,6 +88,12 @@ def _by_row(sparse: SparseArray) -> RaggedArray:
     return RaggedArray._unchecked(np.argsort(owners, kind="stable"), splits_of(counts))
 
 
+def unpadded(padded: Any, lengths: Any) -> RaggedArray:
+    values, counts = np.asanyarray(padded), np.asarray(lengths)
+    steps = values[np.arange(values.shape[1]) < counts[:, np.newaxis]]
+    return RaggedArray(steps, splits_of(counts))
+
+
 def splits_of(counts: Array) -> Array:
     splits = np.zeros(len(counts) + 1, np.int64)
     np.cumsum(counts, out=splits[1:])

@@ -6,11 +6,9 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
-import numpy as np
-
 from recordio.example._arrays import RaggedArray
 from recordio.example._batch import Batch, lengths_of
-from recordio.example._batch_rows import Path, key_of, leaves, splits_of
+from recordio.example._batch_rows import Path, key_of, leaves, unpadded
 from recordio.example._decoding import Decoder
 from recordio.example._dtypes import Array
 from recordio.example._following import followed
@@ -48,8 +46,7 @@ def columns_of(batch: Batch) -> Columns:
     columns, lengths = {}, lengths_of(batch)
     for path, values in leaves(batch):
         if (counts := lengths.get(key_of(path))) is not None:
-            steps = values[np.arange(values.shape[1]) < counts[:, np.newaxis]]
-            columns[path] = Column(RaggedArray._unchecked(steps, splits_of(counts)), ())
+            columns[path] = Column(unpadded(values, counts), ())
         else:
             is_sequence = isinstance(values, RaggedArray) and len(path) > 1
             columns[path] = Column(values, path[:1] if is_sequence else None)

@@ -181,6 +181,7 @@ def _flattened(column: Any, field: Field) -> tuple[Array, Array]:
         values = _unmasked(column.values, field, 0)
         counts = np.diff(np.asarray(column.row_splits, np.int64)) * math.prod(values.shape[1:])
     elif isinstance(column, np.ndarray) and column.dtype != object:
+        _check_shape(column.shape[1:], field, 0)
         values, counts = column, np.full(len(column), math.prod(column.shape[1:]), np.int64)
     elif set(map(type, column)) in ({int}, {float}) and (
         (values := np.array(list(column))).dtype.kind == "i" or type(column[0]) is float
@@ -189,12 +190,26 @@ def _flattened(column: Any, field: Field) -> tuple[Array, Array]:
     else:
         # Each row is converted apart, since joining them first could round an integer.
         rows = [_row_of(value, field, row) for row, value in enumerate(column)]
+        for row, value in enumerate(column if len(field.shape or ()) > 1 else ()):
+            _check_shape(np.shape(value), field, row)
         return np.concatenate(rows), np.fromiter(map(len, rows), np.int64, len(rows))
     return _converted(values, field, 0, counts), counts
 
 
 def _row_of(value: Any, field: Field, row: int) -> Array:
     return _converted(_unmasked(value, field, row), field, row, None, value)
+
+
+def _check_shape(found: tuple[int, ...], field: Field, row: int) -> None:
+    """Other numbers of dimensions are reshaped, but other sizes would scramble the values."""
+    shape = field.shape or ()
+    if (
+        len(found) == len(shape) > 1
+        and 0 not in found
+        and any(size not in (-1, own) for size, own in zip(shape, found, strict=True))
+    ):
+        reason = f"row {row}: expected the shape {list(shape)}, found {list(found)}"
+        raise SchemaError(reason, field.name)
 
 
 def _converted(

@@ -11,6 +11,8 @@ from typing import Any, cast
 import numpy as np
 
 from recordio.errors import SchemaError
+from recordio.example._batch import lengths_of
+from recordio.example._batch_rows import unpadded
 from recordio.example.values._inputs import is_arrow_table
 from recordio.mindrecord._arguments import FileName, integer_in, new_path_of, path_of
 from recordio.mindrecord._encoder import Encoder
@@ -238,7 +240,8 @@ class FileWriter:
         Args:
             columns: A dict of columns, or an Arrow table or record batch. A column is an array
                 `[N, ...]`, a list of `N` rows, or a `RaggedArray`. Values are converted as in
-                `write_raw_data`.
+                `write_raw_data`, which goes by their count alone. Here a row that has its field's
+                number of dimensions must also have its sizes.
 
         Raises:
             SchemaError: A column is missing or unknown, or a value does not fit its field.
@@ -250,6 +253,11 @@ class FileWriter:
                 raise SchemaError("two columns have the same name")
         if not isinstance(columns, Mapping):
             raise ParamTypeError(f"expected a dict of columns, found {type(columns).__name__}")
+        if padded := lengths_of(columns):
+            columns = {
+                key: unpadded(column, padded[key]) if key in padded else column
+                for key, column in columns.items()
+            }
         table = table_of_columns(self._known_layout(), columns)
         if table.rows:
             self._write(table, bool(self._parallel))

@@ -177,3 +177,39 @@ def test_convert_makes_the_folder_and_indexes(tmp_path, counted, kind):
     target = tmp_path / f"a/b/out.{kind}"
     assert run("convert", write_rows(tmp_path, kind), target, "--shards", 2, "--index").status == 0
     assert len(list(target.parent.glob("*.rioidx"))) == 2 and counted(target.parent) == 20
+
+
+def test_a_named_index_is_a_column(tmp_path):
+    import pandas as pd
+
+    frame = pd.DataFrame({"v": [7, 8]}, pd.RangeIndex(101, 105, 2, name="id"))
+    expected = [rio.encode_example({"id": 101 + 2 * at, "v": 7 + at}) for at in range(2)]
+    assert written(frame) == expected
+    without = written({"v": [7, 8]})
+    assert written(frame, {"v": rio.FixedLenFeature([], "int64")}) == without
+    assert written(frame.reset_index(drop=True)) == without
+    frame.to_parquet(tmp_path / "frame.parquet", row_group_size=1)
+    run("convert", tmp_path / "frame.parquet", tmp_path / "out.tfrecord")
+    assert list(rio.TFRecordReader(tmp_path / "out.tfrecord")) == expected
+
+
+def test_chunks_whose_dictionaries_do_not_combine():
+    words = [f"word {number}" for number in range(200)]
+    kind = pa.dictionary(pa.int8(), pa.string())
+    column = pa.chunked_array([pa.array(words[:100], kind), pa.array(words[100:], kind)])
+    table = pa.table({"n": range(200), "w": column})
+    assert written(table) == written({"n": range(200), "w": words})
+
+
+def test_mindrecord_keeps_neither_padding_nor_a_wrong_shape(tmp_path):
+    batch = rio.Batch(t=np.array([[5, 0, 0], [6, 6, 6]]), m=np.ones((2, 2, 3), int))
+    batch.lengths = {"t": np.array([1, 3])}
+    with rio.mindrecord.FileWriter(tmp_path / "m") as writer:
+        shapes = {"t": [-1], "m": [2, 3]}
+        writer.add_schema({key: {"type": "int64", "shape": each} for key, each in shapes.items()})
+        writer.write_batch(batch)
+        with pytest.raises(rio.SchemaError, match=r"shape \[2, 3\], found \[3, 2\]"):
+            writer.write_batch({"t": [[1]], "m": np.ones((1, 3, 2), int)})
+        with pytest.raises(rio.SchemaError, match=r"shape \[2, 3\], found \[3, 2\]"):
+            writer.write_batch({"t": [[1]], "m": [np.ones((3, 2), int)]})
+    assert [row["t"].tolist() for row in rio.Dataset(tmp_path / "m")] == [[5], [6, 6, 6]]

@@ -130,9 +130,9 @@ def _batches(location: Location) -> Iterator[pa.RecordBatch]:
             page_checksum_verification=True,
         )
         schema = file.schema_arrow  # Not from_pylist, which cannot make every extension type.
-        yield pa.RecordBatch.from_arrays(
-            [pa.nulls(0, each) for each in schema.types], schema=schema
-        )
+        ranges, done = _named_ranges(schema, file.metadata.num_rows), 0
+        none = [pa.nulls(0, each) for each in schema.types]
+        yield _with_ranges(pa.RecordBatch.from_arrays(none, schema=schema), ranges, 0)
         for number in range(file.num_row_groups):
             group = file.metadata.row_group(number)
             values = sum(group.column(at).num_values for at in range(group.num_columns))
@@ -141,12 +141,31 @@ def _batches(location: Location) -> Iterator[pa.RecordBatch]:
             rows = max(int(rows_per_table(_TABLE_BYTES, row_size, len(schema))), 1)
             for batch in file.iter_batches(rows, [number], use_threads=False):
                 batch.validate(full=True)
-                yield batch
+                yield _with_ranges(batch, ranges, done)
+                done += len(batch)
     except (pa.ArrowException, OSError, UnicodeError) as error:
         if getattr(error, "errno", None) or isinstance(error, MemoryError):
             raise
         reason = f"it is no sound Parquet file: {' '.join(str(error).split())}"
         raise CorruptRecordError(reason, location.name) from None
+
+
+def _named_ranges(schema: pa.Schema, rows: int) -> dict[str, range]:
+    """pandas keeps an index of evenly spaced integers in the metadata alone."""
+    ranges = {}
+    with contextlib.suppress(ValueError, LookupError, TypeError, OverflowError, RecursionError):
+        for each in schema.pandas_metadata["index_columns"]:
+            if isinstance(each, dict) and isinstance(name := each["name"], str):
+                values = range(*np.array([each["start"], each["stop"], each["step"]], np.int64))
+                if len(values) == rows and name not in schema.names:
+                    ranges[name] = values
+    return ranges
+
+
+def _with_ranges(batch: pa.RecordBatch, ranges: Mapping[str, range], first: int) -> pa.RecordBatch:
+    for name, values in ranges.items():
+        batch = batch.append_column(name, pa.array(values[first : first + len(batch)], pa.int64()))
+    return batch
 
 
 class _Writable(io.RawIOBase):

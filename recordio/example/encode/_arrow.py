@@ -42,7 +42,10 @@ class _Leaf(ForeignColumn):
     def piece(self, start: int, budget: int, packs_strings: bool) -> Any:
         rows = self._array.slice(start, min(budget // self._row_size + 1, len(self) - start))
         if isinstance(rows, pa.ChunkedArray):
-            rows = rows.chunk(0) if rows.num_chunks == 1 else pa.concat_arrays(rows.chunks)
+            try:
+                rows = rows.chunk(0) if rows.num_chunks == 1 else pa.concat_arrays(rows.chunks)
+            except pa.ArrowInvalid:  # Their dictionaries do not combine.
+                rows = next(chunk for chunk in rows.chunks if len(chunk))
         try:
             ((key, *parts),) = flattened(self._name, rows, self._key.__eq__)
             if not parts[1] and parts[0].null_count == len(rows):

@@ -19,7 +19,7 @@ from recordio.example.encode._fields import Field, field_of
 from recordio.example.encode._nested import flat
 from recordio.example.encode._record import RecordEncoder
 from recordio.example.parse._plan import Plan
-from recordio.example.values._inputs import is_arrow_column, is_arrow_table
+from recordio.example.values._inputs import is_arrow_column, is_arrow_table, is_frame, named_index
 from recordio.example.values._narrowing import Refused
 
 
@@ -167,7 +167,11 @@ class Encoder:
 
             items: dict[str, Any] = table_columns(columns)
         else:
-            items = flat(_items(columns, "columns"), self._keys)
+            items = _items(columns, "columns")
+            if is_frame(columns):
+                levels = named_index(columns).items()
+                items |= {key: each for key, each in levels if key in self._keys or not self._keys}
+            items = flat(items, self._keys)
             if any(map(is_arrow_column, items.values())):
                 from recordio.example.encode._arrow import without_structs
 

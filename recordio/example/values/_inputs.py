@@ -58,6 +58,16 @@ def png_of(image: Any) -> bytes:
     return file.getvalue()
 
 
+def is_frame(value: object) -> bool:
+    return _is_instance(value, "pandas", "DataFrame")
+
+
+def named_index(frame: Any) -> dict[str, Any]:
+    """The levels of a DataFrame's index that hold data, as after `groupby` or `set_index`."""
+    names = (name for name in frame.index.names if isinstance(name, str))
+    return {name: frame.index.get_level_values(name) for name in names if name not in frame}
+
+
 def without_index(value: Any) -> Any:
     """The values of a pandas column, so that rows go by position. Others stay as they are."""
     if not _is_instance(value, "pandas", "Series", "Index"):
@@ -124,7 +134,7 @@ def as_array(value: Any) -> Array:
             value = _from_torch(value)
         elif _is_instance(value, "pandas.api.extensions", "ExtensionArray"):
             value = _from_pandas(value)
-        elif _is_instance(value, "pandas", "DataFrame"):
+        elif is_frame(value):
             mixed = len(set(value.dtypes)) > 1 or not all(
                 isinstance(dtype, np.dtype) for dtype in value.dtypes
             )
