@@ -165,7 +165,8 @@ def test_a_cached_folder_costs_only_listings(s3, bucket, monkeypatch):
 
 @pytest.fixture
 def signatures(s3, web, monkeypatch):
-    """The headers of each request for an object of three ranges."""
+    """The headers of each request for an object of three ranges. No signature expires."""
+    monkeypatch.setattr(_s3, "time", types.SimpleNamespace(monotonic=lambda: 0))
     seen, reply = [], web.reply
     web.files["/bucket/a.tfrecord"] = framed([bytes(1000)] * 6000)
     web.reply = lambda target, headers: (seen.append(headers), reply(target, headers))[1]
